@@ -1,0 +1,14 @@
+// Package clock reads monotonic time as one integer, which is half the work
+// of time.Now and a third of the size. It follows a synctest bubble's clock.
+package clock
+
+import "time"
+
+// A Time is an instant. Only differences and order mean anything: inside a
+// synctest bubble it is negative.
+type Time = time.Duration
+
+var epoch = time.Now()
+
+// Now returns the current instant.
+func Now() Time { return time.Since(epoch) }

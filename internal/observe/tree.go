@@ -1,0 +1,122 @@
+// Package observe is how the core shows itself: a tree that can be read at
+// any moment, with nothing set up beforehand, and one hook for what happens.
+package observe
+
+import (
+	"context"
+	"time"
+
+	"github.com/heddle-go/heddle/internal/clock"
+)
+
+// A Source is a live node of the tree. Sources are comparable, and equal
+// only if they are the same thing.
+type Source interface {
+	// Describe takes short locks only, and never waits for users' code.
+	Describe() Node
+}
+
+// SourceOf returns the Source of a machine.Process. Package machine sets it.
+var SourceOf func(process any) Source
+
+// A Node is a snapshot of one Source. Exactly one of the pointers is set.
+type Node struct {
+	Label    string
+	Children []Source
+
+	Scope      *Scope
+	Service    *Task // a function given to Scope.Service
+	Machine    *Machine
+	Supervisor *Supervisor
+	Child      *Child
+	Pool       *Pool
+}
+
+// Scope describes a task scope.
+type Scope struct {
+	Tasks  []Task // those running
+	Queued int    // behind the limit
+	Limit  int
+	Ending bool  // its owner is waiting for it to end
+	Cause  error // why it is cancelled, or nil
+	Err    error // its first error, or nil
+}
+
+// Task describes a running function.
+type Task struct {
+	Name      string // of a machine's named task
+	Func      any    // the user's func value
+	Since     clock.Time
+	Cancelled bool
+}
+
+// Machine describes a state machine.
+type Machine struct {
+	State   any
+	Since   clock.Time // when it entered State
+	History []any      // the states before that, oldest first
+	Phase   string     // "starting", "running", "draining", "stopping" or "stopped"
+
+	Suspended bool
+	Busy      bool   // it has been given a goroutine or a worker, or has asked for one
+	Callbacks uint64 // finished so far: a busy machine whose count stands still is stuck
+
+	Mailbox, Capacity int // a negative Capacity is none
+	Blocked           int // senders waiting for room
+	Calls             int // seen by OnEvent, and still unanswered
+	Postponed         int
+	PostponedSince    clock.Time // since when there have been postponed events
+
+	TimerCount int
+	Timers     []Timer // the first few to expire; known only while not Busy
+	Tasks      []Task
+	Waits      []Wait
+
+	// Attach adds an observer to this machine until detach is called.
+	Attach func(o Observer) (detach func())
+	// Data calls fn with a pointer to the machine's data, as Inspect does.
+	Data func(ctx context.Context, fn func(data any)) error
+}
+
+// Timer describes an armed timeout.
+type Timer struct {
+	Kind     string // "state", "event", "named" or "every"
+	Name     string
+	Deadline clock.Time
+}
+
+// Wait says that a machine's running callback is waiting for another machine.
+type Wait struct {
+	Op string // "Call", "Send", "Stop" and so on
+	On Source
+}
+
+// Supervisor describes a supervisor. Its Node's children are Child nodes.
+type Supervisor struct {
+	Strategy string
+	Restarts int
+	Stopping bool
+}
+
+// Child describes a supervisor's child. Its Node's label is the ID.
+type Child struct {
+	Running     bool
+	Stuck       bool
+	Restarts    int
+	LastErr     error
+	LastRestart clock.Time // meaningful if Restarts > 0
+}
+
+// Pool describes a pool of workers.
+type Pool struct {
+	Scheduler string
+	Workers   []Worker
+}
+
+// Worker describes one worker. The totals count from its start.
+type Worker struct {
+	Spare     bool
+	Queue     int
+	Busy, Age time.Duration
+	Rescues   uint64
+}

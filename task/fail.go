@@ -1,0 +1,145 @@
+package task
+
+import (
+	"fmt"
+	"runtime/debug"
+
+	"github.com/heddle-go/heddle/internal/owner"
+)
+
+// A PanicError is a panic that was recovered on another goroutine.
+type PanicError struct {
+	Value any    // what was given to panic
+	Stack []byte // of the goroutine that panicked
+}
+
+// Error returns the value and the stack, so that a program that dies of a
+// PanicError shows where it began.
+func (e *PanicError) Error() string {
+	if len(e.Stack) == 0 {
+		return fmt.Sprintf("panic: %v", e.Value)
+	}
+	return fmt.Sprintf("panic: %v\n\n%s", e.Value, e.Stack)
+}
+
+// Unwrap returns Value if it is an error.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}
+
+// escaped turns the result of recover, in a function that did not return, into
+// an error. A panic that crosses several scopes keeps its first stack.
+func escaped(v any) error {
+	switch v := v.(type) {
+	case nil:
+		return owner.ErrGoexit
+	case *PanicError:
+		return v
+	}
+	return &PanicError{v, debug.Stack()}
+}
+
+// record makes err the scope's result, unless it has one.
+func (s *Scope) record(err error, cancel bool) {
+	echo := s.config.AllErrors && owner.Echo(s.ctx, err)
+	s.mu.Lock()
+	if s.err == nil {
+		s.err = err
+	} else if s.config.AllErrors && !echo {
+		r := s.rarely()
+		r.later = append(r.later, err)
+	}
+	first := s.err
+	s.mu.Unlock()
+	if cancel {
+		s.cancel(first)
+	}
+}
+
+// childFailed takes the error of a child that the scope is still waiting for.
+func (s *Scope) childFailed(err error) {
+	if s.config.Report != nil {
+		s.report(err)
+	} else {
+		s.record(err, !s.config.KeepGoing)
+	}
+}
+
+// childEscaped is childFailed for a panic or Goexit.
+func (s *Scope) childEscaped(err error) {
+	if s.config.Report != nil {
+		s.report(err)
+	} else {
+		s.raise(err)
+	}
+}
+
+// raise cancels the scope and keeps err for its owner.
+func (s *Scope) raise(err error) {
+	s.mu.Lock()
+	if r := s.rarely(); r.escape == nil {
+		r.escape = err
+	}
+	s.mu.Unlock()
+	s.record(err, false)
+	logEscape(s.branch.Env, s.config.Label, err)
+	s.cancel(err)
+}
+
+// bodyEscaped logs only if the owner is about to be kept waiting.
+func (s *Scope) bodyEscaped(v any) {
+	err := escaped(v)
+	s.mu.Lock()
+	busy := s.tasks > 0 || s.rare != nil && s.rare.services.Front() != nil
+	s.mu.Unlock()
+	if busy && v != nil {
+		logEscape(s.branch.Env, s.config.Label, err)
+	}
+	s.record(err, false)
+	s.cancel(err)
+}
+
+func logEscape(env *owner.Env, label string, err error) {
+	if p, ok := err.(*PanicError); ok {
+		env.Logger().Error("task panicked", "scope", label, "panic", p.Value, "stack", string(p.Stack))
+	} else {
+		env.Logger().Error("task called runtime.Goexit", "scope", label, "stack", string(debug.Stack()))
+	}
+}
+
+// report gives err to the Isolate function. Whoever finds that idle calls it
+// for everyone, so that it needs no lock and may itself cause reports.
+func (s *Scope) report(err error) {
+	s.mu.Lock()
+	r := s.rarely()
+	r.reports.Push(err)
+	if r.reporting {
+		s.mu.Unlock()
+		return
+	}
+	r.reporting = true
+	s.tasks++
+	s.mu.Unlock()
+	s.drainReports(r)
+}
+
+func (s *Scope) drainReports(r *rare) {
+	drained := false
+	defer func() {
+		if !drained {
+			s.raise(escaped(recover()))
+			go s.drainReports(r)
+		}
+	}()
+	s.mu.Lock()
+	for r.reports.Len() > 0 {
+		err := r.reports.Pop()
+		s.mu.Unlock()
+		s.config.Report(err)
+		s.mu.Lock()
+	}
+	r.reporting, drained = false, true
+	s.forget(1)
+	s.mu.Unlock()
+}

@@ -1,0 +1,99 @@
+package task
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync/atomic"
+
+	"github.com/heddle-go/heddle/abort"
+)
+
+// Map calls fn on every item, at most limit at a time (0 is no limit) and
+// starting them in order, and returns the results in the order of in. Each
+// call counts as a task of a scope with these options, whose own [Limit] is
+// ignored.
+//
+// On an error the results are nil, except with [KeepGoing], where they hold
+// those of the items that succeeded. Cancellation that leaves an item
+// unstarted is an error.
+func Map[T, R any](ctx context.Context, in []T, limit int, fn func(context.Context, T) (R, error), opts ...Option) ([]R, error) {
+	checkFunc("Map", fn == nil)
+	checkLimit("Map", limit)
+	if limit == 0 || limit > len(in) {
+		limit = len(in)
+	}
+	s := Open(ctx, append(slices.Clip(opts), Limit(0))...)
+	m := &mapping[T, R]{scope: s, in: in, out: make([]R, len(in)), fn: fn, lanes: limit}
+	err := s.run(func(s *Scope) error {
+		if err := abort.Check(ctx); err != nil && len(in) > 0 {
+			return err
+		}
+		for range limit {
+			s.spawn(m)
+		}
+		return nil
+	})
+	if err != nil && !s.config.KeepGoing {
+		return nil, err
+	}
+	return m.out, err
+}
+
+// A mapping is the task of each of Map's lanes: it takes the next item until
+// there are none. A task for each item would cost several times as much.
+type mapping[T, R any] struct {
+	scope *Scope
+	in    []T
+	out   []R
+	fn    func(context.Context, T) (R, error)
+	lanes int
+
+	_    [64]byte // keeps the contended counter off the cache lines read above
+	next atomic.Int64
+	_    [56]byte
+}
+
+func (m *mapping[T, R]) Run(ctx context.Context) error {
+	s := m.scope
+	for {
+		i := int(m.next.Add(1)) - 1
+		if i >= len(m.in) {
+			return nil
+		}
+		if i >= m.lanes && s.ctx.Err() != nil {
+			s.record(abort.Check(s.ctx), false) // even with Isolate: out is not whole
+			return nil
+		}
+		if r, err := m.fn(ctx, m.in[i]); err != nil {
+			s.childFailed(err)
+		} else {
+			m.out[i] = r
+		}
+	}
+}
+
+// Settle replaces a lane that was lost to a panic or Goexit.
+func (m *mapping[T, R]) Settle(err error) {
+	if err != nil {
+		m.scope.spawn(m)
+	}
+}
+
+func (m *mapping[T, R]) Func() any { return m.fn }
+
+// Each is [Map] without results, for input of any length: it reads in, on the
+// calling goroutine, only as slots come free, and stops reading once cancelled.
+func Each[T any](ctx context.Context, in iter.Seq[T], limit int, fn func(context.Context, T) error, opts ...Option) error {
+	checkFunc("Each", fn == nil || in == nil)
+	checkLimit("Each", limit)
+	return Run(ctx, func(s *Scope) error {
+		for item := range in {
+			err := s.GoWait(s.ctx, func(ctx context.Context) error { return fn(ctx, item) })
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}, append(slices.Clip(opts), Limit(limit))...)
+}
