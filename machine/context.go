@@ -1,0 +1,129 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/heddle-go/heddle/internal/owner"
+)
+
+// A callbackContext is the machine's context together with the identity of one
+// callback, which is what lets a wait made with it be traced to the machine,
+// and only while that callback runs.
+type callbackContext struct {
+	p      *proc
+	turn   uint64
+	values context.Context // an observer's, or nil
+}
+
+type callbackKey struct{}
+
+// callbackOf returns the callback that ctx derives from, if that is running.
+func callbackOf(ctx context.Context) *callbackContext {
+	if c, ok := ctx.Value(callbackKey{}).(*callbackContext); ok && c.running() {
+		return c
+	}
+	return nil
+}
+
+func (c *callbackContext) running() bool { return c.p.typed().turns() == c.turn }
+
+func (c *callbackContext) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (c *callbackContext) Done() <-chan struct{}       { return c.p.context().Done() }
+func (c *callbackContext) String() string              { return "machine.Context(" + c.p.label + ")" }
+
+func (c *callbackContext) Err() error {
+	if !c.p.interrupted.Load() {
+		return nil
+	}
+	return c.p.context().Err()
+}
+
+func (c *callbackContext) Value(key any) any {
+	switch key.(type) {
+	case callbackKey:
+		return c
+	case claimKey:
+		return nil
+	}
+	if c.values != nil {
+		return c.values.Value(key)
+	}
+	return c.p.context().Value(key)
+}
+
+// Context returns a callback's context. They are allocated in growing blocks,
+// since a handler may well ask for one at every event.
+func (h *inner[S, D, E]) Context(turn uint64) context.Context {
+	h.p.mu.Lock()
+	defer h.p.mu.Unlock()
+	return h.outer().contextLocked(turn)
+}
+
+func (m *Machine[S, D, E]) contextLocked(turn uint64) *callbackContext {
+	if turn != m.eng.Turns() || m.p.sched != busy {
+		return &callbackContext{p: &m.p, turn: turn}
+	}
+	b := m.needBox()
+	n := len(b.contexts)
+	if n > 0 && b.contexts[n-1].turn == turn {
+		return &b.contexts[n-1]
+	}
+	if n == cap(b.contexts) {
+		b.contexts, n = make([]callbackContext, 0, max(1, min(2*n, 64))), 0
+	}
+	b.contexts = append(b.contexts, callbackContext{p: &m.p, turn: turn})
+	return &b.contexts[n]
+}
+
+// context returns what the contexts of callbacks, tasks and children have in
+// common. Most machines never need it made.
+func (p *proc) context() context.Context {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.contextLocked()
+}
+
+func (p *proc) contextLocked() context.Context {
+	r := p.rarely()
+	if r.ctx == nil {
+		r.ctx, r.cancel = p.newContext()
+		if p.interrupted.Load() {
+			r.cancel(cmp.Or(p.reason, ErrStopped))
+		}
+	}
+	return r.ctx
+}
+
+func (p *proc) newContext() (context.Context, context.CancelCauseFunc) {
+	return context.WithCancelCause(context.WithValue(context.WithoutCancel(p.scope), owner.BranchKey{}, &p.rarely().branch))
+}
+
+// interrupt marks the callbacks' context as cancelled. The caller holds the
+// lock, and calls the result, unless it is nil, after releasing that.
+func (p *proc) interrupt() context.CancelCauseFunc {
+	if p.interrupted.Store(true); p.rare == nil {
+		return nil
+	}
+	return p.rare.cancel
+}
+
+// stopContext returns the context for OnStop, and the reason to tell it.
+func (m *Machine[S, D, E]) stopContext() (ctx context.Context, cancel context.CancelCauseFunc, reason error) {
+	p := &m.p
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ctx, cancel = p.newContext()
+	if p.rare.cancelStop = cancel; p.killed {
+		cancel(ErrKilled)
+	}
+	return context.WithValue(ctx, callbackKey{}, &callbackContext{p: p, turn: m.eng.Turns()}), cancel, p.reason
+}
+
+func orBackground(ctx context.Context) context.Context {
+	if ctx == nil {
+		return context.Background()
+	}
+	return ctx
+}

@@ -1,0 +1,158 @@
+package machine
+
+import (
+	"context"
+
+	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/list"
+)
+
+// Status describes a machine between two events.
+type Status struct {
+	Label     string
+	State     any
+	Suspended bool
+	Mailbox   int    // events waiting there
+	Postponed int    // events waiting for a change of state
+	Handled   uint64 // calls of OnEvent so far
+	Timers    int    // timeouts armed, or expired and not yet handled
+	Tasks     int    // state tasks and named ones
+}
+
+// Status describes the machine.
+//
+// Like State, Inspect, Suspend and Resume, it is answered between any two
+// events, ahead of the mailbox, even during a replay or while the machine is
+// suspended. All five fail with [ErrStopped] once the machine has stopped.
+func (m *Machine[S, D, E]) Status(ctx context.Context) (s Status, err error) {
+	err = m.request(ctx, "Status", func() error {
+		m.p.mu.Lock()
+		defer m.p.mu.Unlock()
+		s = Status{
+			Label: m.p.label, State: m.eng.State(), Suspended: m.p.suspended,
+			Mailbox: m.box.waiting(), Postponed: m.eng.Postponed(), Handled: m.handled,
+			Timers: m.eng.TimerCount(), Tasks: m.p.liveWorks(),
+		}
+		return nil
+	})
+	return s, err
+}
+
+// State returns the current state. It does not wait for events sent earlier to
+// be handled: use [Call] for that.
+func (m *Machine[S, D, E]) State(ctx context.Context) (state S, err error) {
+	err = m.request(ctx, "State", func() error {
+		state = m.eng.State()
+		return nil
+	})
+	return state, err
+}
+
+// Inspect runs fn as a callback of the machine, so it may use the data but must
+// not keep it. If Inspect returns ctx's error, fn has not run and never will.
+func (m *Machine[S, D, E]) Inspect(ctx context.Context, fn func(state S, data *D)) error {
+	checkFunc("Inspect", fn == nil)
+	return m.request(ctx, "Inspect", func() error {
+		fn(m.eng.State(), &m.data)
+		return nil
+	})
+}
+
+// Suspend stops the machine from handling events until Resume or Stop. Sends
+// are still accepted, timeouts and tasks run on, and exit signals take effect.
+// A machine that is draining cannot be suspended: that is [ErrStopped].
+func (m *Machine[S, D, E]) Suspend(ctx context.Context) error {
+	return m.request(ctx, "Suspend", func() error { return m.p.suspend(true) })
+}
+
+// Resume undoes Suspend.
+func (m *Machine[S, D, E]) Resume(ctx context.Context) error {
+	return m.request(ctx, "Resume", func() error { return m.p.suspend(false) })
+}
+
+func (p *proc) suspend(on bool) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if on && p.phase >= draining {
+		return p.errStopped()
+	}
+	p.suspended = on
+	return nil
+}
+
+// A request is a function for the runner to call between events.
+type request struct {
+	link   list.Element[*request]
+	fn     func() error
+	answer chan error
+}
+
+func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() error) error {
+	p := &m.p
+	if err := abort.Check(ctx); err != nil {
+		if known, _ := p.result(); !known {
+			return err
+		}
+	}
+	over, err := p.block(ctx, op)
+	if err != nil {
+		return err
+	}
+	defer over()
+
+	r := &request{fn: fn, answer: make(chan error, 1)}
+	r.link.Value = r
+	p.mu.Lock()
+	if p.phase == stopped {
+		defer p.mu.Unlock()
+		return p.errStopped()
+	}
+	b := m.needBox()
+	b.requests.PushBack(&r.link)
+	p.alert.Store(true)
+	m.wakeAndUnlock()
+
+	select {
+	case err := <-r.answer:
+		return err
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	withdrawn := b.requests.Remove(&r.link)
+	p.mu.Unlock()
+	if withdrawn {
+		return abort.Check(ctx)
+	}
+	return <-r.answer // fn is running, and may be using the caller's variables
+}
+
+// answerRequests answers those that have arrived, but not those that follow,
+// which could keep events waiting for ever. The runner calls it with the lock,
+// which it releases meanwhile, and does not take again if a function panics.
+func (m *Machine[S, D, E]) answerRequests(b *mailbox[E]) {
+	n := 0
+	for range b.requests.All() {
+		n++
+	}
+	for ; n > 0 && b.requests.Front() != nil && m.p.phase != stopping; n-- {
+		r := b.requests.Front().Value
+		b.requests.Remove(&r.link)
+		m.p.mu.Unlock()
+		m.answer(r)
+		m.p.mu.Lock()
+	}
+}
+
+func (m *Machine[S, D, E]) answer(r *request) {
+	returned := false
+	defer func() {
+		if !returned {
+			m.crash(recover())
+			m.p.mu.Lock()
+			defer m.p.mu.Unlock()
+			r.answer <- m.p.errStopped()
+		}
+	}()
+	r.answer <- r.fn()
+	returned = true
+}

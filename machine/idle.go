@@ -1,0 +1,190 @@
+package machine
+
+import (
+	"time"
+
+	"github.com/heddle-go/heddle/internal/clock"
+)
+
+// A machine has a goroutine and a mailbox only while it has work. A new
+// goroutine must grow its stack again, though, and a new mailbox its batches,
+// so a machine that keeps being woken lingers:
+//
+//  1. After going idle several times in quick succession, it keeps both, and
+//     starts the linger timer.
+//  2. Each time it goes idle, it sets stirred.
+//  3. The timer clears stirred and runs again. Finding it clear, it dismisses
+//     the goroutine and trims the machine.
+const (
+	linger      = time.Millisecond
+	lingerAfter = 4
+)
+
+// mailAndUnlock is wakeAndUnlock for work that a suspended machine leaves.
+func (m *Machine[S, D, E]) mailAndUnlock() {
+	if m.p.suspended {
+		m.p.mu.Unlock()
+	} else {
+		m.wakeAndUnlock()
+	}
+}
+
+// wakeAndUnlock makes sure that the machine has a runner, and releases the lock.
+func (m *Machine[S, D, E]) wakeAndUnlock() {
+	b, was := m.needBox(), m.p.sched
+	m.p.sched = busy
+	m.p.mu.Unlock()
+	switch was {
+	case parked:
+		b.wake.Signal()
+	case idle:
+		m.dispatch()
+	}
+}
+
+// dispatch passes the part of runner to a goroutine or worker. The machine has
+// a mailbox.
+func (m *Machine[S, D, E]) dispatch() {
+	if m.p.runner != nil {
+		m.p.runner.Submit(m.inner())
+	} else {
+		go m.inner().Run()
+	}
+}
+
+// hasWork reports whether a runner would find any. The caller is the runner,
+// and holds the lock.
+func (m *Machine[S, D, E]) hasWork() bool {
+	p, b := &m.p, m.box
+	switch {
+	case p.phase == stopping || p.phase == finishing:
+		return true
+	case b != nil && b.requests.Front() != nil:
+		return true
+	case p.suspended || p.phase >= joining:
+		return false
+	}
+	return p.phase == draining || m.eng.Busy() || b != nil && (!b.in.empty() || !b.spent() || b.stamping)
+}
+
+// release ends the part of a runner that must not stay for more work. It is
+// called with the lock held, and releases it.
+func (m *Machine[S, D, E]) release() {
+	if m.hasWork() {
+		m.needBox()
+		m.p.mu.Unlock()
+		m.dispatch()
+		return
+	}
+	if m.box != nil || !m.eng.Lean() {
+		m.lingers(m.needBox())
+	}
+	m.p.sched = idle
+	m.p.mu.Unlock()
+}
+
+// refill finds the runner more work, waiting for it if the machine lingers. If
+// it returns false, the caller is no longer the runner.
+func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
+	p := &m.p
+	if b.spent() {
+		b.recycle()
+	}
+	p.mu.Lock()
+	for !m.hasWork() {
+		if p.phase == stopped || !m.lingers(b) || p.inline || p.runner != nil {
+			p.sched = idle
+			p.mu.Unlock()
+			return false
+		}
+		p.sched = parked
+		dismissals := b.dismissals
+		b.wake.Wait()
+		if b.dismissals != dismissals {
+			p.mu.Unlock()
+			return false
+		}
+	}
+	if p.phase <= draining && !p.suspended && b.spent() && !m.eng.Busy() {
+		if b.stamping {
+			m.readClock(b)
+		}
+		if p.phase == draining && b.in.empty() {
+			m.exitLocked(nil, byStep)
+			return true
+		}
+		b.swap()
+	}
+	p.mu.Unlock()
+	return true
+}
+
+// lingers decides, for a runner that holds the lock and has no work, whether
+// the machine lingers. If not, it trims it.
+func (m *Machine[S, D, E]) lingers(b *mailbox[E]) bool {
+	p := &m.p
+	if !b.lingering {
+		now := clock.Now()
+		if now-p.idleAt > linger {
+			p.streak = 0
+		}
+		p.idleAt = now
+		if p.streak < lingerAfter {
+			p.streak++
+			m.trim(b)
+			return false
+		}
+		b.lingering = true
+		if b.linger == nil {
+			b.linger = time.AfterFunc(linger, func() { m.lingered(b) })
+		} else {
+			b.linger.Reset(linger)
+		}
+	}
+	b.stirred = true
+	return true
+}
+
+func (m *Machine[S, D, E]) lingered(b *mailbox[E]) {
+	p := &m.p
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if b.stirred && p.phase != stopped {
+		b.stirred = false
+		b.linger.Reset(linger)
+		return
+	}
+	b.lingering = false
+	if p.sched == parked {
+		p.sched = idle
+		b.dismissals++
+		b.wake.Signal()
+	}
+	if p.sched == idle && p.phase != stopped {
+		m.trim(b)
+	}
+}
+
+// trim gives back what an idle machine does not need. The caller holds the lock,
+// and there is no other runner.
+func (m *Machine[S, D, E]) trim(b *mailbox[E]) {
+	p := &m.p
+	m.eng.Trim()
+	if m.eng.TimerCount() == 0 {
+		m.dropAlarm()
+	}
+	if m.eng.Lean() {
+		p.shown.Store(nil)
+	}
+	if p.rare != nil {
+		p.rare.edges = nil
+	}
+	if !b.in.empty() || !b.spent() || b.stamping || b.blocked.Front() != nil {
+		return // it is suspended, or joining
+	}
+	if len(b.held) == 0 && b.abandoned.Len() == 0 {
+		m.box = nil
+		return
+	}
+	b.in, b.out, b.pos, b.mark, b.contexts = batch[E]{}, batch[E]{}, 0, 0, nil
+}

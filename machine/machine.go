@@ -1,0 +1,145 @@
+package machine
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/heddle-go/heddle/internal/clock"
+	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/exec"
+	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/task"
+)
+
+// An event goes from send.go into mailbox.go, and is taken from there by
+// loop.go, which calls the handler and gives its step to the engine. idle.go
+// finds and retires goroutines, and stop.go ends it all.
+//
+// Whoever moves sched to busy becomes the machine's runner, and alone may touch
+// the engine, the data and the fields marked as the runner's, until it moves
+// sched back. While sched is not busy, they may be read under mu.
+
+// A Machine is a running state machine. It is a [Ref] and a [Process], and its
+// methods may be called from any goroutine.
+type Machine[S comparable, D, E any] struct {
+	// Senders write the first cache line and the runner the last ones, with
+	// fields that seldom change in between. An idle machine is this struct and
+	// nothing more, so think twice before adding to it.
+	box *mailbox[E] // guarded by p.mu; nil while there is no need of it
+	p   proc
+
+	name    *Name[E]
+	onEnter func(*D, Entry[S, E], S) Step[S, E]
+	onStop  func(*D, context.Context, S, error)
+	onDrop  func(*D, E)
+	onEvent func(*D, Turn[S, E], E) Step[S, E]
+	trail   [trailLen]S // guarded by p.mu; the current state is last
+
+	alarm   *alarm // the runner's
+	handled uint64 // the runner's
+	eng     engine.Machine[S, E]
+	data    D
+}
+
+const trailLen = 4
+
+// A proc is the part of a Machine that does not depend on its types.
+type proc struct {
+	mu sync.Mutex
+
+	// Guarded by mu.
+	sched     sched
+	phase     phase
+	starting  bool // Init has not succeeded
+	suspended bool
+	failed    bool // the reason is abnormal
+	killed    bool
+	streak    uint8 // how many times in a row it has been idle only briefly
+	moves     uint8 // changes of state, up to the length of the trail
+	reason    error
+	lender    context.Context // of the sender on whose goroutine it is running
+	idleAt    clock.Time
+	since     clock.Time // when it entered its state
+	rare      *rare
+
+	// Fixed by Start.
+	capacity               int32 // negative is none
+	inline, trap, unlinked bool
+	over                   bool // guarded by mu: Done is closed, or must be made so
+	label                  string
+	scope                  owner.Scope
+	home                   uint64 // the scope's ID
+	runner                 exec.Runner
+	service                owner.Service
+
+	// Set under mu, and read by the runner between events.
+	alert       atomic.Bool // there is a stop, a request or a suspension to see to
+	crowded     atomic.Bool // senders are waiting for room
+	interrupted atomic.Bool // the callbacks' context is cancelled
+	observers   atomic.Pointer[[]observe.Observer]
+
+	shown atomic.Pointer[shown] // the runner's, for the inspector to read
+}
+
+type sched uint8
+
+const (
+	idle   sched = iota
+	parked       // idle, with a goroutine lingering
+	busy
+)
+
+type phase uint8
+
+const (
+	running   phase = iota
+	draining        // sends are refused from here on
+	stopping        // there is a reason, and the runner has yet to notice
+	joining         // calls have failed; waiting for tasks and children
+	finishing       // OnDrop and OnStop
+	stopped
+)
+
+// rare is the state that most machines never need. proc.mu guards it.
+type rare struct {
+	ctx        context.Context // what callbacks' contexts are made from
+	cancel     context.CancelCauseFunc
+	cancelStop context.CancelCauseFunc // of OnStop's context
+	branch     owner.Branch
+	children   *task.Scope
+	works      map[uint64]*work // by generation
+
+	edges    []edge
+	links    map[*proc]struct{}
+	done     chan struct{}
+	reported bool   // a crash has been logged
+	culprit  string // the type of the event whose handler failed
+	dropped  int    // with no OnDrop to take them
+}
+
+func (p *proc) rarely() *rare {
+	if p.rare == nil {
+		p.rare = &rare{branch: owner.Branch{Env: p.scope.Env()}}
+	}
+	return p.rare
+}
+
+// inner is a Machine with the methods that the engine, its scope, its executor
+// and its calls need, and that users must not see.
+type inner[S comparable, D, E any] Machine[S, D, E]
+
+func (m *Machine[S, D, E]) inner() *inner[S, D, E] { return (*inner[S, D, E])(m) }
+func (h *inner[S, D, E]) outer() *Machine[S, D, E] { return (*Machine[S, D, E])(h) }
+
+// typed is how a proc reaches the rest of its Machine.
+type typed interface {
+	observe.Source
+	turns() uint64
+	exit(reason error, how exitKind)
+}
+
+func (p *proc) typed() typed { return p.service.Value.Member.(typed) }
+
+func (h *inner[S, D, E]) turns() uint64 { return h.eng.Turns() }

@@ -1,0 +1,161 @@
+package machine
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/heddle-go/heddle/internal/call"
+	"github.com/heddle-go/heddle/internal/clock"
+	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/fifo"
+	"github.com/heddle-go/heddle/internal/list"
+)
+
+// A mailbox is two batches of bare events. Senders append to one under the
+// machine's lock; the runner works through the other with no lock, and then
+// swaps them. Whatever else there is to know about an event is in a mark
+// beside it, so a run of events from one context costs only the events.
+//
+// It also holds everything else that an idle machine can do without.
+type mailbox[E any] struct {
+	// Guarded by proc.mu.
+	in       batch[E]
+	room     int             // in may grow to this length with no further checks
+	latest   context.Context // the sender in force at the end of in
+	swapped  uint64          // events in all earlier batches
+	stamping bool            // see alarm.go
+	blocked  list.List[*blocked[E]]
+	spare    *blocked[E]
+	requests list.List[*request]
+
+	held      map[call.Ticket]uint64 // open calls that OnEvent has seen, and their serials if postponed
+	abandoned fifo.Queue[uint64]     // serials of postponed calls that nobody waits for
+
+	contexts []callbackContext // see context.go
+
+	wake               sync.Cond // see idle.go
+	linger             *time.Timer
+	lingering, stirred bool
+	dismissals         uint32
+
+	// The runner's.
+	out       batch[E]
+	pos, mark int             // how far it has come in out
+	sender    context.Context // the sender in force at pos
+	slack     int             // batches in a row that used little of their memory
+	taken     atomic.Uint64   // events ever taken, which senders read when room runs out
+}
+
+type batch[E any] struct {
+	events []E
+	marks  []mark
+}
+
+func (b *batch[E]) empty() bool { return len(b.events) == 0 && len(b.marks) == 0 }
+
+// A mark precedes the event at its index.
+type mark struct {
+	at   int
+	kind markKind
+	n    uint64
+	engine.Origin
+}
+
+type markKind uint8
+
+const (
+	markOrigin markKind = iota // Sender from here on; Call and task n for this event alone
+	markTime                   // the clock had reached n
+	markDone                   // task n has returned
+)
+
+// needBox returns the mailbox. The caller holds the lock.
+func (m *Machine[S, D, E]) needBox() *mailbox[E] {
+	if m.box == nil {
+		m.box = new(mailbox[E])
+		m.box.wake.L = &m.p.mu
+	}
+	return m.box
+}
+
+// waiting returns the number of events that count towards the capacity.
+func (b *mailbox[E]) waiting() int {
+	return int(b.swapped-b.taken.Load()) + len(b.in.events)
+}
+
+// hasRoom also works out how many more events will need no check.
+func (b *mailbox[E]) hasRoom(capacity int32) bool {
+	free := math.MaxInt32
+	if capacity >= 0 {
+		free = int(capacity) - b.waiting()
+	}
+	b.room = 0
+	if !b.stamping && b.blocked.Front() == nil {
+		b.room = len(b.in.events) + min(free, math.MaxInt-len(b.in.events))
+	}
+	return free > 0
+}
+
+// push accepts an event, from a sender or from the task of that generation.
+func (b *mailbox[E]) push(ev E, from engine.Origin, task uint64) {
+	if b.stamping {
+		b.note(markTime, uint64(clock.Now()))
+	}
+	if from.Call.IsCall() || task != 0 || !identical(from.Sender, b.latest) {
+		b.latest = from.Sender
+		b.in.marks = append(b.in.marks, mark{len(b.in.events), markOrigin, task, from})
+	}
+	b.in.events = append(b.in.events, ev)
+}
+
+func (b *mailbox[E]) note(kind markKind, n uint64) {
+	b.in.marks = append(b.in.marks, mark{at: len(b.in.events), kind: kind, n: n})
+}
+
+// identical reports whether a and b are copies of one interface value. Comparing
+// them with == would panic on a context whose type is not comparable.
+func identical(a, b context.Context) bool {
+	type words struct{ tab, data unsafe.Pointer }
+	return *(*words)(unsafe.Pointer(&a)) == *(*words)(unsafe.Pointer(&b))
+}
+
+// spent reports whether the runner has come to the end of its batch.
+func (b *mailbox[E]) spent() bool { return b.pos == len(b.out.events) && b.mark == len(b.out.marks) }
+
+// nextMark returns the mark that precedes the next event, or nil.
+func (b *mailbox[E]) nextMark() *mark {
+	if b.mark < len(b.out.marks) && b.out.marks[b.mark].at == b.pos {
+		return &b.out.marks[b.mark]
+	}
+	return nil
+}
+
+// recycle empties a spent batch, and lets go of memory that a burst left behind.
+func (b *mailbox[E]) recycle() {
+	const large, patience = 1024, 1024
+	out := &b.out
+	switch size := max(cap(out.events), cap(out.marks)); {
+	case size <= large:
+	case max(b.pos, b.mark) > size/8:
+		b.slack = 0
+	case b.slack < patience:
+		b.slack++
+	default:
+		*out = batch[E]{}
+	}
+	clear(out.events)
+	clear(out.marks)
+	out.events, out.marks, b.pos, b.mark = out.events[:0], out.marks[:0], 0, 0
+}
+
+// swap gives the runner, whose batch is recycled, what has arrived. The caller
+// holds the lock.
+func (b *mailbox[E]) swap() {
+	b.room = max(0, b.room-len(b.in.events))
+	b.swapped += uint64(len(b.in.events))
+	b.in, b.out = b.out, b.in
+}

@@ -1,0 +1,107 @@
+package machine
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/heddle-go/heddle/abort"
+)
+
+// A Name is a [Ref] to whichever machine holds it now, so senders need not
+// know when a supervisor replaces that machine. Give it to a machine in
+// [Spec.Name]. While it has no holder, sends fail with [ErrNoHolder].
+type Name[E any] struct {
+	label  string
+	holder atomic.Pointer[holder[E]] // set under mu
+
+	mu      sync.Mutex
+	claimed chan struct{} // guarded by mu; made by a waiter, closed by the next claim
+}
+
+type holder[E any] interface {
+	Ref[E]
+	Process
+	native[E]
+}
+
+// NewName returns a name with no holder. The label is only for errors: two
+// names are never the same.
+func NewName[E any](label string) *Name[E] { return &Name[E]{label: label} }
+
+// Send is [Machine.Send] to the holder.
+func (n *Name[E]) Send(ctx context.Context, ev E) error {
+	if h := n.holder.Load(); h != nil {
+		return (*h).Send(ctx, ev)
+	}
+	return labelled(n.label, ErrNoHolder)
+}
+
+// TrySend is [Machine.TrySend] to the holder.
+func (n *Name[E]) TrySend(ev E) error {
+	if h := n.holder.Load(); h != nil {
+		return (*h).TrySend(ev)
+	}
+	return labelled(n.label, ErrNoHolder)
+}
+
+func (n *Name[E]) is(r Ref[E]) bool { return r == Ref[E](n) }
+
+func (n *Name[E]) deliver(p post, ev E) (receipt, error) {
+	if h := n.holder.Load(); h != nil {
+		return (*h).deliver(p, ev)
+	}
+	return receipt{}, labelled(n.label, ErrNoHolder)
+}
+
+// Holder returns the machine that holds the name, if one does. That may still
+// be in Init, or be stopping already.
+func (n *Name[E]) Holder() (Process, bool) {
+	if h := n.holder.Load(); h != nil {
+		return *h, true
+	}
+	return nil, false
+}
+
+// Wait returns the holder as soon as there is one, unless ctx ends first.
+func (n *Name[E]) Wait(ctx context.Context) (Process, error) {
+	for {
+		n.mu.Lock()
+		p, held := n.Holder()
+		if !held && n.claimed == nil {
+			n.claimed = make(chan struct{})
+		}
+		claimed := n.claimed
+		n.mu.Unlock()
+		if held {
+			return p, nil
+		}
+		select {
+		case <-claimed:
+		case <-ctx.Done():
+			return nil, abort.Check(ctx)
+		}
+	}
+}
+
+func (n *Name[E]) claim(h holder[E]) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.holder.CompareAndSwap(nil, &h) {
+		return labelled(n.label, ErrNameTaken)
+	}
+	if n.claimed != nil {
+		close(n.claimed)
+		n.claimed = nil
+	}
+	return nil
+}
+
+// release frees the name, unless h has lost it already.
+func (n *Name[E]) release(h holder[E]) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if now := n.holder.Load(); now != nil && *now == h {
+		n.holder.Store(nil)
+	}
+}

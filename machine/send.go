@@ -1,0 +1,216 @@
+package machine
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/call"
+	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/list"
+)
+
+// Send puts ev in the mailbox, waiting while that is full. If it returns nil,
+// ev will be handled or dropped, in order with the sender's other events. If it
+// returns an error, neither: ctx has ended, or it is [ErrStopped].
+//
+// With a callback's context it may also be [ErrCallCycle], or [ErrMailboxFull]
+// if the full mailbox is that callback's own.
+func (m *Machine[S, D, E]) Send(ctx context.Context, ev E) error {
+	if ctx.Err() != nil {
+		return abort.Check(ctx)
+	}
+	if relayed.Load() != 0 {
+		if c := claimOf(ctx); c != nil {
+			return c.settle(m.deliver(post{ctx: ctx, call: c.ticket, mode: modeCall}, ev))
+		}
+	}
+	m.p.mu.Lock()
+	if b := m.box; b != nil && m.p.sched == busy && len(b.in.events) < b.room && identical(ctx, b.latest) {
+		b.in.events = append(b.in.events, ev)
+		m.p.mu.Unlock()
+		return nil
+	}
+	return m.accept(&post{ctx: ctx, mode: modeSend}, ev)
+}
+
+// TrySend is Send that fails with [ErrMailboxFull] rather than wait. It never
+// runs a handler, even of an [Inline] machine.
+func (m *Machine[S, D, E]) TrySend(ev E) error {
+	m.p.mu.Lock()
+	return m.accept(&post{mode: modeTry}, ev)
+}
+
+// A post is how an event is to be delivered.
+type post struct {
+	ctx   context.Context // nil for TrySend
+	call  call.Ticket
+	mode  mode
+	task  uint64       // for modeEmit, its generation
+	block func(func()) // for modePatient
+}
+
+type mode uint8
+
+const (
+	modeSend    mode = iota // these two may run an Inline machine
+	modeCall                //
+	modePatient             // see call.Patient
+	modeEmit
+	modeTry // never waits
+)
+
+func (p *post) origin() engine.Origin {
+	if p.mode == modeEmit {
+		return engine.Origin{}
+	}
+	return engine.Origin{Sender: p.ctx, Call: p.call}
+}
+
+func (m *Machine[S, D, E]) is(r Ref[E]) bool { return r == Ref[E](m) }
+
+func (m *Machine[S, D, E]) deliver(p post, ev E) (receipt, error) {
+	if p.mode == modeCall {
+		if from := callbackOf(p.ctx); from != nil {
+			if err := from.waitFor(edge{op: "Call", to: &m.p, call: p.call}); err != nil {
+				return receipt{}, err
+			}
+		}
+	}
+	m.p.mu.Lock()
+	return receipt{to: &m.p}, m.accept(&p, ev)
+}
+
+// accept is called with the lock held, and releases it.
+func (m *Machine[S, D, E]) accept(p *post, ev E) error {
+	if m.p.phase >= draining {
+		defer m.p.mu.Unlock()
+		return m.p.errStopped()
+	}
+	if m.p.inline && p.mode <= modeCall && m.p.sched == idle && !m.p.suspended {
+		m.p.sched, m.p.lender = busy, p.ctx
+		m.p.mu.Unlock()
+		m.runInline(&engine.Item[E]{Event: ev, Origin: p.origin()})
+		return nil
+	}
+	b := m.needBox()
+	if b.blocked.Front() != nil {
+		m.admitBlocked(b)
+	}
+	switch {
+	case b.blocked.Front() == nil && (len(b.in.events) < b.room || b.hasRoom(m.p.capacity)):
+		b.push(ev, p.origin(), p.task)
+		m.mailAndUnlock()
+		return nil
+	case p.mode == modeTry:
+		m.p.mu.Unlock()
+		return labelled(m.p.label, ErrMailboxFull)
+	}
+	return m.awaitRoom(b, *p, ev)
+}
+
+// errStopped is the error for what a stopping machine refuses. The caller holds
+// the lock.
+func (p *proc) errStopped() error {
+	if p.reason == nil {
+		return labelled(p.label, ErrStopped)
+	}
+	return labelled(p.label, fmt.Errorf("%w: %w", ErrStopped, p.reason))
+}
+
+// blocked is a sender waiting for room. Whoever takes it off the list accepts
+// or refuses its event, and gives the answer.
+type blocked[E any] struct {
+	link   list.Element[*blocked[E]]
+	ev     E
+	from   engine.Origin
+	task   uint64
+	answer chan error
+}
+
+// awaitRoom is called with the lock held, and releases it.
+func (m *Machine[S, D, E]) awaitRoom(b *mailbox[E], p post, ev E) error {
+	w := b.spare
+	if b.spare = nil; w == nil {
+		w = &blocked[E]{answer: make(chan error, 1)}
+		w.link.Value = w
+	}
+	w.ev, w.from, w.task = ev, p.origin(), p.task
+	b.blocked.PushBack(&w.link)
+	b.room = 0
+	// The runner counts an event as taken and then reads crowded, so either it
+	// sees this sender or this sender sees the room.
+	m.p.crowded.Store(true)
+	m.admitBlocked(b)
+	m.mailAndUnlock()
+
+	answered, err := m.p.awaitAnswer(p, w.answer)
+	m.p.mu.Lock()
+	defer m.p.mu.Unlock()
+	if !answered && !b.blocked.Remove(&w.link) {
+		err = <-w.answer
+	}
+	*w = blocked[E]{link: w.link, answer: w.answer}
+	b.spare = w
+	return err
+}
+
+func (p *proc) awaitAnswer(post post, answer <-chan error) (answered bool, err error) {
+	if post.block != nil {
+		block := post.block
+		post.block = nil
+		return p.awaitAnswerIn(block, post, answer)
+	}
+	if from := callbackOf(post.ctx); from != nil && post.mode == modeSend && len(answer) == 0 {
+		if from.p == p {
+			return false, labelled(p.label, ErrMailboxFull)
+		}
+		over := new(atomic.Bool)
+		defer over.Store(true)
+		if err := from.waitFor(edge{op: "Send", to: p, over: over}); err != nil {
+			return false, err
+		}
+	}
+	select {
+	case err := <-answer:
+		return true, err
+	case <-post.ctx.Done():
+		return false, abort.Check(post.ctx)
+	}
+}
+
+// awaitAnswerIn is apart so that only it pays for the closure.
+func (p *proc) awaitAnswerIn(block func(func()), post post, answer <-chan error) (answered bool, err error) {
+	block(func() { answered, err = p.awaitAnswer(post, answer) })
+	return answered, err
+}
+
+// admitBlocked accepts waiting senders' events, in order, while there is room.
+// The caller holds the lock, and is the runner or will wake it.
+func (m *Machine[S, D, E]) admitBlocked(b *mailbox[E]) {
+	for e := b.blocked.Front(); e != nil; e = b.blocked.Front() {
+		if !b.hasRoom(m.p.capacity) {
+			return
+		}
+		b.blocked.Remove(e)
+		b.push(e.Value.ev, e.Value.from, e.Value.task)
+		e.Value.answer <- nil
+	}
+	m.p.crowded.Store(false)
+}
+
+// closeMailbox refuses waiting senders, once the phase refuses new ones. The
+// caller holds the lock.
+func (m *Machine[S, D, E]) closeMailbox() {
+	b := m.box
+	if b == nil {
+		return
+	}
+	m.stopStamping(b)
+	b.room = 0
+	for e := b.blocked.Front(); e != nil; e = b.blocked.Front() {
+		b.blocked.Remove(e)
+		e.Value.answer <- m.p.errStopped()
+	}
+}
