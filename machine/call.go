@@ -59,7 +59,7 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 	if err != nil {
 		t.Fail(err)
 	} else if r.to != nil {
-		home = r.to.home
+		home = r.to.scope.ID()
 	}
 	return call.Await[R](ctx, t, home)
 }

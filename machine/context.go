@@ -90,7 +90,7 @@ func (p *proc) contextLocked() context.Context {
 	if r.ctx == nil {
 		r.ctx, r.cancel = p.newContext()
 		if p.interrupted.Load() {
-			r.cancel(cmp.Or(p.reason, ErrStopped))
+			r.cancel(cmp.Or(p.reason(), ErrStopped))
 		}
 	}
 	return r.ctx
@@ -118,7 +118,7 @@ func (m *Machine[S, D, E]) stopContext() (ctx context.Context, cancel context.Ca
 	if p.rare.cancelStop = cancel; p.killed {
 		cancel(ErrKilled)
 	}
-	return context.WithValue(ctx, callbackKey{}, &callbackContext{p: p, turn: m.eng.Turns()}), cancel, p.reason
+	return context.WithValue(ctx, callbackKey{}, &callbackContext{p: p, turn: m.eng.Turns()}), cancel, p.reason()
 }
 
 func orBackground(ctx context.Context) context.Context {

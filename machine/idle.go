@@ -31,14 +31,22 @@ func (m *Machine[S, D, E]) mailAndUnlock() {
 
 // wakeAndUnlock makes sure that the machine has a runner, and releases the lock.
 func (m *Machine[S, D, E]) wakeAndUnlock() {
-	b, was := m.needBox(), m.p.sched
-	m.p.sched = busy
-	m.p.mu.Unlock()
-	switch was {
-	case parked:
-		b.wake.Signal()
+	p, b := &m.p, m.needBox()
+	switch p.sched {
+	case busy:
+		p.mu.Unlock()
 	case idle:
+		p.sched = busy
+		p.mu.Unlock()
 		m.dispatch()
+	case parked:
+		p.sched = busy
+		if !b.stamping && b.spent() {
+			b.swap() // saves the runner from taking the lock as it wakes
+		}
+		wake := b.wake
+		p.mu.Unlock()
+		wake <- struct{}{}
 	}
 }
 
@@ -91,19 +99,20 @@ func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
 		b.recycle()
 	}
 	p.mu.Lock()
-	for !m.hasWork() {
+	if !m.hasWork() {
 		if p.phase == stopped || !m.lingers(b) || p.inline || p.runner != nil {
 			p.sched = idle
 			p.mu.Unlock()
 			return false
 		}
 		p.sched = parked
-		dismissals := b.dismissals
-		b.wake.Wait()
-		if b.dismissals != dismissals {
-			p.mu.Unlock()
-			return false
+		if b.wake == nil {
+			b.wake = make(chan struct{}, 1)
 		}
+		wake := b.wake
+		p.mu.Unlock()
+		_, woken := <-wake
+		return woken
 	}
 	if p.phase <= draining && !p.suspended && b.spent() && !m.eng.Busy() {
 		if b.stamping {
@@ -124,8 +133,8 @@ func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
 func (m *Machine[S, D, E]) lingers(b *mailbox[E]) bool {
 	p := &m.p
 	if !b.lingering {
-		now := clock.Now()
-		if now-p.idleAt > linger {
+		now := uint32(clock.Now() / time.Microsecond)
+		if now-p.idleAt > uint32(linger/time.Microsecond) {
 			p.streak = 0
 		}
 		p.idleAt = now
@@ -157,8 +166,8 @@ func (m *Machine[S, D, E]) lingered(b *mailbox[E]) {
 	b.lingering = false
 	if p.sched == parked {
 		p.sched = idle
-		b.dismissals++
-		b.wake.Signal()
+		close(b.wake)
+		b.wake = nil
 	}
 	if p.sched == idle && p.phase != stopped {
 		m.trim(b)

@@ -123,9 +123,11 @@ func (m *Machine[S, D, E]) handleRun(b *mailbox[E]) (n int) {
 		m.handled++
 		step := engine.Step[S, E](m.onEvent(&m.data, Turn[S, E](m.eng.Begin(b.sender)), ev))
 		if !m.eng.Kept(step) {
-			it := engine.Item[E]{Event: ev, Origin: engine.Origin{Sender: b.sender}}
-			if m.applied(m.eng.Apply(step, &it, m.timeFor(step)), &it); m.eng.Busy() {
-				break
+			if now := m.timeFor(step); !m.eng.Extended(step, now) {
+				it := engine.Item[E]{Event: ev, Origin: engine.Origin{Sender: b.sender}}
+				if m.applied(m.eng.Apply(step, &it, now), &it); m.eng.Busy() {
+					break
+				}
 			}
 		}
 		if b.pos == end || m.p.alert.Load() {

@@ -56,12 +56,10 @@ type proc struct {
 	suspended bool
 	failed    bool // the reason is abnormal
 	killed    bool
-	streak    uint8 // how many times in a row it has been idle only briefly
-	moves     uint8 // changes of state, up to the length of the trail
-	reason    error
+	streak    uint8           // how many times in a row it has been idle only briefly
+	moves     uint8           // changes of state, up to the length of the trail
 	lender    context.Context // of the sender on whose goroutine it is running
-	idleAt    clock.Time
-	since     clock.Time // when it entered its state
+	since     clock.Time      // when it entered its state
 	rare      *rare
 
 	// Fixed by Start.
@@ -70,7 +68,6 @@ type proc struct {
 	over                   bool // guarded by mu: Done is closed, or must be made so
 	label                  string
 	scope                  owner.Scope
-	home                   uint64 // the scope's ID
 	runner                 exec.Runner
 	service                owner.Service
 
@@ -78,6 +75,7 @@ type proc struct {
 	alert       atomic.Bool // there is a stop, a request or a suspension to see to
 	crowded     atomic.Bool // senders are waiting for room
 	interrupted atomic.Bool // the callbacks' context is cancelled
+	idleAt      uint32      // the runner's: when it last went idle, in microseconds that wrap
 	observers   atomic.Pointer[[]observe.Observer]
 
 	shown atomic.Pointer[shown] // the runner's, for the inspector to read
@@ -104,6 +102,8 @@ const (
 
 // rare is the state that most machines never need. proc.mu guards it.
 type rare struct {
+	reason error // once stopping, if it is not nil
+
 	ctx        context.Context // what callbacks' contexts are made from
 	cancel     context.CancelCauseFunc
 	cancelStop context.CancelCauseFunc // of OnStop's context
@@ -124,6 +124,14 @@ func (p *proc) rarely() *rare {
 		p.rare = &rare{branch: owner.Branch{Env: p.scope.Env()}}
 	}
 	return p.rare
+}
+
+// reason returns the exit reason so far. The caller holds the lock.
+func (p *proc) reason() error {
+	if p.rare == nil {
+		return nil
+	}
+	return p.rare.reason
 }
 
 // inner is a Machine with the methods that the engine, its scope, its executor

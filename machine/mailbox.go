@@ -3,7 +3,6 @@ package machine
 import (
 	"context"
 	"math"
-	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -37,12 +36,12 @@ type mailbox[E any] struct {
 
 	contexts []callbackContext // see context.go
 
-	wake               sync.Cond // see idle.go
+	wake               chan struct{} // see idle.go
 	linger             *time.Timer
 	lingering, stirred bool
-	dismissals         uint32
 
 	// The runner's.
+	_         [64]byte
 	out       batch[E]
 	pos, mark int             // how far it has come in out
 	sender    context.Context // the sender in force at pos
@@ -77,7 +76,6 @@ const (
 func (m *Machine[S, D, E]) needBox() *mailbox[E] {
 	if m.box == nil {
 		m.box = new(mailbox[E])
-		m.box.wake.L = &m.p.mu
 	}
 	return m.box
 }

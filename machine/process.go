@@ -69,7 +69,7 @@ func (p *proc) result() (known bool, reason error) {
 	if p.phase != stopped {
 		return false, nil
 	}
-	return true, p.reason
+	return true, p.reason()
 }
 
 func (p *proc) done() <-chan struct{} {
@@ -110,7 +110,8 @@ func (p *proc) wait(ctx context.Context, op string) error {
 		}
 	}
 	<-done
-	return p.reason
+	_, reason := p.result()
+	return reason
 }
 
 // block declares that ctx is about to wait for p. Unless it returns an error,

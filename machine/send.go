@@ -113,10 +113,10 @@ func (m *Machine[S, D, E]) accept(p *post, ev E) error {
 // errStopped is the error for what a stopping machine refuses. The caller holds
 // the lock.
 func (p *proc) errStopped() error {
-	if p.reason == nil {
+	if p.reason() == nil {
 		return labelled(p.label, ErrStopped)
 	}
-	return labelled(p.label, fmt.Errorf("%w: %w", ErrStopped, p.reason))
+	return labelled(p.label, fmt.Errorf("%w: %w", ErrStopped, p.reason()))
 }
 
 // blocked is a sender waiting for room. Whoever takes it off the list accepts

@@ -86,7 +86,7 @@ func newMachine[S comparable, D, E any](scope owner.Scope, spec *Spec[S, D, E]) 
 	p.sched, p.starting, p.since = busy, true, clock.Now()
 	p.label, p.trap, p.unlinked = spec.Label, spec.TrapExits, spec.Unlinked
 	p.capacity = int32(min(cmp.Or(spec.Mailbox, defaultMailbox), math.MaxInt32))
-	p.scope, p.home = scope, scope.ID()
+	p.scope = scope
 	p.runner, p.inline = exec.Of(spec.On)
 	if inherited := scope.Env().Observers(); inherited != nil {
 		p.observers.Store(new(inherited))
@@ -136,7 +136,7 @@ func (m *Machine[S, D, E]) awaitInit(init func(*D, Entry[S, E]) Step[S, E], limi
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return nil, labelled(p.label, cmp.Or(p.reason, ErrStopped))
+	return nil, labelled(p.label, cmp.Or(p.reason(), ErrStopped))
 }
 
 // An initJob runs Init, as the machine's first runner.

@@ -49,12 +49,14 @@ func (m *Machine[S, D, E]) exitLocked(reason error, how exitKind) {
 	counts := true
 	switch trapped := p.phase == stopping && !p.interrupted.Load(); {
 	case p.phase < stopping:
-		p.phase, p.reason, p.failed = stopping, reason, abnormal
+		if p.phase, p.failed = stopping, abnormal; reason != nil {
+			p.rarely().reason = reason
+		}
 		m.closeMailbox()
-	case how == byKill && trapped && p.trap && p.reason != nil:
-		p.reason, p.failed = fmt.Errorf("%w, before it could exit with: %w", reason, p.reason), true
+	case how == byKill && trapped && p.trap && p.reason() != nil:
+		p.rarely().reason, p.failed = fmt.Errorf("%w, before it could exit with: %w", reason, p.reason()), true
 	case abnormal && !p.failed && !p.starting && (how == byFault || how == byStep && trapped):
-		p.reason, p.failed = reason, true // a fault is not hidden by a stop that is none
+		p.rarely().reason, p.failed = reason, true // a fault is not hidden by a stop that is none
 	default:
 		counts = false
 	}
@@ -74,7 +76,7 @@ func (m *Machine[S, D, E]) exitLocked(reason error, how exitKind) {
 		counts && abnormal && !p.starting && how <= byFault {
 		report = m.report(reason)
 	}
-	cause := cmp.Or(p.reason, ErrStopped)
+	cause := cmp.Or(p.reason(), ErrStopped)
 	m.wakeAndUnlock()
 
 	// Only the runner and the children make reports, so the machine cannot finish,
@@ -177,7 +179,7 @@ func (m *Machine[S, D, E]) beginJoin(b *mailbox[E]) bool {
 	if calls != nil {
 		err = p.errStopped()
 	}
-	cancel, cause := p.interrupt(), cmp.Or(p.reason, ErrStopped)
+	cancel, cause := p.interrupt(), cmp.Or(p.reason(), ErrStopped)
 	p.mu.Unlock()
 
 	m.dropAlarm()
@@ -259,9 +261,10 @@ func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 	if r := p.rare; r != nil {
 		links, dropped, r.links, r.edges = r.links, r.dropped, nil, nil
 	}
+	reason := p.reason()
 	var report *crashReport
 	if p.failed && p.unlinked && !p.starting && (p.rare == nil || !p.rare.reported) {
-		report = m.report(p.reason) // nobody else may ever hear of it
+		report = m.report(reason) // nobody else may ever hear of it
 	}
 	p.mu.Unlock()
 
@@ -275,10 +278,10 @@ func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 		p.logDropped(dropped)
 	}
 	for _, o := range p.observing() {
-		o.Stop(m.subject(), p.reason)
+		o.Stop(m.subject(), reason)
 	}
 	p.leave(links)
 	if p.failed && !p.unlinked && !p.starting {
-		p.scope.Fail(labelled(p.label, p.reason))
+		p.scope.Fail(labelled(p.label, reason))
 	}
 }

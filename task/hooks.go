@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/list"
 	"github.com/heddle-go/heddle/internal/observe"
 	"github.com/heddle-go/heddle/internal/owner"
 )
@@ -35,13 +34,10 @@ func (h *hooks) Env() *owner.Env { return h.branch.Env }
 var lastID atomic.Uint64
 
 func (h *hooks) ID() uint64 {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	r := (*Scope)(h).rarely()
-	if r.id == 0 {
-		r.id = lastID.Add(1)
+	if h.id.Load() == 0 {
+		h.id.CompareAndSwap(0, lastID.Add(1))
 	}
-	return r.id
+	return h.id.Load()
 }
 
 func (h *hooks) Adopt(e *owner.Service, m owner.Member, together bool) error {
@@ -82,12 +78,13 @@ func (h *hooks) Place(p owner.Placed) { (*Scope)(h).spawn(p) }
 
 func (h *hooks) Execute(p owner.Placed) {
 	s := (*Scope)(h)
-	r := &list.Element[running]{Value: running{p, clock.Now()}}
+	now := clock.Now()
 	s.mu.Lock()
-	s.runners.PushBack(r)
+	r := s.enlist()
+	r.job, r.since = p, now
 	s.mu.Unlock()
-	if s.execute(r) {
-		s.runners.Remove(r)
+	if s.execute(r, nil) {
+		s.retire(r)
 		s.unlockAndStaff()
 	}
 }
@@ -98,7 +95,10 @@ func (h *hooks) Describe() observe.Node {
 	h.mu.Lock()
 	info.Ending, info.Err = h.ending, h.err
 	for e := range h.runners.All() {
-		info.Tasks = append(info.Tasks, observe.Task{Func: e.Value.job.Func(), Since: e.Value.since, Cancelled: info.Cause != nil})
+		r := e.Value
+		r.mu.Lock()
+		info.Tasks = append(info.Tasks, observe.Task{Func: r.job.Func(), Since: r.since, Cancelled: info.Cause != nil})
+		r.mu.Unlock()
 	}
 	if r := h.rare; r != nil {
 		info.Queued = r.queued

@@ -96,7 +96,7 @@ func (s *Scope) promote() {
 		s.mu.Lock()
 		return
 	}
-	s.ready.Push(w.job)
+	s.makeReady(w.job)
 	s.stamp = clock.Now()
 	if w.answer != nil {
 		w.answer <- nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/clock"
@@ -25,15 +26,20 @@ type Scope struct {
 	cancel context.CancelCauseFunc
 	config owner.Config
 	branch owner.Branch
+	id     atomic.Uint64 // given on demand
 
 	mu sync.Mutex // guards all below
 
 	tasks   int // not yet ended, wherever they are
 	active  int // those of them that have a slot
-	ready   fifo.Queue[owner.Job]
-	spare   bool       // a goroutine is on its way to look at ready
-	stamp   clock.Time // about when the tasks in ready got their slots
-	runners list.List[running]
+	ready   []owner.Job
+	first   [2]owner.Job // where ready begins
+	batch   *batch       // older than ready
+	stamp   clock.Time   // about when the ready tasks got their slots
+	runners list.List[*runner]
+	staff   int // its length
+	spares  int // goroutines on their way to look for ready tasks
+	spare   func()
 
 	ending, ended bool
 	wake          chan struct{} // prompts the closer to look again; made on demand
@@ -43,7 +49,6 @@ type Scope struct {
 
 // rare is the state that most scopes never need. Scope.mu guards it.
 type rare struct {
-	id      uint64
 	waiting list.List[waiter] // behind the limit
 	queued  int               // its length
 	unwatch func() bool       // stops the wait to skip them
@@ -110,6 +115,7 @@ func Open(ctx context.Context, opts ...Option) *Scope {
 		}
 	}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	s.ready = s.first[:0]
 	s.branch.Inherit(ctx)
 	s.branch.Env = s.branch.Env.With(&s.config)
 	s.branch.Hang((*hooks)(s))

@@ -91,6 +91,13 @@ type work[E any] struct {
 	postponed backlog[E]
 	timers    book[E]
 	tasks     roster
+	disturbed bool // taking the event in hand has changed one of these
+}
+
+// settle ends a turn.
+func (w *work[E]) settle() {
+	w.actions.reset()
+	w.disturbed = false
 }
 
 func (m *Machine[S, E]) needWork() *work[E] {
@@ -143,6 +150,7 @@ func (w *work[E]) busy() bool {
 // and replayed events, and then timeouts of no duration.
 func (m *Machine[S, E]) Next() (it Item[E], ok bool) {
 	if w := m.work; w != nil && len(w.pending) > 0 {
+		w.disturbed = true
 		return pop(&w.pending), true
 	}
 	return m.Due(Immediately)
@@ -152,19 +160,37 @@ func (m *Machine[S, E]) Next() (it Item[E], ok bool) {
 // timeout measures. sender may be nil.
 func (m *Machine[S, E]) Begin(sender context.Context) Turn[S, E] {
 	if w := m.work; w != nil && w.timers.event.gen != 0 {
-		w.timers.event = timer[E]{}
+		w.timers.event, w.disturbed = timer[E]{}, true
 	}
 	m.sender = sender
 	return Turn[S, E]{m.Entry()}
 }
 
-// Kept is the short way of Apply for a step that changes nothing. If it
+// Kept is the short way of Apply, for a turn that has changed nothing. If it
 // reports false, it has done nothing.
 func (m *Machine[S, E]) Kept(s Step[S, E]) bool {
-	if s.last != nil || s.word&kindMask != keep || m.work != nil {
+	if s.last != nil || s.word&kindMask != keep || m.work != nil && (m.work.disturbed || len(m.work.actions.block) > 0) {
 		return false
 	}
 	m.EndTurn()
+	return true
+}
+
+// Extended is Kept for a step that only moves an armed state timeout later, as
+// a machine may at every event.
+func (m *Machine[S, E]) Extended(s Step[S, E], now Time) bool {
+	a, w := s.last, m.work
+	if s.word != m.turn.Load()<<turnShift|inArena|timed|keep || s.m != m ||
+		a.prev != nil || a.kind != OfState || w.disturbed {
+		return false
+	}
+	t, later := &w.timers.state, deadline(now, a.after)
+	if t.gen == 0 || t.deadline == Immediately || later < t.deadline {
+		return false
+	}
+	t.deadline, t.after, t.gen, t.event = later, a.after, m.stamp(), a.event
+	m.EndTurn()
+	w.settle()
 	return true
 }
 
@@ -229,7 +255,7 @@ func (m *Machine[S, E]) Apply(s Step[S, E], hand *Item[E], now Time) (out Outcom
 		m.perform(s.last, now)
 	}
 	if w := m.work; w != nil {
-		w.actions.reset()
+		w.settle()
 	}
 	return out
 }

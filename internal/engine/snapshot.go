@@ -88,7 +88,7 @@ func (m *Machine[S, E]) Restore(s *Snapshot[S, E]) {
 
 // empty forgets everything and keeps the memory.
 func (w *work[E]) empty() {
-	w.actions.reset()
+	w.settle()
 	w.actions.order, w.pending = w.actions.order[:0], w.pending[:0]
 	w.postponed = backlog[E]{entries: w.postponed.entries[:0]}
 	clear(w.timers.named)

@@ -114,8 +114,9 @@ func (b *book[E]) disarm(kind Kind, name string) {
 	}
 }
 
-func (b *book[E]) expire(t *timer[E]) Item[E] {
-	it := Item[E]{Event: t.event}
+func (w *work[E]) expire(t *timer[E]) Item[E] {
+	b, it := &w.timers, Item[E]{Event: t.event}
+	w.disturbed = true
 	if t.kind == Every {
 		heap.Remove(&b.queue, t.index)
 		b.ticking = t
@@ -153,7 +154,7 @@ func (m *Machine[S, E]) Deadline() Time {
 func (m *Machine[S, E]) Due(by Time) (it Item[E], ok bool) {
 	if m.work != nil {
 		if t := m.work.timers.first(); t != nil && t.deadline <= by {
-			return m.work.timers.expire(t), true
+			return m.work.expire(t), true
 		}
 	}
 	return it, false
@@ -163,7 +164,7 @@ func (m *Machine[S, E]) Due(by Time) (it Item[E], ok bool) {
 func (m *Machine[S, E]) Expire(kind Kind, name string) (it Item[E], ok bool) {
 	if m.work != nil {
 		if t := m.work.timers.find(kind, name); t != nil && t.gen != 0 {
-			return m.work.timers.expire(t), true
+			return m.work.expire(t), true
 		}
 	}
 	return it, false
