@@ -175,7 +175,7 @@ func (m *Machine[S, D, E]) applied(out engine.Outcome[E], hand *engine.Item[E]) 
 		out.Dropped.Call.Fail(labelled(m.p.label, ErrTooManyPostponed))
 	}
 	if out.Changed {
-		m.moved()
+		m.moved(hand)
 	}
 	if hand != nil && (hand.Call.Open() || out.Serial != 0 && hand.Call.IsCall()) {
 		m.keepCall(hand.Call, out.Serial)
@@ -199,7 +199,7 @@ func (m *Machine[S, D, E]) applied(out engine.Outcome[E], hand *engine.Item[E]) 
 // drop disposes of an event that will never be handled.
 func (m *Machine[S, D, E]) drop(it *engine.Item[E]) {
 	for _, o := range m.p.observing() {
-		o.Drop(m.subject(), orBackground(it.Sender), it.Event)
+		o.Drop(m.subject(), m.observed(it))
 	}
 	if m.onDrop != nil {
 		m.onDrop(&m.data, it.Event)

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-go/heddle/internal/clock"
 	"github.com/heddle-go/heddle/internal/engine"
 	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/owner"
 )
 
 func (p *proc) observing() []observe.Observer {
@@ -46,15 +47,22 @@ func (p *proc) attach(o observe.Observer) (detach func()) {
 	}
 }
 
+func (m *Machine[S, D, E]) observed(it *engine.Item[E]) observe.Event {
+	return observe.Event{
+		Sender: orBackground(it.Sender), State: m.eng.State(), Value: it.Event,
+		Call: it.Call.IsCall(), Serial: it.Serial,
+	}
+}
+
 var errEscaped = errors.New("the handler panicked or called runtime.Goexit")
 
 // handleObserved is handle with observers around the handler.
 func (m *Machine[S, D, E]) handleObserved(it *engine.Item[E], observers []observe.Observer) {
-	outcome := observe.Outcome{State: m.eng.State(), Err: errEscaped}
-	event := observe.Event{
-		Context: m.p.context(), Sender: orBackground(it.Sender), State: outcome.State, Value: it.Event,
-		Call: it.Call.IsCall(), Replayed: it.Serial != 0, At: clock.Now(),
-	}
+	event := m.observed(it)
+	m.p.mu.Lock()
+	event.Context, event.Lender = m.p.contextLocked(), m.p.lender
+	m.p.mu.Unlock()
+	outcome := observe.Outcome{State: event.State, Err: errEscaped}
 	var out engine.Outcome[E]
 	func() {
 		defer func() {
@@ -79,7 +87,7 @@ func (m *Machine[S, D, E]) handleObserved(it *engine.Item[E], observers []observ
 		m.handled++
 		step := engine.Step[S, E](m.onEvent(&m.data, Turn[S, E](m.eng.Begin(it.Sender)), it.Event))
 		out = m.eng.Apply(step, it, m.timeFor(step))
-		outcome = observe.Outcome{State: m.eng.State(), Postponed: out.Serial != 0, Err: out.Reason}
+		outcome = observe.Outcome{State: m.eng.State(), Serial: out.Serial, Err: out.Reason}
 	}()
 	m.applied(out, it)
 }
@@ -119,7 +127,7 @@ func (m *Machine[S, D, E]) show() {
 func (h *inner[S, D, E]) Describe() observe.Node {
 	const timersShown = 8
 	m, p := h.outer(), &h.p
-	info := &observe.Machine{Capacity: int(p.capacity), Attach: p.attach, Data: m.showData}
+	info := &observe.Machine{Capacity: int(p.capacity), Handler: m.onEvent, Attach: p.attach, Data: m.showData}
 	node := observe.Node{Label: p.label, Machine: info}
 
 	p.mu.Lock()
@@ -132,6 +140,7 @@ func (h *inner[S, D, E]) Describe() observe.Node {
 	if p.starting && p.phase < stopping {
 		info.Phase = "starting"
 	}
+	info.Reason = p.reason()
 	info.Suspended, info.Busy, info.Callbacks = p.suspended, p.sched == busy, m.eng.Turns()
 	if s := p.shown.Load(); s != nil {
 		info.Postponed, info.TimerCount = int(s.postponed.Load()), int(s.timers.Load())
@@ -150,6 +159,9 @@ func (h *inner[S, D, E]) Describe() observe.Node {
 	}
 	r := p.rare
 	if r != nil {
+		if r.children != nil {
+			info.Scope = owner.Of(r.children.Context())
+		}
 		for _, w := range r.works {
 			info.Tasks = append(info.Tasks, observe.Task{Name: w.name, Func: w.fn, Since: w.since, Cancelled: w.ctx.Err() != nil})
 		}

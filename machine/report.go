@@ -11,12 +11,14 @@ import (
 
 	"github.com/heddle-go/heddle/internal/clock"
 	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/observe"
 	"github.com/heddle-go/heddle/internal/owner"
 	"github.com/heddle-go/heddle/task"
 )
 
-// moved records a change of state for crash reports and the inspector.
-func (m *Machine[S, D, E]) moved() {
+// moved records a change of state for crash reports and the inspector. hand is
+// nil if an enter callback made it.
+func (m *Machine[S, D, E]) moved(hand *engine.Item[E]) {
 	p, to, now := &m.p, m.eng.State(), clock.Now()
 	p.mu.Lock()
 	from := m.trail[trailLen-1]
@@ -27,7 +29,11 @@ func (m *Machine[S, D, E]) moved() {
 	}
 	p.mu.Unlock()
 	for _, o := range p.observing() {
-		o.Transition(m.subject(), from, to)
+		t := observe.Transition{From: from, To: to, ByEnter: hand == nil, Sender: context.Background()}
+		if hand != nil {
+			t.Event, t.Sender = hand.Event, orBackground(hand.Sender)
+		}
+		o.Transition(m.subject(), t)
 	}
 }
 
@@ -37,23 +43,25 @@ func (m *Machine[S, D, E]) history() []S { return m.trail[trailLen-1-m.p.moves:]
 
 // blame notes the event whose handler is failing the machine.
 func (m *Machine[S, D, E]) blame(ev E) {
+	name := observe.EventName(ev)
 	m.p.mu.Lock()
 	defer m.p.mu.Unlock()
-	m.p.rarely().culprit = fmt.Sprintf("%T", ev)
+	m.p.rarely().culprit = name
 }
 
 // A crashReport is gathered under the lock, and logged without it.
 type crashReport struct {
-	reason error
-	event  string
-	states func() []string // calls users' String methods
+	reason  error
+	event   string
+	handler any
+	states  func() []string // calls users' String methods
 }
 
 func (m *Machine[S, D, E]) report(reason error) *crashReport {
 	r, history := m.p.rarely(), slices.Clone(m.history())
-	report := &crashReport{reason, r.culprit, func() (states []string) {
+	report := &crashReport{reason, r.culprit, m.onEvent, func() (states []string) {
 		for _, s := range history {
-			states = append(states, engine.Describe(s))
+			states = append(states, observe.StateName(s))
 		}
 		return states
 	}}
@@ -78,6 +86,8 @@ func (r *crashReport) log(p *proc) {
 		attrs = append(attrs, "panic", panicked.Value, "stack", string(panicked.Stack))
 	} else if attrs = append(attrs, "reason", r.reason); r.reason == owner.ErrGoexit {
 		attrs = append(attrs, "stack", string(debug.Stack()))
+	} else if f := observe.FuncOf(r.handler); r.event != "" { // it has returned, so there is no stack
+		attrs = append(attrs, "handler", fmt.Sprintf("%s %s:%d", f.Name, f.File, f.Line))
 	}
 	logger.Error("machine crashed", attrs...)
 }

@@ -278,7 +278,7 @@ func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 		p.logDropped(dropped)
 	}
 	for _, o := range p.observing() {
-		o.Stop(m.subject(), reason)
+		o.Stop(m.subject(), reason, p.failed)
 	}
 	p.leave(links)
 	if p.failed && !p.unlinked && !p.starting {

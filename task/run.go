@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-go/heddle/internal/clock"
 	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/observe"
 	"github.com/heddle-go/heddle/internal/owner"
 )
 
@@ -191,10 +192,5 @@ func (s *Scope) escape(r *runner, err error) {
 }
 
 func (s *Scope) observed(job owner.Job) error {
-	for _, o := range s.branch.Env.Observers() {
-		if end := o.Task((*hooks)(s), s.config.Label, job.Func()); end != nil {
-			defer end()
-		}
-	}
-	return job.Run((*hooks)(s))
+	return observe.RunTask((*hooks)(s), s.branch.Env.Observers(), s.config.Label, job.Func(), job.Run)
 }

@@ -43,7 +43,8 @@ func (v *service) run() {
 		v.cancel(nil)
 		(*hooks)(v.scope).Release(&v.place)
 	}()
-	if err := v.fn(v.ctx); err != nil && !owner.Echo(v.ctx, err) {
+	err := observe.RunTask(v.ctx, v.scope.branch.Env.Observers(), v.scope.config.Label, v.fn, v.fn)
+	if err != nil && !owner.Echo(v.ctx, err) {
 		v.scope.childFailed(err)
 	}
 	returned = true

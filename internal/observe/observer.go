@@ -1,17 +1,14 @@
 package observe
 
-import (
-	"context"
-
-	"github.com/heddle-go/heddle/internal/clock"
-)
+import "context"
 
 // An Observer is told what happens below the scope that it was given to, or
 // in the one machine that it is attached to. Its methods run on the goroutine
 // that does the work, with no lock held. Embed Nop to implement a few of them.
 type Observer interface {
-	// Task precedes a task. If end is not nil it follows, on the same goroutine.
-	Task(ctx context.Context, scope string, fn any) (end func())
+	// Task precedes a task or a service. If derived is not nil, it takes the
+	// place of ctx. If end is not nil it follows, on the same goroutine.
+	Task(ctx context.Context, scope string, fn any) (derived context.Context, end func())
 
 	// Event precedes OnEvent. The values of ctx, if it is not nil, become
 	// those of the callback's context; it must derive from e.Context. If end
@@ -19,13 +16,15 @@ type Observer interface {
 	Event(m Subject, e Event) (ctx context.Context, end func(Outcome))
 
 	// Transition follows each change of state.
-	Transition(m Subject, from, to any)
+	Transition(m Subject, t Transition)
 
-	// Drop reports an event that will never be handled.
-	Drop(m Subject, sender context.Context, event any)
+	// Drop reports an event that will never be handled. Its Context and Lender
+	// are nil.
+	Drop(m Subject, e Event)
 
-	// Stop reports that a machine has stopped. A nil reason is normal.
-	Stop(m Subject, reason error)
+	// Stop reports that a machine has stopped. One that has not failed may
+	// still have a reason: its scope's cancellation.
+	Stop(m Subject, reason error, failed bool)
 
 	// Restart precedes a supervisor's restart of a child that ended with err.
 	Restart(supervisor, child string, err error)
@@ -39,28 +38,50 @@ type Subject struct {
 
 // An Event is about to be given to OnEvent.
 type Event struct {
-	Context  context.Context // carries the machine's values, and those of earlier observers
-	Sender   context.Context // as Turn.Sender; it stays with a postponed event
-	State    any
-	Value    any
-	Call     bool // a caller is waiting for it
-	Replayed bool // it has been postponed before
-	At       clock.Time
+	Context context.Context // carries the machine's values, and those of earlier observers
+	Sender  context.Context // as Turn.Sender; it stays with a postponed event
+	Lender  context.Context // of the sender whose goroutine an Inline machine is on, or nil
+	State   any
+	Value   any
+	Call    bool   // it came from Call or Ask
+	Serial  uint64 // the Outcome's when it was last postponed, or 0
+}
+
+// A Transition is a change of state.
+type Transition struct {
+	From, To any
+	ByEnter  bool            // an enter callback made it, so there is no Event
+	Event    any             // the one in hand
+	Sender   context.Context // as Turn.Sender
 }
 
 // An Outcome is what became of an event.
 type Outcome struct {
-	State     any // after the step, before any enter callback
-	Postponed bool
-	Err       error // the step failed the machine, or the callback panicked
+	State  any    // after the step, before any enter callback
+	Serial uint64 // if it was postponed, a number new to the machine; else 0
+	Err    error  // the step failed the machine, or the callback panicked
+}
+
+// RunTask runs a task or a service between the observers' calls.
+func RunTask(ctx context.Context, observers []Observer, scope string, fn any, run func(context.Context) error) error {
+	for _, o := range observers {
+		derived, end := o.Task(ctx, scope, fn)
+		if derived != nil {
+			ctx = derived
+		}
+		if end != nil {
+			defer end()
+		}
+	}
+	return run(ctx)
 }
 
 // Nop is an Observer that does nothing.
 type Nop struct{}
 
-func (Nop) Task(context.Context, string, any) func()              { return nil }
-func (Nop) Event(Subject, Event) (context.Context, func(Outcome)) { return nil, nil }
-func (Nop) Transition(Subject, any, any)                          {}
-func (Nop) Drop(Subject, context.Context, any)                    {}
-func (Nop) Stop(Subject, error)                                   {}
-func (Nop) Restart(string, string, error)                         {}
+func (Nop) Task(context.Context, string, any) (context.Context, func()) { return nil, nil }
+func (Nop) Event(Subject, Event) (context.Context, func(Outcome))       { return nil, nil }
+func (Nop) Transition(Subject, Transition)                              {}
+func (Nop) Drop(Subject, Event)                                         {}
+func (Nop) Stop(Subject, error, bool)                                   {}
+func (Nop) Restart(string, string, error)                               {}

@@ -56,6 +56,9 @@ type Machine struct {
 	Since   clock.Time // when it entered State
 	History []any      // the states before that, oldest first
 	Phase   string     // "starting", "running", "draining", "stopping" or "stopped"
+	Reason  error      // why it is stopping, or nil
+	Handler any        // its OnEvent
+	Scope   Source     // its own scope, which is among the Node's children, or nil
 
 	Suspended bool
 	Busy      bool   // it has been given a goroutine or a worker, or has asked for one
@@ -102,6 +105,7 @@ type Supervisor struct {
 type Child struct {
 	Running     bool
 	Stuck       bool
+	Restarting  bool // it is waiting out a backoff
 	Restarts    int
 	LastErr     error
 	LastRestart clock.Time // meaningful if Restarts > 0
