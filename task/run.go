@@ -64,8 +64,9 @@ func (s *Scope) retire(r *runner) {
 
 // makeReady is step 1. The caller holds s.mu, and must see to step 2.
 func (s *Scope) makeReady(job owner.Job) {
-	if len(s.ready) == cap(s.ready) {
-		s.ready = slices.Grow(s.ready, max(32, len(s.ready)))
+	if old := s.ready; len(old) == cap(old) {
+		s.ready = slices.Grow(old, max(32, len(old)))
+		clear(old) // its array may live on, in s.first or in a batch
 	}
 	s.ready = append(s.ready, job)
 }
