@@ -3,13 +3,9 @@ package task
 import (
 	"context"
 	"iter"
-	"runtime"
 	"slices"
-	"sync/atomic"
-	"time"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/clock"
 )
 
 // Map calls fn on every item, at most limit at a time (0 is no limit) and
@@ -51,21 +47,13 @@ type mapping[T, R any] struct {
 	out   []R
 	fn    func(context.Context, T) (R, error)
 	lanes int
-
-	_      [64]byte // keeps the contended counter off the cache lines read above
-	next   atomic.Int64
-	paused atomic.Int64
-	_      [48]byte
+	items cursor
 }
 
 func (m *mapping[T, R]) Run(ctx context.Context) error {
 	s := m.scope
-	var lap clock.Time
-	for n := 1; ; n++ {
-		if n%lapItems == 0 && m.lanes > 1 {
-			lap = m.giveWay(lap)
-		}
-		i := int(m.next.Add(1)) - 1
+	for t := new(taker); ; {
+		i := t.take(&m.items)
 		if i >= len(m.in) {
 			return nil
 		}
@@ -79,28 +67,6 @@ func (m *mapping[T, R]) Run(ctx context.Context) error {
 			m.out[i] = r
 		}
 	}
-}
-
-const lapItems = 64
-
-// giveWay pauses a lane whose last lap shows that items cost less than taking
-// turns at the counter does: one lane alone is then several times faster. It
-// holds no item meanwhile, and one lane always goes on. In a synctest bubble a
-// lap of such items takes no time at all, and nobody pauses.
-func (m *mapping[T, R]) giveWay(lapStart clock.Time) (now clock.Time) {
-	const tiny, pause = 250 * time.Nanosecond, 100 * time.Microsecond
-	now = clock.Now()
-	if lap := now - lapStart; lapStart == 0 || lap <= 0 || lap > lapItems*tiny {
-		return now
-	}
-	if int(m.paused.Add(1)) < m.lanes {
-		// The count is for a bubble whose clock has stopped again.
-		for until, spins := now+pause, 0; now < until && spins < 2000; now, spins = clock.Now(), spins+1 {
-			runtime.Gosched()
-		}
-	}
-	m.paused.Add(-1)
-	return now
 }
 
 // Settle replaces a lane that was lost to a panic or Goexit.

@@ -3,7 +3,6 @@ package task
 import (
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/heddle-go/heddle/internal/clock"
 	"github.com/heddle-go/heddle/internal/list"
@@ -25,13 +24,13 @@ import (
 // without the scope's lock, and so without hindering whoever is spawning more.
 type batch struct {
 	jobs []owner.Job
-	next atomic.Int64
+	cursor
 }
 
 const minBatch = 8
 
-func (b *batch) take() (job owner.Job) {
-	if i := b.next.Add(1) - 1; i < int64(len(b.jobs)) {
+func (b *batch) take(t *taker) (job owner.Job) {
+	if i := t.take(&b.cursor); i < len(b.jobs) {
 		job, b.jobs[i] = b.jobs[i], nil
 	}
 	return job
@@ -106,7 +105,7 @@ func (s *Scope) unlockAndStaff() {
 func (s *Scope) next() (job owner.Job, from *batch) {
 	for {
 		if from = s.batch; from != nil {
-			if job = from.take(); job != nil {
+			if job = from.take(new(taker)); job != nil {
 				return job, from
 			}
 			s.batch = nil
@@ -156,6 +155,7 @@ func (s *Scope) execute(r *runner, more *batch) (returned bool) {
 			s.escape(r, escaped(recover()))
 		}
 	}()
+	var t taker
 	for job := r.job; ; {
 		r.ended++
 		var err error
@@ -171,7 +171,7 @@ func (s *Scope) execute(r *runner, more *batch) (returned bool) {
 		if more == nil {
 			break
 		}
-		if job = more.take(); job == nil {
+		if job = more.take(&t); job == nil {
 			break
 		}
 		r.mu.Lock()
