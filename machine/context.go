@@ -53,28 +53,50 @@ func (c *callbackContext) Value(key any) any {
 	return c.p.context().Value(key)
 }
 
-// Context returns a callback's context. They are allocated in growing blocks,
-// since a handler may well ask for one at every event.
+// A contextBlock holds the contexts of consecutive callbacks, made in advance
+// for a handler that asks for one at every event.
+type contextBlock struct {
+	first uint64
+	each  []callbackContext
+}
+
+func (b *contextBlock) find(turn uint64) *callbackContext {
+	if b == nil || turn-b.first >= uint64(len(b.each)) {
+		return nil
+	}
+	return &b.each[turn-b.first]
+}
+
+// Context returns a callback's context.
 func (h *inner[S, D, E]) Context(turn uint64) context.Context {
+	if c := h.p.contexts.Load().find(turn); c != nil {
+		return c
+	}
 	h.p.mu.Lock()
 	defer h.p.mu.Unlock()
 	return h.outer().contextLocked(turn)
 }
 
 func (m *Machine[S, D, E]) contextLocked(turn uint64) *callbackContext {
-	if turn != m.eng.Turns() || m.p.sched != busy {
-		return &callbackContext{p: &m.p, turn: turn}
+	p := &m.p
+	old := p.contexts.Load()
+	if c := old.find(turn); c != nil {
+		return c
 	}
-	b := m.needBox()
-	n := len(b.contexts)
-	if n > 0 && b.contexts[n-1].turn == turn {
-		return &b.contexts[n-1]
+	if turn != m.eng.Turns() || p.sched != busy {
+		return &callbackContext{p: p, turn: turn}
 	}
-	if n == cap(b.contexts) {
-		b.contexts, n = make([]callbackContext, 0, max(1, min(2*n, 64))), 0
+	n := 1
+	if old != nil && turn-old.first < uint64(len(old.each))+8 {
+		n = min(2*len(old.each), 64)
 	}
-	b.contexts = append(b.contexts, callbackContext{p: &m.p, turn: turn})
-	return &b.contexts[n]
+	b := &contextBlock{turn, make([]callbackContext, n)}
+	for i := range b.each {
+		b.each[i].p, b.each[i].turn = p, turn+uint64(i)
+	}
+	m.needBox() // so that it is trimmed
+	p.contexts.Store(b)
+	return &b.each[0]
 }
 
 // context returns what the contexts of callbacks, tasks and children have in

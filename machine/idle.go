@@ -179,6 +179,7 @@ func (m *Machine[S, D, E]) lingered(b *mailbox[E]) {
 func (m *Machine[S, D, E]) trim(b *mailbox[E]) {
 	p := &m.p
 	m.eng.Trim()
+	p.contexts.Store(nil)
 	if m.eng.TimerCount() == 0 {
 		m.dropAlarm()
 	}
@@ -195,5 +196,5 @@ func (m *Machine[S, D, E]) trim(b *mailbox[E]) {
 		m.box = nil
 		return
 	}
-	b.in, b.out, b.pos, b.mark, b.contexts = batch[E]{}, batch[E]{}, 0, 0, nil
+	b.in, b.out, b.pos, b.mark = batch[E]{}, batch[E]{}, 0, 0
 }

@@ -78,7 +78,8 @@ type proc struct {
 	idleAt      uint32      // the runner's: when it last went idle, in microseconds that wrap
 	observers   atomic.Pointer[[]observe.Observer]
 
-	shown atomic.Pointer[shown] // the runner's, for the inspector to read
+	contexts atomic.Pointer[contextBlock] // set under mu
+	shown    atomic.Pointer[shown]        // the runner's, for the inspector to read
 }
 
 type sched uint8

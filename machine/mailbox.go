@@ -34,8 +34,6 @@ type mailbox[E any] struct {
 	held      map[call.Ticket]uint64 // open calls that OnEvent has seen, and their serials if postponed
 	abandoned fifo.Queue[uint64]     // serials of postponed calls that nobody waits for
 
-	contexts []callbackContext // see context.go
-
 	wake               chan struct{} // see idle.go
 	linger             *time.Timer
 	lingering, stirred bool
