@@ -24,6 +24,7 @@ type Record struct {
 	err     error
 	sink    Sink
 	keeper  Keeper
+	export  Export
 	handled bool
 	waiting bool // the caller needs a token on wake
 
@@ -138,16 +139,19 @@ func (t Ticket) lock() bool {
 // close ends the call and releases the lock.
 func (t Ticket) close(state uint64, err error) {
 	r := t.r
-	sink, keeper := r.sink, r.keeper
+	sink, keeper, export := r.sink, r.keeper, r.export
 	var wake chan struct{}
 	if r.waiting {
 		wake = r.wake
 	}
-	r.err, r.keeper, r.handled, r.waiting = err, nil, false, false
+	r.err, r.keeper, r.export, r.handled, r.waiting = err, nil, nil, false, false
 	r.open.Store(state)
 	r.mu.Unlock()
 	if keeper != nil {
 		keeper.Forget(t, state == abandoned)
+	}
+	if export != nil {
+		export.Withdraw()
 	}
 	if wake != nil {
 		wake <- struct{}{}
