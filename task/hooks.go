@@ -80,8 +80,7 @@ func (h *hooks) Execute(p owner.Placed) {
 	s := (*Scope)(h)
 	now := clock.Now()
 	s.mu.Lock()
-	r := s.enlist()
-	r.job, r.since = p, now
+	r := s.enlist(p, now)
 	s.mu.Unlock()
 	if s.execute(r, nil) {
 		s.retire(r)

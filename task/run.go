@@ -47,8 +47,8 @@ type runner struct {
 }
 
 // enlist returns a new runner. The caller holds s.mu.
-func (s *Scope) enlist() *runner {
-	r := new(runner)
+func (s *Scope) enlist(job owner.Job, since clock.Time) *runner {
+	r := &runner{job: job, since: since}
 	r.link.Value = r
 	s.runners.PushBack(&r.link)
 	s.staff++
@@ -70,35 +70,61 @@ func (s *Scope) makeReady(job owner.Job) {
 	s.ready = append(s.ready, job)
 }
 
-// unstarted counts the ready tasks. The caller holds s.mu.
-func (s *Scope) unstarted() int {
-	n := len(s.ready)
-	if b := s.batch; b != nil {
-		n += int(max(0, int64(len(b.jobs))-b.next.Load()))
-	}
-	return n
+// unstarted reports whether any task is ready. The caller holds s.mu.
+func (s *Scope) unstarted() bool {
+	return len(s.ready) > 0 || s.batch != nil && s.batch.next.Load() < int64(len(s.batch.jobs))
 }
 
-// unlockAndStaff releases s.mu, and keeps the promise of step 2. Many runners
-// mean that tasks are blocking, and then spares are called several at a time.
+// unlockAndStaff releases s.mu, and keeps the promise of step 2.
 func (s *Scope) unlockAndStaff() {
-	n := min(1+s.staff/8, 64) - s.spares
-	if n > 0 {
-		n = min(n, s.unstarted()-s.spares)
-	}
-	if n <= 0 {
+	if s.spareComing || !s.unstarted() {
 		s.mu.Unlock()
 		return
 	}
-	s.spares += n
-	s.stamp = clock.Now()
+	s.spareComing, s.stamp = true, clock.Now()
 	if s.spare == nil {
-		s.spare = func() { s.work(true) }
+		s.spare = s.arrive
 	}
 	s.mu.Unlock()
-	for range n {
-		go s.spare()
+	go s.spare()
+}
+
+// arrive is step 3. Many runners mean that tasks are blocking, and then a chain
+// of spares is too slow: it hands tasks out to goroutines of their own as well.
+func (s *Scope) arrive() {
+	const many = 16
+	var extra [32]*runner
+	s.mu.Lock()
+	s.spareComing = false
+	r, from := s.start()
+	n := 0
+	for ; r != nil && s.staff >= many && n < len(extra); n++ {
+		if extra[n], _ = s.start(); extra[n] == nil {
+			break
+		}
 	}
+	s.unlockAndStaff()
+	for _, r := range extra[:n] {
+		go s.work(r, nil)
+	}
+	s.work(r, from)
+}
+
+// help has the scope's owner run ready tasks, rather than wait for a spare to.
+func (s *Scope) help() {
+	s.mu.Lock()
+	r, from := s.start()
+	s.mu.Unlock()
+	s.work(r, from)
+}
+
+// start returns a runner for the oldest ready task, or nil. The caller holds s.mu.
+func (s *Scope) start() (*runner, *batch) {
+	job, from := s.next()
+	if job == nil {
+		return nil, nil
+	}
+	return s.enlist(job, s.stamp), from
 }
 
 // next removes the oldest ready task, or returns nil. The caller holds s.mu.
@@ -123,27 +149,18 @@ func (s *Scope) next() (job owner.Job, from *batch) {
 	}
 }
 
-// work runs ready tasks until there are none.
-func (s *Scope) work(spare bool) {
-	s.mu.Lock()
-	if spare {
-		s.spares--
-	}
-	var r *runner
-	for job, from := s.next(); job != nil; job, from = s.next() {
-		if r == nil {
-			r = s.enlist()
+// work runs r's task, and then ready ones until there are none.
+func (s *Scope) work(r *runner, from *batch) {
+	for r != nil && s.execute(r, from) {
+		var job owner.Job
+		if job, from = s.next(); job == nil {
+			s.retire(r)
+			s.mu.Unlock()
+			return
 		}
 		r.job, r.since = job, s.stamp
 		s.unlockAndStaff()
-		if !s.execute(r, from) {
-			return
-		}
 	}
-	if r != nil {
-		s.retire(r)
-	}
-	s.mu.Unlock()
 }
 
 // execute runs r's task, and then what it can take from more, which may be nil.

@@ -38,8 +38,9 @@ type Scope struct {
 	stamp   clock.Time   // about when the ready tasks got their slots
 	runners list.List[*runner]
 	staff   int // its length
-	spares  int // goroutines on their way to look for ready tasks
-	spare   func()
+
+	spareComing bool
+	spare       func() // s.arrive, which a go statement would allocate each time
 
 	ending, ended bool
 	wake          chan struct{} // prompts the closer to look again; made on demand
@@ -145,7 +146,7 @@ func (s *Scope) run(body func(*Scope) error) error {
 	}
 	bodyReturned = true
 	if s.config.Report == nil { // an isolated Goexit must not end the owner
-		s.work(false)
+		s.help()
 	}
 	helped = true
 	return s.Close()
