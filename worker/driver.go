@@ -1,0 +1,139 @@
+package worker
+
+import "github.com/heddle-go/heddle/internal/exec"
+
+// A driver is a goroutine that runs workers' turns. While it runs a task, its
+// fields belong to that task.
+type driver struct {
+	worker *worker // that it holds, or nil
+	pace
+}
+
+// answer is a new driver for w.
+func answer(w *worker) {
+	d := new(driver)
+	w.mu.Lock()
+	w.summoned = false
+	d.rested()
+	d.run(w)
+}
+
+// run is the life of a driver. It is called with w.mu held.
+func (d *driver) run(w *worker) {
+	returned := false
+	defer func() {
+		if !returned { // a task or a callback called runtime.Goexit
+			go d.carryOn()
+		}
+	}()
+	for d.worker != nil || d.await(w) {
+		w = d.serve()
+	}
+	w.mu.Unlock()
+	returned = true
+}
+
+// carryOn takes the place of a goroutine that ended in the middle of a turn.
+func (d *driver) carryOn() {
+	w := d.worker
+	w.mu.Lock()
+	w.endTurn()
+	d.run(w)
+}
+
+// await stands by until d holds w, or reports that d is not needed. The caller
+// holds w.mu.
+func (d *driver) await(w *worker) bool {
+	for !w.is(wanted) {
+		if w.standby != nil || w.pool.stopped.Load() {
+			return false
+		}
+		for w.standby = d; w.standby == d; w.bell.Wait() {
+			if w.pool.stopped.Load() {
+				w.standby = nil
+				w.bell.Broadcast()
+				return false
+			}
+		}
+		w.summoned = false
+		d.rested()
+	}
+	w.hold(d)
+	return true
+}
+
+// serve runs turns until d holds no worker, and returns one to try next. It is
+// called with the lock of d's worker, and returns with that of the result.
+func (d *driver) serve() *worker {
+	w := d.worker
+	for w.queue.len > 0 {
+		if d.winded {
+			d.breathe(w)
+			continue
+		}
+		e := w.queue.pop()
+		d.beginAndUnlock(w, e)
+		t := e.task
+		if t == nil {
+			d.runJob(e.job)
+		} else if t.resume(); d.worker == nil {
+			return t.rejoin()
+		}
+		w = d.worker
+		d.count()
+		w.mu.Lock()
+		w.endTurn()
+		if t != nil {
+			t.suspended(w)
+		}
+	}
+	d.look()
+	w.release()
+	w.mu.Unlock()
+
+	p := w.pool
+	if p.backlog.Load() {
+		p.rebalance()
+	}
+	if next := p.called.Load(); next.is(wanted) {
+		w = next
+	}
+	w.mu.Lock()
+	return w
+}
+
+// beginAndUnlock starts the turn of e.
+func (d *driver) beginAndUnlock(w *worker, e entry) {
+	p := w.pool
+	w.beginTurn(e)
+	if e.task != nil && e.task.co == nil {
+		e.task.co = w.coroutine()
+		d.look()
+	}
+	if d.exact {
+		w.stamp(d.now)
+	}
+	if w.queue.len == 0 {
+		w.mu.Unlock()
+		return
+	}
+	w.crowded++
+	p.watch()
+	steal := p.scheduler == stealing && w.queue.movable() > 0
+	burst := p.scheduler == affine && w.queue.fresh.Len() > 0
+	w.burst = burst
+	w.mu.Unlock()
+	if steal {
+		p.offer()
+	} else if burst {
+		p.sendScout()
+	}
+}
+
+// runJob is a frame of its own, by which a stack dump shows whose job it is.
+//
+//go:noinline
+func (d *driver) runJob(j exec.Job) {
+	j.Run()
+	d.exact = false // and d is still needed here, so the dump has its address
+}
