@@ -34,13 +34,35 @@ func (e *edge) live() bool {
 	return e.from.running() && (e.over == nil || !e.over.Load()) && (!e.call.IsCall() || e.call.Unhandled())
 }
 
+// A response is how a blocked sender or a request is answered. The answer itself
+// ends the waiter's edge, since the machine may call back before the waiter wakes.
+type response struct {
+	answer chan error
+	over   *atomic.Bool
+	traced bool // an edge has over
+}
+
+func (r *response) give(err error) {
+	r.over.Store(true)
+	r.answer <- err
+}
+
+// renewed returns what can be used for another wait. An edge must never revive.
+func (r *response) renewed() response {
+	if r.traced {
+		return response{answer: r.answer}
+	}
+	r.over.Store(false)
+	return *r
+}
+
 var verdict sync.Mutex
 
 // waitFor records that c is about to wait, or returns ErrCallCycle.
 func (c *callbackContext) waitFor(e edge) error {
 	e.from = c
 	c.p.record(e)
-	if !e.to.standIn().isWaiting() {
+	if !e.to.standIn().isWaiting() || e.op == "Call" && e.to.refuses() {
 		return nil
 	}
 	for {
@@ -123,6 +145,13 @@ func (p *proc) standIn() *proc {
 		}
 	}
 	return p
+}
+
+// refuses reports whether a call that is yet to be sent will fail at once.
+func (p *proc) refuses() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.phase >= draining
 }
 
 func (p *proc) isWaiting() bool {

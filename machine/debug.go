@@ -82,9 +82,9 @@ func (p *proc) suspend(on bool) error {
 
 // A request is a function for the runner to call between events.
 type request struct {
-	link   list.Element[*request]
-	fn     func() error
-	answer chan error
+	link list.Element[*request]
+	fn   func() error
+	response
 }
 
 func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() error) error {
@@ -98,9 +98,9 @@ func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() err
 	if err != nil {
 		return err
 	}
-	defer over()
+	defer over.Store(true)
 
-	r := &request{fn: fn, answer: make(chan error, 1)}
+	r := &request{fn: fn, response: response{answer: make(chan error, 1), over: over}}
 	r.link.Value = r
 	p.mu.Lock()
 	if p.phase == stopped {
@@ -150,9 +150,9 @@ func (m *Machine[S, D, E]) answer(r *request) {
 			m.crash(recover())
 			m.p.mu.Lock()
 			defer m.p.mu.Unlock()
-			r.answer <- m.p.errStopped()
+			r.give(m.p.errStopped())
 		}
 	}()
-	r.answer <- r.fn()
+	r.give(r.fn())
 	returned = true
 }

@@ -99,7 +99,7 @@ func (p *proc) wait(ctx context.Context, op string) error {
 		if err != nil {
 			return err
 		}
-		defer over()
+		defer over.Store(true)
 		select {
 		case <-done:
 		case <-ctx.Done():
@@ -115,14 +115,13 @@ func (p *proc) wait(ctx context.Context, op string) error {
 }
 
 // block declares that ctx is about to wait for p. Unless it returns an error,
-// the caller calls over when the wait is.
-func (p *proc) block(ctx context.Context, op string) (over func(), err error) {
-	from := callbackOf(ctx)
-	if from == nil {
-		return func() {}, nil
+// the caller sets over when the wait is.
+func (p *proc) block(ctx context.Context, op string) (over *atomic.Bool, err error) {
+	over = new(atomic.Bool)
+	if from := callbackOf(ctx); from != nil {
+		err = from.waitFor(edge{op: op, to: p, over: over})
 	}
-	flag := new(atomic.Bool)
-	return func() { flag.Store(true) }, from.waitFor(edge{op: op, to: p, over: flag})
+	return over, err
 }
 
 // Link ties two machines together: an abnormal stop of either, even a past

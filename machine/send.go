@@ -126,15 +126,18 @@ type blocked[E any] struct {
 	ev     E
 	from   engine.Origin
 	task   uint64
-	answer chan error
+	response
 }
 
 // awaitRoom is called with the lock held, and releases it.
 func (m *Machine[S, D, E]) awaitRoom(b *mailbox[E], p post, ev E) error {
 	w := b.spare
 	if b.spare = nil; w == nil {
-		w = &blocked[E]{answer: make(chan error, 1)}
+		w = &blocked[E]{response: response{answer: make(chan error, 1)}}
 		w.link.Value = w
+	}
+	if w.over == nil {
+		w.over = new(atomic.Bool)
 	}
 	w.ev, w.from, w.task = ev, p.origin(), p.task
 	b.blocked.PushBack(&w.link)
@@ -145,35 +148,35 @@ func (m *Machine[S, D, E]) awaitRoom(b *mailbox[E], p post, ev E) error {
 	m.admitBlocked(b)
 	m.mailAndUnlock()
 
-	answered, err := m.p.awaitAnswer(p, w.answer)
+	answered, err := m.p.awaitAnswer(p, &w.response)
 	m.p.mu.Lock()
 	defer m.p.mu.Unlock()
 	if !answered && !b.blocked.Remove(&w.link) {
 		err = <-w.answer
 	}
-	*w = blocked[E]{link: w.link, answer: w.answer}
+	*w = blocked[E]{link: w.link, response: w.renewed()}
 	b.spare = w
 	return err
 }
 
-func (p *proc) awaitAnswer(post post, answer <-chan error) (answered bool, err error) {
+func (p *proc) awaitAnswer(post post, r *response) (answered bool, err error) {
 	if post.block != nil {
 		block := post.block
 		post.block = nil
-		return p.awaitAnswerIn(block, post, answer)
+		return p.awaitAnswerIn(block, post, r)
 	}
-	if from := callbackOf(post.ctx); from != nil && post.mode == modeSend && len(answer) == 0 {
+	if from := callbackOf(post.ctx); from != nil && post.mode == modeSend && len(r.answer) == 0 {
 		if from.p == p {
 			return false, labelled(p.label, ErrMailboxFull)
 		}
-		over := new(atomic.Bool)
-		defer over.Store(true)
-		if err := from.waitFor(edge{op: "Send", to: p, over: over}); err != nil {
+		r.traced = true
+		defer r.over.Store(true)
+		if err := from.waitFor(edge{op: "Send", to: p, over: r.over}); err != nil {
 			return false, err
 		}
 	}
 	select {
-	case err := <-answer:
+	case err := <-r.answer:
 		return true, err
 	case <-post.ctx.Done():
 		return false, abort.Check(post.ctx)
@@ -181,8 +184,8 @@ func (p *proc) awaitAnswer(post post, answer <-chan error) (answered bool, err e
 }
 
 // awaitAnswerIn is apart so that only it pays for the closure.
-func (p *proc) awaitAnswerIn(block func(func()), post post, answer <-chan error) (answered bool, err error) {
-	block(func() { answered, err = p.awaitAnswer(post, answer) })
+func (p *proc) awaitAnswerIn(block func(func()), post post, r *response) (answered bool, err error) {
+	block(func() { answered, err = p.awaitAnswer(post, r) })
 	return answered, err
 }
 
@@ -195,7 +198,7 @@ func (m *Machine[S, D, E]) admitBlocked(b *mailbox[E]) {
 		}
 		b.blocked.Remove(e)
 		b.push(e.Value.ev, e.Value.from, e.Value.task)
-		e.Value.answer <- nil
+		e.Value.give(nil)
 	}
 	m.p.crowded.Store(false)
 }
@@ -211,6 +214,6 @@ func (m *Machine[S, D, E]) closeMailbox() {
 	b.room = 0
 	for e := b.blocked.Front(); e != nil; e = b.blocked.Front() {
 		b.blocked.Remove(e)
-		e.Value.answer <- m.p.errStopped()
+		e.Value.give(m.p.errStopped())
 	}
 }

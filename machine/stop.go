@@ -249,7 +249,7 @@ func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 	p.phase = stopped
 	for e := b.requests.Front(); e != nil; e = b.requests.Front() {
 		b.requests.Remove(e)
-		e.Value.answer <- p.errStopped()
+		e.Value.give(p.errStopped())
 	}
 	if b.linger != nil {
 		b.linger.Stop()
