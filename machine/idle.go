@@ -118,9 +118,12 @@ func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
 		if b.stamping {
 			m.readClock(b)
 		}
-		if p.phase == draining && b.in.empty() {
-			m.exitLocked(nil, byStep)
-			return true
+		if p.phase == draining {
+			if b.in.empty() || b.drained {
+				m.exitLocked(nil, byStep)
+				return true
+			}
+			b.drained = true
 		}
 		b.swap()
 	}

@@ -27,6 +27,7 @@ type mailbox[E any] struct {
 	latest   context.Context // the sender in force at the end of in
 	swapped  uint64          // events in all earlier batches
 	stamping bool            // see alarm.go
+	drained  bool            // a drain has taken all that was accepted: in has only refused emissions
 	blocked  list.List[*blocked[E]]
 	spare    *blocked[E]
 	requests list.List[*request]

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/clock"
@@ -157,8 +158,11 @@ func (h *inner[S, D, E]) Scope() *task.Scope {
 }
 
 func (h *inner[S, D, E]) childFailed(err error) {
+	// Being refused by a machine that is stopping is as much an echo as being
+	// cancelled by it, and comes first.
 	_, panicked := err.(*task.PanicError)
-	if panicked || !h.p.interrupted.Load() || !owner.Echo(h.p.context(), err) {
+	refused := errors.Is(err, ErrStopped) && h.p.refuses()
+	if panicked || !refused && (!h.p.interrupted.Load() || !owner.Echo(h.p.context(), err)) {
 		h.exit(err, byFault)
 	}
 }
