@@ -25,9 +25,12 @@ type alarm struct {
 // setAlarm makes sure that the alarm rings by the first deadline.
 func (m *Machine[S, D, E]) setAlarm() {
 	first := m.eng.Deadline()
+	if first == engine.Immediately && m.eng.TimerCount() > 1 {
+		first = clock.Now() // it hides the others, which may expire before it is handled
+	}
 	a := m.alarm
 	switch {
-	case first == engine.Never || first == engine.Immediately: // then another step follows
+	case first == engine.Never || first == engine.Immediately:
 	case a == nil:
 		m.alarm = &alarm{time.AfterFunc(until(first), m.ring), first}
 	case first < a.at:
