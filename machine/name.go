@@ -17,6 +17,7 @@ type Name[E any] struct {
 
 	mu      sync.Mutex
 	claimed chan struct{} // guarded by mu; made by a waiter, closed by the next claim
+	waiters int           // guarded by mu
 }
 
 type holder[E any] interface {
@@ -65,6 +66,16 @@ func (n *Name[E]) Holder() (Process, bool) {
 
 // Wait returns the holder as soon as there is one, unless ctx ends first.
 func (n *Name[E]) Wait(ctx context.Context) (Process, error) {
+	n.mu.Lock()
+	n.waiters++
+	n.mu.Unlock()
+	defer func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.waiters--; n.waiters == 0 {
+			n.claimed = nil // a name may outlive the synctest bubble that this belongs to
+		}
+	}()
 	for {
 		n.mu.Lock()
 		p, held := n.Holder()
