@@ -14,7 +14,9 @@ func (h *inner[S, D, E]) Run() {
 	defer func() {
 		if !returned {
 			m.crash(recover())
-			m.dispatch()
+			if stopped, _ := m.p.result(); !stopped {
+				m.dispatch()
+			}
 		}
 	}()
 	m.serve(m.box)

@@ -26,6 +26,9 @@ import (
 // An Init that Start has given up on is cancelled, and the scope still waits
 // for it; OnStop will not run, so tie its cleanup to [Entry.Context].
 func Start[S comparable, D, E any](s *task.Scope, spec Spec[S, D, E]) (*Machine[S, D, E], error) {
+	if s == nil {
+		panic("machine: Start with a nil Scope")
+	}
 	spec.check()
 	m := newMachine(owner.Of(s.Context()), &spec)
 	p := &m.p

@@ -271,6 +271,12 @@ func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 	// The reason is fixed now. A panic in a logger must not strand the scope.
 	defer p.scope.Release(&p.service)
 	defer p.closeDone()
+	defer func() {
+		p.leave(links)
+		if p.failed && !p.unlinked && !p.starting {
+			p.scope.Fail(labelled(p.label, reason))
+		}
+	}()
 	if report != nil {
 		report.log(p)
 	}
@@ -279,9 +285,5 @@ func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 	}
 	for _, o := range p.observing() {
 		o.Stop(m.subject(), reason, p.failed)
-	}
-	p.leave(links)
-	if p.failed && !p.unlinked && !p.starting {
-		p.scope.Fail(labelled(p.label, reason))
 	}
 }
