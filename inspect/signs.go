@@ -51,7 +51,8 @@ type trend struct {
 }
 
 const (
-	minBacklog = 8                // a shorter mailbox is no trouble, whatever it does
+	minBacklog = 8 // a shorter mailbox is no trouble, whatever it does
+	minGrowth  = 3
 	trendGap   = 10 * time.Second // looks further apart, or a peak older, show no trend
 )
 
@@ -70,7 +71,7 @@ func (t trend) next(n int, now, previous clock.Time) trend {
 func (t trend) growing(now clock.Time, patience time.Duration) bool {
 	_, long := t.lasted(now, patience)
 	growth := t.last - t.first
-	return long && t.last >= minBacklog && growth > 0 && now-t.rose <= trendGap &&
+	return long && t.last >= minBacklog && growth >= minGrowth && now-t.rose <= trendGap &&
 		(!t.dipped || growth >= max(minBacklog, t.first/10))
 }
 
@@ -113,7 +114,7 @@ func (s *signs) next(it *item) *signs {
 		n.full = s.full.next(m.Blocked > 0 || m.Mailbox == m.Capacity, now)
 		n.mail = s.mail.next(m.Mailbox, now, s.at)
 	case it.Scope != nil:
-		n.unended = s.unended.next(it.Scope.Cause != nil && !it.Scope.Ending, now)
+		n.unended = s.unended.next(it.Scope.Cause != nil && !it.Scope.Ending && len(it.Scope.Tasks) == 0, now)
 	case it.Pool != nil:
 		n.older, n.newer, n.newerAt = s.older, s.newer, s.newerAt
 		if n.newer == nil || now-n.newerAt >= time.Second {

@@ -2,13 +2,11 @@ package inspect
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/engine"
 	"github.com/heddle-go/heddle/internal/observe"
 )
 
@@ -26,10 +24,12 @@ const (
 
 const ignoredCancellation = "ignored-cancellation"
 
-// A child is in a restart loop after loopRestarts, until it has run for loopQuiet.
+// A child is in a restart loop after loopRestarts, until it has run for loopQuiet,
+// or been down for longer than a backoff is likely to be.
 const (
 	loopRestarts = 3
 	loopQuiet    = 30 * time.Second
+	loopBackoff  = 5 * time.Minute
 )
 
 // diagnose sets the troubles of an item whose children have theirs.
@@ -52,7 +52,7 @@ func (s *snapshot) diagnose(it *item) {
 		if c.Stuck {
 			it.add(rankCancelled, ignoredCancellation, "still running after its shutdown deadline")
 		}
-		if ago := it.at - c.LastRestart; c.Restarts >= loopRestarts && (ago < loopQuiet || c.Restarting) {
+		if ago := it.at - c.LastRestart; c.Restarts >= loopRestarts && (ago < loopQuiet || !c.Running && ago < loopBackoff) {
 			detail := fmt.Sprintf("%d restarts, the last %s ago", c.Restarts, brief(ago))
 			if c.LastErr != nil {
 				detail += ": " + firstLine(s.errorText(c.LastErr))
@@ -89,19 +89,16 @@ func (it *item) add(rank int, kind, detail string) {
 	it.troubles = append(it.troubles, trouble{kind, detail, rank})
 }
 
-// errorText is "" for nil. Unless payloads are shown, it leaves out the event
-// that the text of ErrUnhandled goes on to give.
+// errorText is "" for nil.
 func (s *snapshot) errorText(err error) string {
 	const maxError = 8000
 	if err == nil {
 		return ""
 	}
-	text := fmt.Sprint(err)
-	if !s.payloads && errors.Is(err, engine.ErrUnhandled) {
-		before, _, _ := strings.Cut(text, engine.ErrUnhandled.Error())
-		text = before + engine.ErrUnhandled.Error()
+	if s.payloads {
+		return observe.Clip(fmt.Sprint(err), maxError)
 	}
-	return observe.Clip(text, maxError)
+	return observe.Clip(observe.ErrorText(err), maxError)
 }
 
 func firstLine(text string) string {

@@ -61,8 +61,7 @@ func (s *snapshot) node(it *item) *node {
 		if c.Restarts > 0 {
 			n.Child.LastRestart = new(inSeconds(it.at - c.LastRestart))
 		}
-		f.add(c.Restarting, "waiting to restart")
-		f.add(!c.Running && !c.Restarting, "not running")
+		f.add(!c.Running, "not running")
 		f.add(c.Restarts > 0, "%s", count(c.Restarts, "restart"))
 		f.add(c.LastErr != nil, "last error: %s", firstLine(n.Child.LastError))
 	}

@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -46,7 +47,12 @@ func (in *inspector) selection(ctx context.Context, s *snapshot, id uint64) *sel
 	if in.payloads {
 		ctx, cancel := context.WithTimeout(ctx, dataWait)
 		defer cancel()
-		err := it.Machine.Data(ctx, func(data any) { sel.Data = observe.Clip(fmt.Sprintf("%+v", data), maxData) })
+		err := it.Machine.Data(ctx, func(data any) {
+			if _, prints := data.(fmt.Stringer); !prints {
+				data = reflect.ValueOf(data).Elem() // or a map or a string would print as an address
+			}
+			sel.Data = observe.Clip(fmt.Sprintf("%+v", data), maxData)
+		})
 		sel.DataError = s.errorText(err)
 	}
 	return sel

@@ -87,7 +87,7 @@ func (m *Machine[S, D, E]) handleObserved(it *engine.Item[E], observers []observ
 		m.handled++
 		step := engine.Step[S, E](m.onEvent(&m.data, Turn[S, E](m.eng.Begin(it.Sender)), it.Event))
 		out = m.eng.Apply(step, it, m.timeFor(step))
-		outcome = observe.Outcome{State: m.eng.State(), Serial: out.Serial, Err: out.Reason}
+		outcome = observe.Outcome{State: m.eng.State(), Serial: out.Serial, Refused: out.Dropped != nil && out.Serial == 0, Err: out.Reason}
 	}()
 	m.applied(out, it)
 }

@@ -29,7 +29,7 @@ function row(node, depth) {
       parent ? html("button", {class: "twist", type: "button", "aria-expanded": String(open), "aria-label": "Children"}, open ? "▾" : "▸")
         : html("span", {class: "twist"}),
       html("span", {class: "kind"}, node.group ? count(node.group.count, node.group.kind) : node.kind),
-      node.group ? searchLink(node.group, nameOf(node)) : nodeLink(node),
+      node.group ? searchLink(node.group, nameOf(node)) : node.label && nodeLink(node),
       node.path && dim("in " + nameOf(node.path.at(-1))),
       node.troubled > 0 && (node.group || parent && !open) && html("span", {class: "badge", title: "In trouble"}, number(node.troubled))),
     html("div", {title: node.machine?.state}, node.machine && stateChip(node.machine.state), node.worker && html("meter", {value: node.worker.busy})),

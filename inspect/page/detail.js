@@ -59,7 +59,6 @@ function detail(node) {
       machine && machineFacts(node, machine),
       node.task && fact("Running for", duration(node.age), node.task.cancelled && ", cancelled"),
       scope && fact("Tasks", `${number(scope.running)} running, ${number(scope.queued)} queued`, scope.limit > 0 && dim(`, limit ${scope.limit}`)),
-      scope && fact("Owner", scope.ending ? "waiting for it to end" : "has not come to end it yet"),
       supervisor && [fact("Strategy", supervisor.strategy), fact("Restarts", number(supervisor.restarts), dim(" of its children"))],
       child && fact("Supervised", `as ${child.id}, ${count(child.restarts, "restart")}`,
         child.restarts > 0 && dim(`, the last ${duration(child.lastRestart)} ago`), !child.running && ", not running"),

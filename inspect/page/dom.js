@@ -66,7 +66,7 @@ function linkTo(changes) {
   return "#" + params;
 }
 
-const nameOf = node => node.label || `(${node.kind})`;
+const nameOf = node => node.label || `unnamed ${node.kind}`;
 const nodeLink = node => html("a", {href: linkTo({id: node.id})}, nameOf(node));
 const searchLink = (tally, text) => html("a", {href: linkTo({q: `${tally.kind} ${tally.label}`})}, text);
 const pathText = path => (path ?? []).filter(up => up.label).map(up => up.label + " › ").join("");

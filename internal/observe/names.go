@@ -1,11 +1,14 @@
 package observe
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"runtime"
 	"strings"
 	"unicode"
+
+	"github.com/heddle-go/heddle/internal/engine"
 )
 
 // maxName is the most characters that a state's or an event's name may have.
@@ -46,6 +49,17 @@ func EventName(event any) string {
 		return Clip(fmt.Sprintf("%T(%v)", event, event), maxName)
 	}
 	return v.Type().String()
+}
+
+// ErrorText is the text of err, less the event that ErrUnhandled goes on to give.
+func ErrorText(err error) string {
+	text := fmt.Sprint(err)
+	if errors.Is(err, engine.ErrUnhandled) {
+		if before, _, found := strings.Cut(text, engine.ErrUnhandled.Error()); found {
+			return before + engine.ErrUnhandled.Error()
+		}
+	}
+	return text
 }
 
 // Clip cuts text to n characters, and marks the cut.

@@ -57,9 +57,10 @@ type Transition struct {
 
 // An Outcome is what became of an event.
 type Outcome struct {
-	State  any    // after the step, before any enter callback
-	Serial uint64 // if it was postponed, a number new to the machine; else 0
-	Err    error  // the step failed the machine, or the callback panicked
+	State   any    // after the step, before any enter callback
+	Serial  uint64 // if it was postponed, a number new to the machine; else 0
+	Refused bool   // it could not be postponed, and Drop comes next
+	Err     error  // the step failed the machine, or the callback panicked
 }
 
 // RunTask runs a task or a service between the observers' calls.

@@ -105,7 +105,6 @@ type Supervisor struct {
 type Child struct {
 	Running     bool
 	Stuck       bool
-	Restarting  bool // it is waiting out a backoff
 	Restarts    int
 	LastErr     error
 	LastRestart clock.Time // meaningful if Restarts > 0
