@@ -15,8 +15,12 @@ import (
 //  2. Each time it goes idle, it sets stirred.
 //  3. The timer clears stirred and runs again. Finding it clear, it dismisses
 //     the goroutine and trims the machine.
+//
+// The timer's period is a few times the gap between wakings, within these
+// bounds, since each tick costs about as much as the new goroutine that it saves.
 const (
-	linger      = time.Millisecond
+	minLinger   = time.Millisecond
+	maxLinger   = 12 * time.Millisecond
 	lingerAfter = 4
 )
 
@@ -56,8 +60,21 @@ func (m *Machine[S, D, E]) dispatch() {
 	if m.p.runner != nil {
 		m.p.runner.Submit(m.inner())
 	} else {
-		go m.inner().Run()
+		go m.runFresh()
 	}
+}
+
+// runFresh grows a new goroutine's stack while there is one frame to copy. Left
+// to happen deep in a handler, that took a third of the time of a waking.
+func (m *Machine[S, D, E]) runFresh() {
+	growStack(0)
+	m.inner().Run()
+}
+
+//go:noinline
+func growStack(i int) byte {
+	var frame [2 << 10]byte
+	return frame[i]
 }
 
 // hasWork reports whether a runner would find any. The caller is the runner,
@@ -137,7 +154,8 @@ func (m *Machine[S, D, E]) lingers(b *mailbox[E]) bool {
 	p := &m.p
 	if !b.lingering {
 		now := uint32(clock.Now() / time.Microsecond)
-		if now-p.idleAt > uint32(linger/time.Microsecond) {
+		gap := time.Duration(now-p.idleAt) * time.Microsecond
+		if gap > maxLinger/2 {
 			p.streak = 0
 		}
 		p.idleAt = now
@@ -146,11 +164,11 @@ func (m *Machine[S, D, E]) lingers(b *mailbox[E]) bool {
 			m.trim(b)
 			return false
 		}
-		b.lingering = true
+		b.lingering, b.period = true, min(max(4*gap, minLinger), maxLinger)
 		if b.linger == nil {
-			b.linger = time.AfterFunc(linger, func() { m.lingered(b) })
+			b.linger = time.AfterFunc(b.period, func() { m.lingered(b) })
 		} else {
-			b.linger.Reset(linger)
+			b.linger.Reset(b.period)
 		}
 	}
 	b.stirred = true
@@ -163,7 +181,7 @@ func (m *Machine[S, D, E]) lingered(b *mailbox[E]) {
 	defer p.mu.Unlock()
 	if b.stirred && p.phase != stopped {
 		b.stirred = false
-		b.linger.Reset(linger)
+		b.linger.Reset(b.period)
 		return
 	}
 	b.lingering = false

@@ -37,10 +37,15 @@ type mailbox[E any] struct {
 
 	wake               chan struct{} // see idle.go
 	linger             *time.Timer
+	period             time.Duration
 	lingering, stirred bool
 
+	// Where in begins, so that waking for one event is one allocation. They also
+	// keep the senders' fields and the runner's on different cache lines.
+	firstEvent [1]E
+	firstMark  [1]mark
+
 	// The runner's.
-	_         [64]byte
 	out       batch[E]
 	pos, mark int             // how far it has come in out
 	sender    context.Context // the sender in force at pos
@@ -74,7 +79,8 @@ const (
 // needBox returns the mailbox. The caller holds the lock.
 func (m *Machine[S, D, E]) needBox() *mailbox[E] {
 	if m.box == nil {
-		m.box = new(mailbox[E])
+		b := new(mailbox[E])
+		b.in, m.box = batch[E]{b.firstEvent[:0], b.firstMark[:0]}, b
 	}
 	return m.box
 }
