@@ -62,7 +62,7 @@ var verdict sync.Mutex
 func (c *callbackContext) waitFor(e edge) error {
 	e.from = c
 	c.p.record(e)
-	if !e.to.standIn().isWaiting() || e.op == "Call" && e.to.refuses() {
+	if !e.to.standIn().isWaiting() || e.op == "Call" && e.to != c.p && e.to.refuses() {
 		return nil
 	}
 	for {

@@ -122,10 +122,10 @@ func (p *proc) errStopped() error {
 // blocked is a sender waiting for room. Whoever takes it off the list accepts
 // or refuses its event, and gives the answer.
 type blocked[E any] struct {
-	link   list.Element[*blocked[E]]
-	ev     E
-	from   engine.Origin
-	task   uint64
+	link list.Element[*blocked[E]]
+	ev   E
+	from engine.Origin
+	task uint64
 	response
 }
 
