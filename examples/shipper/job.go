@@ -1,0 +1,132 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"time"
+
+	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/supervisor"
+	"github.com/heddle-go/heddle/task"
+)
+
+type job struct {
+	in       io.Reader
+	out, log io.Writer
+	page     string // where to serve the inspector, if anywhere
+}
+
+// run ships the input. Cancelling interrupt only stops the reading: what has
+// been read is still delivered.
+func (j job) run(interrupt context.Context) error {
+	say := log.New(j.log, "", 0)
+	return task.Run(context.WithoutCancel(interrupt), func(s *task.Scope) error {
+		if j.page != "" {
+			if err := serveInspector(s, j.page, say); err != nil {
+				return err
+			}
+		}
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		sink := &collector{out: j.out, say: say}
+		s.Service(func(ctx context.Context) error { return sink.serve(ctx, listener) })
+
+		// Each restart gets a fresh Spec, and senders keep using the one name.
+		name := machine.NewName[Event]("link")
+		sup, err := supervisor.Start(s, supervisor.Spec{
+			Label:     "uplink",
+			Tolerance: supervisor.Tolerance{Restarts: 10, Within: time.Second},
+			Children: []supervisor.Child{machine.Supervised("link", func() machine.Spec[State, Link, Event] {
+				return newLink(name, listener.Addr().String(), say)
+			})},
+		})
+		if err != nil {
+			return err
+		}
+
+		lines, err := feed(s.Context(), interrupt, j.in, name, say)
+		if err != nil {
+			return err
+		}
+		say.Printf("shipped %d lines, %d reconnects, %d restarts",
+			lines, max(0, sink.connections.Load()-1), sup.Children()[0].Restarts)
+		if j.page != "" {
+			_ = sup.Wait(abort.Any(interrupt, s.Context())) // the scope has any failure
+		}
+		return nil
+	}, task.Label("shipper"))
+}
+
+// feed hands the input to the link a batch at a time, which bounds the memory.
+func feed(ctx, interrupt context.Context, in io.Reader, link *machine.Name[Event], say *log.Logger) (lines int, err error) {
+	scanner := bufio.NewScanner(in)
+	scanner.Buffer(make([]byte, maxBatch), maxBatch)
+	scanner.Split(wholeLines)
+	read := func(context.Context) ([]byte, error) {
+		if !scanner.Scan() {
+			return nil, scanner.Err()
+		}
+		return bytes.Clone(scanner.Bytes()), nil
+	}
+
+	wanted, shown := abort.Any(interrupt, ctx), time.Now()
+	for offset, midLine := uint64(0), false; wanted.Err() == nil; {
+		// Nothing can interrupt a read from a terminal, so no scope may wait for it.
+		text, err := task.Detach(ctx, read).Await(wanted)
+		if err != nil && wanted.Err() == nil {
+			return lines, err
+		}
+		if text == nil {
+			break
+		}
+		if err := ship(ctx, link, offset, text); err != nil {
+			return lines, err
+		}
+		offset += uint64(len(text))
+		if lines += bytes.Count(text[:len(text)-1], []byte("\n")); !midLine {
+			lines++
+		}
+		if midLine = text[len(text)-1] != '\n'; time.Since(shown) > time.Second/2 {
+			say.Printf("progress: %d lines, %d bytes", lines, offset)
+			shown = time.Now()
+		}
+	}
+	return lines, abort.Check(ctx)
+}
+
+// ship returns once the collector has text, however often the link crashes.
+func ship(ctx context.Context, link *machine.Name[Event], offset uint64, text []byte) error {
+	for {
+		_, err := machine.Call(ctx, link, func(r machine.Reply[struct{}]) Event { return Ship{offset, text, r} })
+		if !errors.Is(err, machine.ErrStopped) && !errors.Is(err, machine.ErrNoHolder) {
+			return err
+		}
+		if err := task.Sleep(ctx, time.Millisecond); err != nil { // for the supervisor to replace it
+			return fmt.Errorf("the link is gone: %w", err)
+		}
+	}
+}
+
+const maxBatch = 256 << 10
+
+// wholeLines splits off all the lines that have arrived, or else a piece of one
+// too long to hold.
+func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
+	n := bytes.LastIndexByte(data, '\n') + 1
+	if n == 0 && (atEOF || len(data) == maxBatch) {
+		n = len(data)
+	}
+	if n == 0 {
+		return 0, nil, nil
+	}
+	return n, data[:n], nil
+}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+)
+
+// A line travels as its offset in the input and its length, both varints, and
+// then its bytes. An acknowledgement is an offset, in eight bytes.
+
+// writeLine leaves errors for Flush to return.
+func writeLine(w *bufio.Writer, offset uint64, line []byte) {
+	_, _ = w.Write(binary.AppendUvarint(binary.AppendUvarint(w.AvailableBuffer(), offset), uint64(len(line))))
+	_, _ = w.Write(line)
+}
+
+func readLine(r *bufio.Reader, buf []byte) (offset uint64, line []byte, err error) {
+	if offset, err = binary.ReadUvarint(r); err != nil {
+		return 0, nil, err
+	}
+	n, err := binary.ReadUvarint(r)
+	if err != nil {
+		return 0, nil, err
+	}
+	if n > maxBatch {
+		return 0, nil, fmt.Errorf("a piece of %d bytes is too long", n)
+	}
+	line = slices.Grow(buf[:0], int(n))[:n]
+	_, err = io.ReadFull(r, line)
+	return offset, line, err
+}
+
+func writeAck(w io.Writer, offset uint64) error { return binary.Write(w, binary.BigEndian, offset) }
+
+func readAck(r io.Reader) (offset uint64, err error) {
+	err = binary.Read(r, binary.BigEndian, &offset)
+	return offset, err
+}
