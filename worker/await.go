@@ -32,7 +32,10 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 		for !impl.Settled() && ctx.Err() == nil {
 			w.park(ctx)
 		}
-		impl.Unsubscribe(&w.waiter)
+		if !w.answered {
+			impl.Unsubscribe(&w.waiter)
+		}
+		w.answered = false
 	}
 	release()
 	if impl.Settled() {
@@ -44,7 +47,14 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 // waker is a Task as a future sees it.
 type waker Task
 
-func (t *waker) Wake() { (*Task)(t).wake() }
+func (k *waker) Wake() {
+	t := (*Task)(k)
+	w := t.lockHome()
+	if t.state == parked {
+		t.answered = true
+	}
+	t.wakeAndUnlock(w)
+}
 
 // Call is [machine.Call] that gives the worker up while it waits, for room in
 // the mailbox or for the reply. The machine may be pinned to the same worker.

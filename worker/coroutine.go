@@ -1,6 +1,9 @@
 package worker
 
-import "iter"
+import (
+	"iter"
+	"runtime"
+)
 
 // keepCoroutines is how many unused coroutines a worker keeps, with the stacks
 // that they have grown.
@@ -66,7 +69,7 @@ func (co *coroutine) run(yield func(struct{}) bool) {
 //
 //go:noinline
 func (t *Task) execute() {
-	defer t.finish()
 	t.active = true
 	t.scope.Execute(t.placed)
+	runtime.KeepAlive(t) // so that the dump has its address
 }

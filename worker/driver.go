@@ -1,6 +1,10 @@
 package worker
 
-import "github.com/heddle-go/heddle/internal/exec"
+import (
+	"runtime"
+
+	"github.com/heddle-go/heddle/internal/exec"
+)
 
 // A driver is a goroutine that runs workers' turns. While it runs a task, its
 // fields belong to that task.
@@ -135,5 +139,5 @@ func (d *driver) beginAndUnlock(w *worker, e entry) {
 //go:noinline
 func (d *driver) runJob(j exec.Job) {
 	j.Run()
-	d.exact = false // and d is still needed here, so the dump has its address
+	runtime.KeepAlive(d) // so that the dump has its address
 }

@@ -104,6 +104,7 @@ func (c *watch) end() {
 // finish lets go of what a task that has ended no longer needs.
 func (t *Task) finish() {
 	t.active = false
+	t.ended.Store(true)
 	t.own.end()
 	t.other.end()
 }
@@ -120,8 +121,9 @@ func (t *Task) lockHome() *worker {
 }
 
 // wake ends the task's present or next park. It may be called from anywhere.
-func (t *Task) wake() {
-	w := t.lockHome()
+func (t *Task) wake() { t.wakeAndUnlock(t.lockHome()) }
+
+func (t *Task) wakeAndUnlock(w *worker) {
 	switch {
 	case t.state == parked:
 		t.requeueAndUnlock(w)

@@ -68,7 +68,7 @@ type funcJob struct {
 }
 
 func (j *funcJob) Run(context.Context) error { return j.fn(&j.task) }
-func (j *funcJob) Settle(error)              { j.task.ended.Store(true) }
+func (j *funcJob) Settle(error)              { j.task.finish() }
 func (j *funcJob) Func() any                 { return j.fn }
 
 type valueJob[T any] struct {
@@ -84,7 +84,7 @@ func (j *valueJob[T]) Run(context.Context) (err error) {
 }
 
 func (j *valueJob[T]) Settle(err error) {
-	j.task.ended.Store(true)
+	j.task.finish()
 	j.result.Settle(j.val, err)
 }
 

@@ -34,7 +34,8 @@ type Task struct {
 	active   bool // its code is running
 	outside  bool // in Block
 	yielding bool
-	steps    int // calls in this turn
+	answered bool // the future that it awaits has let go of waiter
+	steps    int  // calls in this turn
 	co       *coroutine
 	driver   *driver
 

@@ -43,10 +43,13 @@ func (f *Future[T]) Block(ctx context.Context) (release func(), err error) {
 		release, err = (*f.guard)(ctx)
 	}
 	if release == nil {
-		release = func() {}
+		release = nothing
 	}
 	return release, err
 }
+
+// nothing is no literal, because one inside a generic method is allocated.
+func nothing() {}
 
 // Settle gives f its result, and reports false if it had one already.
 func (f *Future[T]) Settle(v T, err error) bool {
