@@ -130,6 +130,11 @@ func Link(a, b Process) {
 	if a == nil || b == nil {
 		panic("machine: Link with a nil Process")
 	}
+	for _, p := range [...]Process{a, b} {
+		if _, ok := p.(interface{ StandIn() }); ok {
+			panic("machine: Link with a machine that is not live, such as one under machinetest")
+		}
+	}
 	p, q := a.proc(), b.proc()
 	if p == q {
 		return
