@@ -60,11 +60,12 @@ type Item[E any] struct {
 
 // An Outcome is what a step did, beyond what the Host has been told.
 type Outcome[E any] struct {
-	Changed bool     // the state, or by Reenter
-	Stopped bool     // normally, if Reason is nil
-	Reason  error    // why it stopped
-	Serial  uint64   // not 0 if the event in hand was postponed
-	Dropped *Item[E] // put out for ErrTooManyPostponed: the event in hand, or an abandoned call
+	Changed   bool     // the state, or by Reenter
+	Stopped   bool     // normally, if Reason is nil
+	Unhandled bool     // by Turn.Unhandled
+	Reason    error    // why it stopped
+	Serial    uint64   // not 0 if the event in hand was postponed
+	Dropped   *Item[E] // put out for ErrTooManyPostponed: the event in hand, or an abandoned call
 }
 
 // A Machine is one machine's configuration, apart from its data and mailbox.
@@ -229,6 +230,7 @@ func (m *Machine[S, E]) Apply(s Step[S, E], hand *Item[E], now Time) (out Outcom
 		if kind == fail {
 			out.Reason = s.last.reason
 		} else if kind == unhandled {
+			out.Unhandled = true
 			out.Reason = fmt.Errorf("%w: %s in state %s", ErrUnhandled, Describe(hand.Event), Describe(m.state))
 		}
 		return out
