@@ -3,6 +3,7 @@ package abort
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"time"
 )
@@ -67,14 +68,18 @@ func (e *TimeoutError) As(target any) bool {
 
 // Check returns nil while ctx is live. After that it returns a [*TimeoutError]
 // if a deadline ended it, and otherwise an [*Error]. Either matches both
-// ctx.Err() and context.Cause(ctx) under errors.Is.
+// ctx.Err() and context.Cause(ctx) under errors.Is, except that a timeout never
+// matches context.Canceled.
 func Check(ctx context.Context) error {
 	err := ctx.Err()
 	if err == nil {
 		return nil
 	}
 	cause := context.Cause(ctx)
-	if err == context.DeadlineExceeded {
+	if err != context.Canceled && err != context.DeadlineExceeded && !errors.Is(cause, err) {
+		cause = fmt.Errorf("%w: %w", err, cause) // a context that breaks the rules of Err
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
 		if typed, ok := cause.(*TimeoutError); ok {
 			return typed
 		}

@@ -46,6 +46,7 @@ type job struct {
 	only   [1]*child
 	limit  clock.Time    // caps the deadlines of stops
 	delay  time.Duration // between stops and starts
+	vetted bool          // none of starts is stuck
 
 	awaited  *run
 	starting bool        // awaited is one of starts
@@ -103,7 +104,7 @@ func (s *Supervisor) begin(j *job) {
 
 // plan makes j the job that is to start children, in place of any other.
 func (j *job) plan(children []*child) {
-	j.starts = children
+	j.starts, j.vetted = children, false
 	for _, c := range children {
 		if c.Restart != Temporary || j.kind != restarting {
 			c.set(c.run, j)
@@ -148,6 +149,14 @@ func (s *Supervisor) step(j *job) {
 			j.awaited, j.starting, j.since = r, false, clock.Now()
 		}
 
+	case len(j.starts) > 0 && !j.vetted: // so that a group that cannot be restarted is not begun
+		j.vetted = true
+		for _, c := range j.starts {
+			if c.due == j && s.gaveUpOn(c) {
+				break
+			}
+		}
+
 	case len(j.starts) > 0 && j.delay > 0:
 		s.retire()
 		s.backOff(j)
@@ -155,7 +164,7 @@ func (s *Supervisor) step(j *job) {
 	case len(j.starts) > 0:
 		c := j.starts[0]
 		j.starts = j.starts[1:]
-		if c.due == j && !s.gaveUpOn(c) {
+		if c.due == j {
 			r := s.launch(c, j.kind == restarting || j.kind == resuming)
 			j.awaited, j.starting, j.since = r, true, r.since
 		}

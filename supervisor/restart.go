@@ -17,6 +17,10 @@ func (s *Supervisor) beginRestart(j *job) {
 	if r == nil && c.due != j || r != nil && c.run != r {
 		return // an earlier job has dealt with it
 	}
+	if closed(s.cancelled) {
+		j.starts = nil
+		return // the shutdown is on its way, and may well be why the child ended
+	}
 	now := clock.Now()
 	if r != nil {
 		c.settle()
@@ -68,11 +72,6 @@ func (s *Supervisor) gaveUpOn(c *child) bool {
 
 // backOff sets j aside for its delay. Other jobs go on meanwhile.
 func (s *Supervisor) backOff(j *job) {
-	for _, c := range j.starts {
-		if c.due == j && s.gaveUpOn(c) {
-			return
-		}
-	}
 	if s.pauses.Front() == nil {
 		s.history.pause(clock.Now())
 	}

@@ -19,6 +19,8 @@ type Supervisor struct {
 	values context.Context // what children's contexts derive from
 	host   *run            // the child of another supervisor that this one runs in, or nil
 
+	cancelled <-chan struct{} // Done of the context given to Run, or nil
+
 	scope   owner.Scope // nil unless it came from Start
 	service owner.Service
 	branch  owner.Branch
@@ -75,6 +77,7 @@ func supervise(ctx context.Context, spec Spec, ready func()) error {
 	if err != nil || ctx.Err() != nil {
 		return err
 	}
+	s.cancelled = ctx.Done()
 	s.branch.Attach(ctx, (*member)(s))
 	if s.boot(ctx) {
 		ready()

@@ -1,0 +1,128 @@
+package abort
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// A Controller aborts one [Signal]. Its methods may be called from any
+// goroutine. The zero Controller is ready to use, and must not be copied.
+type Controller struct {
+	once   sync.Once
+	signal *Signal
+}
+
+// NewController returns a controller whose signal is not aborted.
+func NewController() *Controller { return new(Controller) }
+
+// Signal returns the controller's signal, the same one every time.
+func (c *Controller) Signal() *Signal {
+	c.once.Do(func() { c.signal = newSignal(new(core), context.Background()) })
+	return c.signal
+}
+
+// Abort aborts the signal, and everything derived from it. An empty reason is
+// "This operation was aborted". Once the signal is aborted, Abort does nothing.
+func (c *Controller) Abort(reason string) { c.abort(reason, nil) }
+
+// AbortCause is [Controller.Abort] with an error, whose text is the reason and
+// which the signal's cause matches under errors.Is. A nil cause is no reason.
+func (c *Controller) AbortCause(cause error) {
+	var reason string
+	if cause != nil {
+		reason = cause.Error()
+	}
+	c.abort(reason, cause)
+}
+
+func (c *Controller) abort(reason string, cause error) {
+	c.Signal().core.end(&outcome{err: context.Canceled, cause: &Error{cmp.Or(reason, defaultReason), cause}})
+}
+
+// A Signal is a context.Context that says why it ended. Once it is aborted,
+// context.Cause returns an [*Error] or a [*TimeoutError], for it and for the
+// contexts derived from it. Only [Controller], [Timeout] and [Any] make one.
+type Signal struct {
+	core *core
+	ctx  context.Context // ended by core.latch
+}
+
+func newSignal(c *core, values context.Context) *Signal {
+	return &Signal{c, c.open(values)}
+}
+
+// Timeout returns a signal that aborts after d, at once if d is not positive,
+// with a [*TimeoutError] as its cause.
+//
+// There is nothing to cancel. The signal has no timer until something waits for
+// it, and the garbage collector takes that away when the signal, its Done
+// channel and the contexts derived from it are no longer in use.
+func Timeout(d time.Duration) *Signal {
+	deadline := time.Now().Add(d)
+	expiry := &outcome{context.DeadlineExceeded, &TimeoutError{After: max(d, 0)}, deadline}
+	return newSignal(&core{deadline: deadline, expiry: expiry}, context.Background())
+}
+
+// Aborted reports whether the signal has been aborted.
+func (s *Signal) Aborted() bool { return s.Err() != nil }
+
+// Reason returns why the signal was aborted, or "" if it has not been.
+func (s *Signal) Reason() string {
+	if o := s.poll(); o != nil {
+		return o.cause.Error()
+	}
+	return ""
+}
+
+// Err returns nil until the signal is aborted. After that it returns exactly
+// context.DeadlineExceeded if time ran out, and otherwise context.Canceled.
+// [Check] returns the typed error.
+func (s *Signal) Err() error {
+	if o := s.poll(); o != nil {
+		return o.err
+	}
+	return nil
+}
+
+func (s *Signal) poll() *outcome {
+	c := s.core
+	o := c.peek()
+	if o != nil && !c.published.Load() {
+		c.end(o)
+		o = c.outcome.Load()
+	}
+	runtime.KeepAlive(s)
+	return o
+}
+
+// Done returns a channel that is closed when the signal is aborted.
+func (s *Signal) Done() <-chan struct{} {
+	done := s.ctx.Done()
+	if !s.core.exposed.Load() {
+		s.arm()
+		s.poll()
+		s.core.exposed.Store(true)
+		runtime.KeepAlive(s)
+	}
+	return done
+}
+
+// Deadline returns the time at which the signal will abort by itself, if any.
+func (s *Signal) Deadline() (deadline time.Time, ok bool) {
+	return s.core.deadline, !s.core.deadline.IsZero()
+}
+
+// Value returns the value for key in the first of [Any]'s inputs that has one.
+// Other signals have no values.
+func (s *Signal) Value(key any) any { return s.ctx.Value(key) }
+
+// String describes the signal, with its reason if it has one.
+func (s *Signal) String() string {
+	if reason := s.Reason(); reason != "" {
+		return "abort.Signal(" + reason + ")"
+	}
+	return "abort.Signal"
+}
