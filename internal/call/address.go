@@ -3,6 +3,7 @@ package call
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"sync/atomic"
 )
 
@@ -57,6 +58,11 @@ func (t Ticket) AnswerJSON(body []byte) {
 	if err = json.Unmarshal(body, t.r.slot); err != nil {
 		err = fmt.Errorf("decoding the reply: %w", err)
 	}
+}
+
+// TicketIn returns the Ticket that v holds, even if v came from an unexported field.
+func TicketIn(v reflect.Value) Ticket {
+	return Ticket{(*Record)(v.Field(0).UnsafePointer()), v.Field(1).Uint()}
 }
 
 // An Outlet carries results to their addresses.

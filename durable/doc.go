@@ -1,0 +1,25 @@
+// Package durable runs one state machine per key, across restarts and across
+// hosts, on NATS JetStream. The machine is an ordinary [machine.Spec].
+//
+// An [Engine] is the storage: [Embedded] in this process, or a cluster that
+// [Connect] joins. A [Kind] describes one sort of machine. [Host] runs a share of
+// its keys and [Client] runs none; both return a [Fleet], whose Ref takes events
+// and calls for any key. A [Driver] tests a Kind without a server.
+//
+// A key's events take effect in order and exactly once. An event commits
+// together with all that follows from it: the state, the data, postponed events,
+// deadlines, and what the callbacks sent to durable refs with m.Context().
+// Replies leave and tasks start after that. A callback may run again after a
+// crash, so whatever else it does happens at least once.
+//
+// States, data, events and replies are stored as JSON. A durable machine may be
+// on any host or in no memory at all, so m.Scope and m.Process panic.
+//
+// The NATS client does not work inside testing/synctest bubbles.
+package durable
+
+// An event's way through this package: ref.go makes it a letter, which the
+// server stores in the inbox of its key's partition. The host that has claimed
+// the partition (host.go) reads the inbox (tenure.go) and gives the letter to
+// the key's actor (actor.go). That has its cell (cell.go, step.go) run the
+// callbacks, commits the result, and only then lets out replies and tasks.

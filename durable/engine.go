@@ -1,0 +1,150 @@
+package durable
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/task"
+	"github.com/nats-io/nats.go"
+)
+
+// An Engine is where durable machines are stored. It is a service of its scope.
+// When that stops it, its hosts finish the steps in hand and pass their keys on,
+// and from then on its fleets fail with [machine.ErrStopped].
+type Engine struct {
+	config
+	nc    *nats.Conn
+	store *store.Store
+	calls *switchboard
+	log   *slog.Logger
+
+	life    context.Context // of the store, with the scope's values
+	fail    context.CancelCauseFunc
+	hosting context.Context // ends first
+
+	mu    sync.Mutex // orders the start of a host and the end of hosting
+	hosts sync.WaitGroup
+}
+
+// Connect returns an engine on the JetStream that nc reaches, which must be
+// version 2.12.3 or later. What an acknowledged event survives is up to that
+// server: see its sync_interval, and [Replicas].
+//
+// The connection stays the caller's, to close after the scope has ended. Give it
+// nats.MaxReconnects(-1) if it is to outlast a long outage.
+func Connect(s *task.Scope, nc *nats.Conn, opts ...Option) (*Engine, error) {
+	check(nc != nil, "Connect with a nil connection")
+	return start(s, opts, func(*Engine) (*nats.Conn, func(), error) { return nc, func() {}, nil })
+}
+
+// A dialer returns an engine's connection, and how to give it up.
+type dialer func(*Engine) (nc *nats.Conn, hangUp func(), err error)
+
+func start(s *task.Scope, opts []Option, dial dialer) (*Engine, error) {
+	check(s != nil, "an engine needs a scope")
+	e := &Engine{log: owner.EnvOf(s.Context()).Logger()}
+	for _, o := range opts {
+		o(&e.config)
+	}
+	e.Namespace = cmp.Or(e.Namespace, defaultNamespace)
+	e.resident, e.idWindow = cmp.Or(e.resident, defaultResident), cmp.Or(e.idWindow, defaultIDWindow)
+	if len(e.Namespace) > maxName {
+		return nil, fmt.Errorf("durable: Namespace %.80q is longer than %d bytes", e.Namespace, maxName)
+	}
+	ready := make(chan error, 1)
+	if err := adopt(s, func(ctx context.Context) error { return e.run(ctx, s.Context(), dial, ready) }); err != nil {
+		return nil, err
+	}
+	if err := <-ready; err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// adopt is Scope.Service, with an error if the scope has ended.
+func adopt(s *task.Scope, service func(context.Context) error) (err error) {
+	defer func() {
+		if v := recover(); v == task.ErrEnded {
+			err = task.ErrEnded
+		} else if v != nil {
+			panic(v)
+		}
+	}()
+	s.Service(service)
+	return nil
+}
+
+// run is the service. An error in starting goes to ready and not to the scope.
+func (e *Engine) run(ctx, setup context.Context, dial dialer, ready chan<- error) error {
+	e.life, e.fail = context.WithCancelCause(context.WithoutCancel(ctx))
+	defer e.fail(errClosed)
+	hosting, endHosting := context.WithCancel(e.life)
+	defer endHosting()
+	e.hosting = hosting
+
+	hangUp, err := e.open(setup, dial)
+	if ready <- err; err != nil {
+		return nil
+	}
+	defer hangUp()
+	select {
+	case <-ctx.Done():
+	case <-e.life.Done():
+	}
+	e.mu.Lock()
+	endHosting()
+	e.mu.Unlock()
+	e.hosts.Wait()
+
+	if e.nc.IsConnected() {
+		_ = e.nc.FlushTimeout(time.Second) // the last replies, before the caller closes the connection
+	}
+	failure := context.Cause(e.life)
+	e.fail(errClosed)
+	e.store.Wait()
+	e.calls.close(context.Cause(e.life))
+	return failure
+}
+
+func (e *Engine) open(setup context.Context, dial dialer) (func(), error) {
+	if err := abort.Check(setup); err != nil {
+		return nil, err
+	}
+	nc, hangUp, err := dial(e)
+	if err != nil {
+		return nil, err
+	}
+	e.nc, e.calls = nc, newSwitchboard(nc.NewInbox())
+	replies, err := e.nc.Subscribe(e.calls.prefix+"*", e.calls.hear)
+	if err != nil {
+		hangUp()
+		return nil, fmt.Errorf("durable: %w", err)
+	}
+	closeAll := func() {
+		_ = replies.Unsubscribe() // it fails only if the connection is closed
+		hangUp()
+	}
+	if e.store, err = store.Open(setup, e.life, e.nc, e.Config); err != nil {
+		closeAll()
+		return nil, err
+	}
+	return closeAll, nil
+}
+
+// reply sends a result to its caller, in whatever process that is.
+func (e *Engine) reply(r format.Reply) {
+	if e.calls.answer(r) {
+		return
+	}
+	if err := e.nc.Publish(r.To, encodeReply(r)); err != nil {
+		e.log.Warn("durable reply not sent", "error", err)
+	}
+}

@@ -1,0 +1,238 @@
+package durable
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/machine"
+)
+
+// A Fleet is all the machines of one [Kind], wherever they run. Its methods may
+// be called from any goroutine.
+type Fleet[S comparable, D, E any] struct {
+	engine   *Engine
+	kind     *kind[S, D, E]
+	subjects format.Subjects
+	office   *office[E]
+}
+
+// A Record is a machine as last committed. Fields of Data that are tagged
+// json:"-" are zero, and a Reply in it reaches nobody.
+type Record[S, D any] struct {
+	State S
+	Data  D
+	Final bool  // it has stopped, and stays so until it is deleted
+	Err   error // what Fail was given; errors.Is matches it by its text
+}
+
+// Client returns the fleet of k, to send to and read from, and runs none of it.
+// Events wait in storage until there is a [Host].
+func Client[S comparable, D, E any](e *Engine, k Kind[S, D, E]) (*Fleet[S, D, E], error) {
+	check(e != nil, "a fleet needs an engine")
+	compiled, err := compile(k)
+	if err != nil {
+		return nil, err
+	}
+	if e.hosting.Err() != nil {
+		return nil, errEnded
+	}
+	f := &Fleet[S, D, E]{engine: e, kind: compiled, subjects: e.store.Kind(k.Name)}
+	f.office = &office[E]{courier{e.store, f.subjects}, compiled.encodeEvent, e.calls, e.store.Limit}
+	return f, nil
+}
+
+// Ref returns the machine for key, which is any string. Its first event creates it.
+//
+// Send returns once the event is stored. After an error it may have been stored
+// all the same, which [WithID] makes safe to retry. Given a durable callback's
+// m.Context(), Send instead adds the event to that step's commit. TrySend fails
+// with errors.ErrUnsupported.
+//
+// [machine.Call] and [machine.Ask] work from any process, and are answered after
+// the commit. An error from Reply.Fail arrives as its text, and errors.Is
+// matches the errors that it wrapped by theirs.
+func (f *Fleet[S, D, E]) Ref(key string) machine.Ref[E] {
+	check(f != nil, "Ref of a nil Fleet: callbacks can run before Host returns, so give them a Fleet from Client")
+	return ref[E]{f.office, key}
+}
+
+// Delete removes the key's machine, in its turn among the key's events: like
+// Send, it returns once the request is stored. The machine's tasks are cancelled
+// and its calls fail, but no callback runs. A later event creates a new one.
+func (f *Fleet[S, D, E]) Delete(ctx context.Context, key string) error {
+	return f.office.post(ctx, key, format.Letter{Op: format.Delete}, nil)
+}
+
+// Load returns the key's machine as last committed, or [ErrNotFound]. It needs
+// no host, and does not wait for events that are yet to be handled.
+func (f *Fleet[S, D, E]) Load(ctx context.Context, key string) (Record[S, D], error) {
+	rec, _, err := f.read(ctx, f.subjects.Record(f.subjects.Partition(key), format.Digest(key)))
+	if err != nil {
+		return Record[S, D]{}, err
+	}
+	return f.kind.record(key, &rec)
+}
+
+func (k *kind[S, D, E]) record(key string, rec *format.Record) (Record[S, D], error) {
+	if !rec.Exists() {
+		return Record[S, D]{}, fmt.Errorf("%w: %s %.80q", ErrNotFound, k.Name, key)
+	}
+	state, data, err := k.decodeMachine(&rec.Machine)
+	if err != nil {
+		return Record[S, D]{}, fmt.Errorf("%s %.80q: %w", k.Name, key, err)
+	}
+	return Record[S, D]{state, data, rec.Final, rec.Err.Err()}, nil
+}
+
+// read returns the record on subject and its sequence number, or zeros.
+func (f *Fleet[S, D, E]) read(ctx context.Context, subject string) (rec format.Record, seq uint64, err error) {
+	msg, err := f.engine.store.Last(ctx, subject)
+	if err != nil {
+		return rec, 0, storeError("reading a machine", err)
+	}
+	if msg.Seq != 0 {
+		rec, err = format.Decode[format.Record](msg.Data)
+	}
+	return rec, msg.Seq, err
+}
+
+// Keys yields the key of every machine, final ones included, once each and in no
+// useful order. One created or deleted meanwhile may be missed or included. An
+// error ends the sequence.
+func (f *Fleet[S, D, E]) Keys(ctx context.Context) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for p := range f.engine.store.Partitions {
+			subjects, err := f.engine.store.Subjects(ctx, f.subjects.Record(p, "*"))
+			if err != nil {
+				yield("", storeError("listing keys", err))
+				return
+			}
+			for _, subject := range subjects {
+				rec, _, err := f.read(ctx, subject)
+				if err != nil {
+					yield("", err)
+					return
+				}
+				if rec.Exists() && !yield(string(rec.Key), nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// A DeadLetter is an event that could not be handled.
+type DeadLetter struct {
+	ID      string // for Retry and Discard
+	Key     string
+	Event   Event
+	Version int       // of the Kind that wrote Event
+	Err     error     // why; errors.Is matches it by its text
+	Time    time.Time // when it was given up on
+}
+
+func deadLetter(id string, d *format.DeadLetter) DeadLetter {
+	return DeadLetter{id, string(d.Key), Event{d.Event.Name, d.Event.Body}, d.Event.Version, &d.Err, time.Unix(0, d.Time)}
+}
+
+// DeadLetters yields the kind's dead letters, oldest first. An error ends the
+// sequence. They are kept until they are retried or discarded.
+func (f *Fleet[S, D, E]) DeadLetters(ctx context.Context) iter.Seq2[DeadLetter, error] {
+	return func(yield func(DeadLetter, error) bool) {
+		filter := f.subjects.Dead("*")
+		// A loop that retries each must not meet again those that fail again.
+		last, err := f.engine.store.Last(ctx, filter)
+		for msg := (store.Message{}); err == nil && msg.Seq < last.Seq; {
+			if msg, err = f.engine.store.Next(ctx, filter, msg.Seq); err != nil || msg.Seq == 0 || msg.Seq > last.Seq {
+				break
+			}
+			if len(msg.Data) == 0 {
+				continue
+			}
+			var d format.DeadLetter
+			if d, err = format.Decode[format.DeadLetter](msg.Data); err == nil && !yield(deadLetter(msg.Subject[len(filter)-1:], &d), nil) {
+				return
+			}
+		}
+		if err != nil {
+			yield(DeadLetter{}, storeError("listing dead letters", err))
+		}
+	}
+}
+
+// Retry sends a dead letter's event to its key again, behind what is waiting
+// there, and in the same write discards the letter. If it is gone, as it is for
+// all but one of those who retry it at once, the error is [ErrNotFound].
+func (f *Fleet[S, D, E]) Retry(ctx context.Context, id string) error { return f.exhume(ctx, id, true) }
+
+// Discard removes a dead letter, or fails with [ErrNotFound].
+func (f *Fleet[S, D, E]) Discard(ctx context.Context, id string) error {
+	return f.exhume(ctx, id, false)
+}
+
+func (f *Fleet[S, D, E]) exhume(ctx context.Context, id string, resend bool) error {
+	gone := noDeadLetter(id)
+	if id == "" || len(id) > maxName || format.Token(id) != id {
+		return gone
+	}
+	msg, err := f.engine.store.Last(ctx, f.subjects.Dead(id))
+	if err != nil {
+		return storeError("reading a dead letter", err)
+	}
+	if len(msg.Data) == 0 {
+		return gone
+	}
+	erase := store.Erase(msg.Subject)
+	erase.Checked, erase.Replaces = true, msg.Seq
+	u := &store.Unit{Writes: []store.Write{erase}}
+	if resend {
+		d, err := format.Decode[format.DeadLetter](msg.Data)
+		if err != nil {
+			return err
+		}
+		letter, err := encodeLetter(string(d.Key), format.Letter{Event: d.Event}, f.office.limit)
+		if err != nil {
+			return err
+		}
+		u.Mail = []store.Mail{{Inbox: f.office.inbox(string(d.Key)), Letter: letter}}
+	}
+	if err = f.engine.store.Commit(ctx, u); err == store.ErrConflict {
+		return gone
+	}
+	return storeError("removing a dead letter", err)
+}
+
+func noDeadLetter(id string) error { return fmt.Errorf("%w: dead letter %.80q", ErrNotFound, id) }
+
+// A courier is the carrier of a Fleet.
+type courier struct {
+	store    *store.Store
+	subjects format.Subjects
+}
+
+// maxBacklog is how many bytes may wait to be stored before Ask is refused.
+const maxBacklog = 64 << 20
+
+func (c courier) home() string            { return c.store.ID }
+func (c courier) inbox(key string) string { return c.subjects.Inbox(c.subjects.Partition(key)) }
+
+func (c courier) carry(ctx context.Context, key string, letter []byte, failed func(error)) error {
+	const doing = "storing the event"
+	u := &store.Unit{Mail: []store.Mail{{Inbox: c.inbox(key), Letter: letter}}}
+	if failed == nil {
+		return storeError(doing, c.store.Commit(ctx, u))
+	}
+	if c.store.Backlog() > maxBacklog {
+		return fmt.Errorf("durable: too much is waiting to be stored: %w", machine.ErrMailboxFull)
+	}
+	c.store.Submit(context.Background(), u, func(err error) { // an abandoned call is still delivered
+		if err != nil {
+			failed(storeError(doing, err))
+		}
+	})
+	return nil
+}

@@ -1,0 +1,79 @@
+package format
+
+import "slices"
+
+// A Fault is an error that has been stored or sent. It keeps the texts of the
+// errors that it wrapped, so that errors.Is finds a sentinel in any process.
+type Fault struct {
+	Text  string   `json:"text"`
+	Wraps []string `json:"wraps,omitempty"`
+}
+
+// These keep a Fault under 32 KB however its text is escaped.
+const (
+	maxText    = 2048
+	maxWraps   = 12
+	maxWrapped = 256
+)
+
+// FaultOf returns the Fault for err, or nil.
+func FaultOf(err error) *Fault {
+	if err == nil {
+		return nil
+	}
+	f := &Fault{Text: clip(err.Error(), maxText)}
+	visits := 0
+	var visit func(error)
+	visit = func(err error) {
+		if visits++; err == nil || visits > 256 {
+			return
+		}
+		switch e := err.(type) {
+		case *Fault:
+			f.Wraps = append(f.Wraps, e.Wraps...)
+		case interface{ Unwrap() error }:
+			visit(e.Unwrap())
+		case interface{ Unwrap() []error }:
+			for _, inner := range e.Unwrap() {
+				visit(inner)
+			}
+		}
+		if text := clip(err.Error(), maxWrapped); text != f.Text { // innermost first: those are the sentinels
+			f.Wraps = append(f.Wraps, text)
+		}
+	}
+	visit(err)
+	f.Wraps = f.Wraps[:min(len(f.Wraps), maxWraps)]
+	return f
+}
+
+// clip also makes s valid UTF-8, as JSON would.
+func clip(s string, n int) string { return string([]rune(s[:min(len(s), n)])) }
+
+func (f *Fault) Error() string { return f.Text }
+
+// Is reports whether f, or an error that it wrapped, had target's text.
+func (f *Fault) Is(target error) bool {
+	text := clip(target.Error(), maxWrapped)
+	return text == f.Text || slices.Contains(f.Wraps, text)
+}
+
+// Err returns f, which may be nil, as an error.
+func (f *Fault) Err() error {
+	if f == nil {
+		return nil
+	}
+	return f
+}
+
+// Size bounds the length of the encoding of f, which may be nil.
+func (f *Fault) Size() int {
+	if f == nil {
+		return 0
+	}
+	n := 32 + TextSize(f.Text)
+	for _, w := range f.Wraps {
+		n += TextSize(w) + 1
+	}
+	return n
+}

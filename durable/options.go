@@ -1,0 +1,60 @@
+package durable
+
+import (
+	"time"
+
+	"github.com/heddle-go/heddle/durable/internal/store"
+)
+
+// An Option configures an [Engine]. A zero argument is the default.
+type Option func(*config)
+
+type config struct {
+	store.Config
+	resident int
+	idWindow time.Duration
+}
+
+const (
+	defaultNamespace = "default"
+	defaultResident  = 1 << 14
+	defaultIDWindow  = 24 * time.Hour
+	maxName          = 64 // bytes in that of a namespace or kind
+)
+
+// Replicas sets how many servers store a namespace that is being created: by
+// default 3 in a cluster, and otherwise 1. It is an error if the namespace
+// exists with fewer.
+func Replicas(n int) Option {
+	check(n >= 0, "Replicas(%d) is negative", n)
+	return func(c *config) { c.Replicas = n }
+}
+
+// Partitions sets into how many shares each kind's keys are divided, and so the
+// most hosts that can work on it: 32 by default, and at most 256. It is fixed
+// when the namespace is created, and a different number later is an error.
+func Partitions(n int) Option {
+	check(0 <= n && n <= store.MaxPartitions, "Partitions(%d) is not between 0 and %d", n, store.MaxPartitions)
+	return func(c *config) { c.Partitions = n }
+}
+
+// Namespace keeps the engine's machines apart from those of other namespaces on
+// the same server. The name is any text of up to 64 bytes, or else "default".
+func Namespace(name string) Option {
+	return func(c *config) { c.Namespace = name }
+}
+
+// Resident sets how many idle machines of one kind a host keeps in memory, 16,384
+// by default. Large ones count for one per 4 KB. A machine leaves sooner if it
+// has been idle for a minute, and stays while it has a task running.
+func Resident(n int) Option {
+	check(n >= 0, "Resident(%d) is negative", n)
+	return func(c *config) { c.resident = n }
+}
+
+// IDWindow sets for how long this engine's hosts have a key remember an id from
+// [WithID]: 24 hours by default.
+func IDWindow(d time.Duration) Option {
+	check(d >= 0, "IDWindow(%v) is negative", d)
+	return func(c *config) { c.idWindow = d }
+}
