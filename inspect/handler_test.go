@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -169,26 +170,26 @@ func TestSelectingAMachineRecordsItsTransitions(t *testing.T) {
 // A spy is a state that counts how often it is named.
 type spy struct {
 	n     int
-	named *int
+	named *atomic.Int64
 }
 
 func (s spy) String() string {
-	*s.named++
+	s.named.Add(1)
 	return "spy"
 }
 
 func TestRecordingEndsByItself(t *testing.T) {
 	inBubble(t, func(p *program) {
-		named := 0
+		var named atomic.Int64
 		m, err := machine.Start(p.root, machine.New(spy{0, &named}, 0, func(_ *int, m machine.Turn[spy, int], n int) machine.Step[spy, int] {
 			return m.Transition(spy{n, &named})
 		}))
 		p.must(err)
 		p.tree("id=" + p.find("machine").ID)
 		for i, recording := range []bool{true, true, false} {
-			before := named
+			before := named.Load()
 			p.must(m.Send(p.Context(), i+1))
-			if time.Sleep(20 * time.Second); named > before != recording {
+			if time.Sleep(20 * time.Second); named.Load() > before != recording {
 				t.Errorf("after %ds, recording is not %v", 20*i, recording)
 			}
 		}

@@ -3,8 +3,10 @@ package inspect
 import (
 	"context"
 	"hash/maphash"
+	"slices"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/heddle-go/heddle/internal/clock"
 	"github.com/heddle-go/heddle/internal/observe"
@@ -90,23 +92,17 @@ func (it *item) ref() ref {
 	return ref{strconv.FormatUint(it.id(), 36), it.kind, observe.Clip(it.Label, maxLabel)}
 }
 
-// looks is how many more times a doubtful item is described.
-const looks = 5
-
 // sample reads the tree. The core keeps no time per event, so what has stood
-// still or grown can only be told by looking again: at everything that was
-// suspicious in the previous sample, and now at whatever is still in doubt.
+// still or grown can only be told by comparing looks: with those of the previous
+// sample, and with further ones at whatever that leaves in doubt.
 func (in *inspector) sample(ctx context.Context) (*item, error) {
-	before, known := *in.known.Load(), map[observe.Source]*signs{}
-	var doubtful []*item
+	before := *in.known.Load()
+	var suspects []*item
 	var walk func(observe.Source) *item
 	walk = func(source observe.Source) *item {
 		it := describe(source)
 		if it.signs = before[source].next(it); it.signs != nil {
-			known[source] = it.signs
-			if it.signs.inDoubt(it.at, in.patience) {
-				doubtful = append(doubtful, it)
-			}
+			suspects = append(suspects, it)
 		}
 		if len(it.Children) > 0 {
 			it.kids = make([]*item, len(it.Children))
@@ -117,24 +113,43 @@ func (in *inspector) sample(ctx context.Context) (*item, error) {
 		return it
 	}
 	root := walk(in.root)
-
-	end := clock.Now() + in.patience
-	for left := in.patience; len(doubtful) > 0 && left > 0; {
-		if err := task.Sleep(ctx, min(in.patience/looks+1, end-clock.Now())); err != nil {
-			return nil, err
-		}
-		left = end - clock.Now()
-		still := doubtful[:0]
-		for _, it := range doubtful {
-			it.Node, it.at = it.source.Describe(), clock.Now()
-			it.signs = it.signs.next(it)
-			known[it.source] = it.signs
-			if it.signs.inDoubt(end-in.patience, in.patience) {
-				still = append(still, it)
-			}
-		}
-		doubtful = still
+	if err := in.settle(ctx, suspects); err != nil {
+		return nil, err
+	}
+	known := make(map[observe.Source]*signs, len(suspects))
+	for _, it := range suspects {
+		known[it.source] = it.signs
 	}
 	in.known.Store(&known)
 	return root, nil
+}
+
+// settle looks again at those in doubt, for one patience from the first look at
+// each. It takes several looks, so that a busy program that is well is let go
+// early, but fewer when there are very many to look at.
+func (in *inspector) settle(ctx context.Context, suspects []*item) error {
+	const mostLooks, budget = 5, 50_000
+	type doubt struct {
+		*item
+		first clock.Time
+	}
+	doubts := make([]doubt, len(suspects))
+	for i, it := range suspects {
+		doubts[i] = doubt{it, it.at}
+	}
+	for look := 0; look < mostLooks; {
+		doubts = slices.DeleteFunc(doubts, func(d doubt) bool { return !d.signs.inDoubt(d.first, in.patience) })
+		look = min(look+1+len(doubts)*mostLooks/budget, mostLooks)
+		after := in.patience - in.patience/mostLooks*time.Duration(mostLooks-look)
+		for _, d := range doubts {
+			if early := d.first + after - clock.Now(); early > 0 {
+				if err := task.Sleep(ctx, early); err != nil {
+					return err
+				}
+			}
+			d.Node, d.at = d.source.Describe(), clock.Now()
+			d.signs = d.signs.next(d.item)
+		}
+	}
+	return nil
 }

@@ -105,6 +105,14 @@ func BenchmarkTreeOf100000Machines(b *testing.B) {
 		p.send(m, p.hang(), ping{})
 		return m
 	})
+	cases["all blocked on one"] = func(p *program, n int) puppet {
+		hub := p.start("hub", func(s *spec) { s.Mailbox = 1 })
+		p.send(hub, p.hang())
+		for range n {
+			p.send(p.start("session"), callTo(hub))
+		}
+		return hub
+	}
 	for name, fill := range cases {
 		b.Run(name, func(b *testing.B) {
 			p := newProgram(b)

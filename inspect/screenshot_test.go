@@ -23,6 +23,7 @@ var screenshots = flag.String("screenshots", "", "a `directory` for pictures of 
 
 type (
 	dialed  struct{}
+	hello   struct{}
 	refused struct{}
 	retry   struct{}
 	reset   struct{}
@@ -31,8 +32,8 @@ type (
 func uplink(_ *string, m turn, ev any) step {
 	switch ev.(type) {
 	case dialed:
-		return m.Transition("Handshake").StateTimeout(time.Second, ping{})
-	case ping:
+		return m.Transition("Handshake").StateTimeout(time.Second, refused{})
+	case hello:
 		return m.Transition("Ready")
 	case refused, reset:
 		return m.Transition("Backoff").StateTimeout(time.Minute, retry{})
@@ -40,6 +41,11 @@ func uplink(_ *string, m turn, ev any) step {
 		return m.Transition("Connecting")
 	}
 	return m.Postpone()
+}
+
+func writeArchive(context.Context) error {
+	time.Sleep(30 * time.Second)
+	return nil
 }
 
 // outage gives a program one of each kind of trouble, and returns its uplink.
@@ -70,7 +76,7 @@ func (p *program) outage() machine.Ref[any] {
 		})
 	}
 	export := p.scope(task.Label("export"))
-	export.Go(func(ctx context.Context) error { return p.deaf(ctx) })
+	export.Go(writeArchive)
 	export.Cancel("the client has gone")
 
 	pool, err := worker.Start(p.root, worker.Config{Workers: 2})
@@ -84,7 +90,7 @@ func (p *program) outage() machine.Ref[any] {
 	return link
 }
 
-// docs/inspector.png is the light one of these.
+// docs/inspector.png is machine-light.png, taken with -trimpath.
 func TestScreenshots(t *testing.T) {
 	if *screenshots == "" {
 		t.Skip("needs -screenshots")
@@ -110,11 +116,12 @@ func TestScreenshots(t *testing.T) {
 	shoot("stuck")
 	b.click(`.row[data-id="` + p.find("uplink").ID + `"] a`)
 	b.awaitText("#detail h3", "uplink")
-	for _, ev := range []any{dialed{}, ping{}, reset{}, retry{}, refused{}, retry{}, refused{}} {
+	for _, ev := range []any{dialed{}, hello{}, reset{}, retry{}, refused{}, retry{}, refused{}} {
 		p.send(link, ev)
 		time.Sleep(400 * time.Millisecond)
 	}
-	b.awaitText("svg .latest text", "×2")
+	b.awaitText("#detail", "state timeout")
+	b.awaitText("#detail svg", "refused ×2")
 	shoot("machine")
 	b.do(chromedp.EmulateViewport(600, 900), chromedp.SendKeys(chromedp.CSS("#search"), "paying 777"))
 	b.awaitText("#tree h2", "found")

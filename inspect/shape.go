@@ -16,8 +16,10 @@ type snapshot struct {
 	all     []*item                     // children before their parents
 	waiters map[observe.Source][]waiter // by whom they wait for
 
-	states map[any]string
-	funcs  map[uintptr]*function
+	// Caches.
+	awaited map[observe.Source]ref
+	states  map[any]string
+	funcs   map[uintptr]*function
 }
 
 type waiter struct {
@@ -27,8 +29,8 @@ type waiter struct {
 
 func newSnapshot(c config, root *item) *snapshot {
 	s := &snapshot{
-		config: c, root: root,
-		waiters: map[observe.Source][]waiter{}, states: map[any]string{}, funcs: map[uintptr]*function{},
+		config: c, root: root, waiters: map[observe.Source][]waiter{},
+		awaited: map[observe.Source]ref{}, states: map[any]string{}, funcs: map[uintptr]*function{},
 	}
 	s.shape(root)
 	return s
@@ -43,10 +45,7 @@ func (s *snapshot) shape(it *item) {
 	var leaves []*item
 	switch {
 	case it.Machine != nil:
-		it.kind, it.state = kindMachine, s.stateName(it.Machine.State)
-		if it.Label == "" {
-			it.Label = s.function(it.Machine.Handler).Name
-		}
+		it.kind, it.Label, it.state = kindMachine, s.machineLabel(it), s.stateName(it.Machine.State)
 		for _, w := range it.Machine.Waits {
 			s.waiters[w.On] = append(s.waiters[w.On], waiter{w.Op, it})
 		}
@@ -60,7 +59,7 @@ func (s *snapshot) shape(it *item) {
 	case it.Pool != nil:
 		it.kind = kindPool
 		for i := range it.Pool.Workers {
-			leaves = append(leaves, it.leaf(kindWorker, "worker "+strconv.Itoa(i), i))
+			leaves = append(leaves, it.leaf(kindWorker, strconv.Itoa(i), i))
 		}
 	case it.Child != nil:
 		it.kind = kindChild
@@ -137,6 +136,13 @@ func (s *snapshot) taskItems(it *item, except map[uintptr]bool) (items []*item) 
 		}
 	}
 	return items
+}
+
+func (s *snapshot) machineLabel(it *item) string {
+	if it.Label == "" {
+		return s.function(it.Machine.Handler).Name
+	}
+	return it.Label
 }
 
 func (s *snapshot) stateName(state any) string {

@@ -142,20 +142,20 @@ func (s *signs) next(it *item) *signs {
 }
 
 // inDoubt reports whether looking again could settle something that had begun
-// by the time the request had read the tree. Later beginnings are left to the
+// by this request's first look. Later beginnings are left to the
 // next request, or a program that is merely busy would always be waited for.
-func (s *signs) inDoubt(read clock.Time, patience time.Duration) bool {
+func (s *signs) inDoubt(first clock.Time, patience time.Duration) bool {
 	if s == nil {
 		return false
 	}
-	young := func(p spell) bool { return p.on && p.since <= read && s.at-p.since < patience }
+	young := func(p spell) bool { return p.on && p.since <= first && s.at-p.since < patience }
 	for _, since := range s.cancelled {
 		if young(spell{true, since}) {
 			return true
 		}
 	}
 	return young(s.stalled) || young(s.full) || young(s.unended) ||
-		s.mail.on && s.mail.since <= read && !s.mail.growing(s.at, patience)
+		s.mail.on && s.mail.since <= first && !s.mail.growing(s.at, patience)
 }
 
 // busyShare is the part of the last second or two that worker i spent working,

@@ -74,7 +74,7 @@ func (s *snapshot) diagnoseMachine(it *item) {
 	if d, long := it.signs.stalled.lasted(it.at, s.patience); long {
 		rank, detail := rankStuck, "no callback has returned for at least "+brief(d)+", in "+it.state
 		if len(m.Waits) > 0 {
-			rank, detail = rankWaiting, detail+"; "+waitText(waitOn(m.Waits[0]))
+			rank, detail = rankWaiting, detail+"; "+waitText(s.waitOn(m.Waits[0]))
 		}
 		it.add(rank, "stuck-callback", detail)
 	}

@@ -45,7 +45,7 @@ func (s *snapshot) node(it *item) *node {
 		f.add(c.Restarts > 0, "%s of children", count(c.Restarts, "restart"))
 	case kindPool:
 		f.add(true, "%s", count(len(it.Pool.Workers), "worker"))
-		f.add(it.Pool.Scheduler != "", "%s scheduler", it.Pool.Scheduler)
+		f.add(it.Pool.Scheduler != "default", "%s scheduler", it.Pool.Scheduler)
 	case kindWorker:
 		w := it.parent.Pool.Workers[it.index]
 		share := math.Round(100 * it.signs.busyShare(it.index, w))
@@ -99,7 +99,7 @@ func (s *snapshot) machine(it *item) *machineInfo {
 		info.Timers = append(info.Timers, timer{t.Kind, observe.Clip(t.Name, maxLabel), inSeconds(max(t.Deadline, it.at) - it.at)})
 	}
 	for _, w := range first(m.Waits, maxWaits) {
-		info.Waits = append(info.Waits, waitOn(w))
+		info.Waits = append(info.Waits, s.waitOn(w))
 	}
 	for _, w := range first(waiters, maxWaits) {
 		info.Waiters = append(info.Waiters, wait{w.op, w.item.ref()})
@@ -108,12 +108,15 @@ func (s *snapshot) machine(it *item) *machineInfo {
 }
 
 // waitOn describes the target afresh, since that may lie outside the tree.
-func waitOn(w observe.Wait) wait {
-	target := describe(w.On)
-	if target.kind = kindMachine; target.Label == "" {
-		target.Label = observe.FuncOf(target.Machine.Handler).Name
+func (s *snapshot) waitOn(w observe.Wait) wait {
+	r, ok := s.awaited[w.On]
+	if !ok {
+		target := describe(w.On)
+		target.kind, target.Label = kindMachine, s.machineLabel(target)
+		r = target.ref()
+		s.awaited[w.On] = r
 	}
-	return wait{w.Op, target.ref()}
+	return wait{w.Op, r}
 }
 
 func waitText(w wait) string { return "waits on " + w.Label + " (" + w.Op + ")" }

@@ -142,7 +142,7 @@ func (h *inner[S, D, E]) Describe() observe.Node {
 	}
 	info.Reason = p.reason()
 	info.Suspended, info.Busy, info.Callbacks = p.suspended, p.sched == busy, m.eng.Turns()
-	if s := p.shown.Load(); s != nil {
+	if s := p.shown.Load(); s != nil && p.phase < finishing {
 		info.Postponed, info.TimerCount = int(s.postponed.Load()), int(s.timers.Load())
 		info.PostponedSince = clock.Time(s.since.Load())
 	}

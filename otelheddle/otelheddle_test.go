@@ -22,6 +22,7 @@ import (
 
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/otelheddle"
+	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -298,6 +299,24 @@ func TestMetricsCountWhatHappens(t *testing.T) {
 		r.wantSeries("heddle.machine.stops", "conn-* failed:1 conn-* normal:1")
 		r.wantSeries("heddle.machine.drops", "otelheddle_test.query conn-*:3")
 		r.wantSeries("heddle.machine.count", "")
+	})
+}
+
+func TestRestartsAreCounted(t *testing.T) {
+	withRig(t, func(r rig) {
+		runs := 0
+		_, err := supervisor.Start(r.scope, supervisor.Spec{Label: "top", Children: []supervisor.Child{
+			supervisor.Func("feed-7", func(ctx context.Context) error {
+				if runs++; runs > 2 {
+					<-ctx.Done()
+				}
+				return nil
+			}),
+		}})
+		if err != nil {
+			r.Fatal(err)
+		}
+		r.wantSeries("heddle.supervisor.restarts", "feed-* top:2")
 	})
 }
 

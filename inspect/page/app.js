@@ -30,11 +30,11 @@ function row(node, depth) {
         : html("span", {class: "twist"}),
       html("span", {class: "kind"}, node.group ? count(node.group.count, node.group.kind) : node.kind),
       node.group ? searchLink(node.group, nameOf(node)) : node.label && nodeLink(node),
-      node.path && dim("in " + nameOf(node.path.at(-1))),
       node.troubled > 0 && (node.group || parent && !open) && html("span", {class: "badge", title: "In trouble"}, number(node.troubled))),
     html("div", {title: node.machine?.state}, node.machine && stateChip(node.machine.state), node.worker && html("meter", {value: node.worker.busy})),
     html("div", {class: "age"}, node.age !== undefined && duration(node.age)),
-    html("div", {class: node.trouble ? "" : "dim", title: node.summary}, node.summary));
+    html("div", {class: node.trouble ? "" : "dim", title: node.summary},
+      [node.summary, node.path && "in " + nameOf(node.path.at(-1))].filter(Boolean).join(", ")));
 }
 
 function branch(node, depth) {

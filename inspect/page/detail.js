@@ -44,7 +44,7 @@ function transitionsOf(node) {
     transitions.length === 0 ? dim("None yet.") : html("table", {id: "transitions"}, [...transitions].reverse().map(t => html("tr", {},
       numberCell(dim(t.ago === undefined ? "earlier" : duration(t.ago) + " ago")),
       cell(`${t.from} → ${t.to}`),
-      cell(dim(t.event), t.payload && html("div", {}, t.payload))))),
+      cell(t.event && html("span", {class: "dim", title: t.event}, shortEvent(t.event)), t.payload && html("div", {}, t.payload))))),
   ];
 }
 

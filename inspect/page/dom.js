@@ -66,7 +66,8 @@ function linkTo(changes) {
   return "#" + params;
 }
 
-const nameOf = node => node.label || `unnamed ${node.kind}`;
+// A function's package is left to the details, since a row has room for only one end of its name.
+const nameOf = node => (node.label === node.func?.name ? node.label.replace(/^[^.]*\./, "") : node.label) || `unnamed ${node.kind}`;
 const nodeLink = node => html("a", {href: linkTo({id: node.id})}, nameOf(node));
 const searchLink = (tally, text) => html("a", {href: linkTo({q: `${tally.kind} ${tally.label}`})}, text);
 const pathText = path => (path ?? []).filter(up => up.label).map(up => up.label + " › ").join("");
