@@ -78,7 +78,7 @@ type deadline struct {
 	wall time.Time
 }
 
-const never = clock.Time(Forever)
+const never clock.Time = Forever
 
 func after(now clock.Time, d time.Duration) clock.Time {
 	if d == Forever || now+d < now {

@@ -69,6 +69,7 @@ func (s *Supervisor) proceed() {
 // advance is proceed for a caller that will serve the result, if it is not nil.
 func (s *Supervisor) advance() (fresh *run) {
 	defer s.mu.Unlock()
+	s.stamp = 0
 	for {
 		var next *job
 		if n := len(s.active); n > 0 {
@@ -89,6 +90,14 @@ func (s *Supervisor) advance() (fresh *run) {
 		s.active = append(s.active, next)
 		s.begin(next)
 	}
+}
+
+// now reads the clock once for each advance.
+func (s *Supervisor) now() clock.Time {
+	if s.stamp == 0 {
+		s.stamp = clock.Now()
+	}
+	return s.stamp
 }
 
 func (s *Supervisor) begin(j *job) {
@@ -146,10 +155,10 @@ func (s *Supervisor) step(j *job) {
 		j.stops = j.stops[:last]
 		if r := c.run; r != nil {
 			r.tell(s.stopCause(), j.limit)
-			j.awaited, j.starting, j.since = r, false, clock.Now()
+			j.awaited, j.starting, j.since = r, false, s.now()
 		}
 
-	case len(j.starts) > 0 && !j.vetted: // so that a group that cannot be restarted is not begun
+	case len(j.starts) > 0 && !j.vetted && len(s.strays) > 0: // so that a group that cannot be restarted is not begun
 		j.vetted = true
 		for _, c := range j.starts {
 			if c.due == j && s.gaveUpOn(c) {
@@ -174,6 +183,9 @@ func (s *Supervisor) step(j *job) {
 		switch j.kind {
 		case booting:
 			close(s.booted)
+		case restarting, resuming:
+			*j = job{}
+			s.spare = j
 		case requested:
 			s.finishRequest(j)
 		case shuttingDown:

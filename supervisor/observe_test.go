@@ -39,6 +39,7 @@ func TestTreeShowsSupervisors(t *testing.T) {
 			b.child("a", exit), tree("sub", supervisor.Spec{Strategy: supervisor.RestForOne}, scoped), b.deaf("c"))
 		b.scope.Go(func(ctx context.Context) error { return supervisor.Run(ctx, supervisor.Spec{Label: "run"}) })
 		exit <- errBoom
+		synctest.Wait()
 		b.isStuck(sup.Terminate(b.Context(), "c"), "c", 6*second)
 		root := owner.Of(b.scope.Context())
 		want := "(top[one for one, 1](a<true false 1 true>)" +

@@ -9,6 +9,15 @@ import (
 	"github.com/heddle-go/heddle/internal/fifo"
 )
 
+func (s *Supervisor) enqueueExit(r *run) {
+	j := s.spare
+	if s.spare = nil; j == nil {
+		j = new(job)
+	}
+	j.kind, j.child, j.exited = restarting, r.child, r
+	s.enqueue(j)
+}
+
 // beginRestart applies the rules to a child that has ended by itself, or that
 // failed to start during a restart.
 func (s *Supervisor) beginRestart(j *job) {
@@ -21,7 +30,7 @@ func (s *Supervisor) beginRestart(j *job) {
 		j.starts = nil
 		return // the shutdown is on its way, and may well be why the child ended
 	}
-	now := clock.Now()
+	now := s.now()
 	if r != nil {
 		c.settle()
 		if c.Restart == Temporary || c.Restart == Transient && r.err == nil {

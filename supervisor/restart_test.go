@@ -43,6 +43,32 @@ func TestPanicAndGoexitAreCrashes(t *testing.T) {
 	})
 }
 
+func panicHere()  { panic("here") }
+func panicThere() { panic("there") }
+
+func TestEachPanicHasTheStackOfItsPlace(t *testing.T) {
+	inBubble(t, func(b *bench) {
+		crash := make(chan func())
+		sup := b.start(supervisor.Spec{Tolerance: patient}, supervisor.Func("a", func(ctx context.Context) error {
+			select {
+			case f := <-crash:
+				f()
+			case <-ctx.Done():
+			}
+			return nil
+		}))
+		for _, name := range []string{"panicHere", "panicHere", "panicThere", "panicHere"} {
+			crash <- map[string]func(){"panicHere": panicHere, "panicThere": panicThere}[name]
+			synctest.Wait()
+			stack := sup.Children()[0].LastErr.(*task.PanicError).Stack
+			if !strings.Contains(string(stack), name) {
+				b.Errorf("no %s in\n%s", name, stack)
+			}
+			clear(stack)
+		}
+	})
+}
+
 func TestToleranceIsASlidingWindow(t *testing.T) {
 	inBubble(t, func(b *bench) {
 		exit := make(chan error)

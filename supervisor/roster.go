@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/heddle-go/heddle/internal/clock"
 	"github.com/heddle-go/heddle/internal/list"
@@ -26,6 +27,8 @@ type child struct {
 	attempt     int   // for Backoff.Delay
 	lastErr     error // the latest that was not nil
 	exit        error // of the latest run
+
+	lastPanic atomic.Pointer[trace]
 }
 
 // enrol adds a child at the end.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -66,7 +65,7 @@ func (r *run) Value(key any) any {
 func (r *run) String() string { return "supervisor.Child(" + r.child.ID + ")" }
 
 func (s *Supervisor) launch(c *child, restart bool) *run {
-	r := &run{child: c, since: clock.Now(), restart: restart, previous: c.exit}
+	r := &run{child: c, since: s.now(), restart: restart, previous: c.exit}
 	r.Context, r.cancel = context.WithCancelCause(s.values)
 	if restart {
 		c.restarts++
@@ -104,7 +103,7 @@ func (r *run) call() (next *run) {
 		case *task.PanicError:
 			next = r.exit(v)
 		default:
-			next = r.exit(&task.PanicError{Value: v, Stack: debug.Stack()})
+			next = r.exit(&task.PanicError{Value: v, Stack: c.stack()})
 		}
 	}()
 	if r.restart {
@@ -176,7 +175,7 @@ func (r *run) exit(err error) (next *run) {
 	case s.ending != nil:
 		s.ending.note(c, was, err)
 	case was == running:
-		s.enqueue(&job{kind: restarting, child: c, exited: r})
+		s.enqueueExit(r)
 	}
 	return s.advance()
 }

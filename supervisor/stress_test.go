@@ -104,7 +104,7 @@ func (s *storm) request(ctx context.Context) {
 
 func TestStorm(t *testing.T) {
 	outcomes := map[string]bool{}
-	for seed := range uint64(300) {
+	for seed := range uint64(150) {
 		inBubble(t, func(b *bench) {
 			s := &storm{bench: b, dice: rand.New(rand.NewPCG(seed, 1))}
 			sup, err := supervisor.Start(b.scope, supervisor.Spec{

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/clock"
 	"github.com/heddle-go/heddle/internal/list"
 	"github.com/heddle-go/heddle/internal/owner"
 	"github.com/heddle-go/heddle/task"
@@ -37,8 +38,10 @@ type Supervisor struct {
 	strays      map[string][]*run // stuck runs, by the ID of the child that is or held them
 
 	queue   list.List[*job]
-	active  []*job // only the last makes progress
-	fresh   *run   // launched, and in need of a goroutine
+	active  []*job     // only the last makes progress
+	fresh   *run       // launched, and in need of a goroutine
+	spare   *job       // a finished restart, for the next exit to use
+	stamp   clock.Time // the time of the advance in progress, or 0 until it is needed
 	history history
 	pauses  list.List[*job] // restarts that are backing off
 	ending  *ending         // nil until the supervisor begins to stop
