@@ -83,6 +83,7 @@ type Machine[S comparable, E any] struct {
 	maxPostponed int32
 	enters       bool // there is an enter callback
 	entering     bool // and it is due
+	counted      bool // a callback has asked how many events are postponed
 	state, from  S
 }
 

@@ -48,7 +48,7 @@ func (m *Machine[S, E]) Entry() Entry[S, E] { return Entry[S, E]{m, m.turn.Load(
 func (e Entry[S, E]) State() S                 { return e.state }
 func (e Entry[S, E]) Host() Host[E]            { return e.m.host }
 func (e Entry[S, E]) Context() context.Context { return e.m.host.Context(e.turn) }
-func (e Entry[S, E]) Postponed() int           { return e.m.Postponed() }
+func (e Entry[S, E]) Postponed() int           { return e.m.count() }
 
 func (e Entry[S, E]) Keep() Step[S, E] { return Step[S, E]{m: e.m, word: e.turn << turnShift} }
 func (e Entry[S, E]) Stop() Step[S, E] { return Step[S, E]{word: stop} }
