@@ -1,0 +1,174 @@
+package main
+
+import (
+	"math/bits"
+	"math/rand/v2"
+	"time"
+
+	"github.com/heddle-go/heddle/machine"
+)
+
+// A Role is a member's state.
+type Role string
+
+const (
+	Follower  Role = "follower"
+	Candidate Role = "candidate"
+	Leader    Role = "leader"
+)
+
+// An Event is a message between members, or one of a member's timeouts.
+type Event interface{ event() }
+
+type (
+	// RequestVote asks for a member's one vote in a term.
+	RequestVote struct{ Term, From int }
+	// Vote grants it. A refusal is silence.
+	Vote struct{ Term, From int }
+	// Heartbeat says that the term has a leader.
+	Heartbeat struct{ Term, From int }
+	// Ack answers a Heartbeat.
+	Ack struct{ Term, From int }
+
+	// Silence is the election timeout.
+	Silence struct{}
+	// Tick tells a leader to send heartbeats.
+	Tick struct{}
+)
+
+func (RequestVote) event() {}
+func (Vote) event()        {}
+func (Heartbeat) event()   {}
+func (Ack) event()         {}
+func (Silence) event()     {}
+func (Tick) event()        {}
+
+const (
+	patience = 150 * time.Millisecond // the least election timeout
+	pulse    = 50 * time.Millisecond
+	nobody   = -1
+)
+
+// A Ballot is what a member must not forget when it crashes.
+type Ballot struct{ Term, VotedFor int }
+
+// A Member is a machine's data.
+type Member struct {
+	Ballot
+	id    int
+	peers []machine.Ref[Event]
+	heard uint // a bit for each member that has voted for this one, or answered its last heartbeat
+}
+
+type (
+	entry = machine.Entry[Role, Event]
+	turn  = machine.Turn[Role, Event]
+	step  = machine.Step[Role, Event]
+)
+
+// NewMember returns member id of a cluster, as it first starts.
+func NewMember(id int, peers []machine.Ref[Event]) machine.Spec[Role, Member, Event] {
+	spec := machine.New(Follower, Member{Ballot: Ballot{VotedFor: nobody}, id: id, peers: peers}, (*Member).handle)
+	spec.OnEnter = (*Member).enter
+	return spec
+}
+
+// Recover returns the member as it starts again after a crash.
+func (d *Member) Recover() Member { return Member{Ballot: d.Ballot, id: d.id, peers: d.peers} }
+
+func (d *Member) enter(m entry, _ Role) step {
+	switch m.State() {
+	case Candidate:
+		d.Ballot, d.heard = Ballot{d.Term + 1, d.id}, 1<<d.id
+		for to := range d.peers {
+			d.send(to, RequestVote{d.Term, d.id})
+		}
+	case Leader:
+		d.heard = 1<<len(d.peers) - 1
+		return m.Keep().Then(Tick{})
+	default:
+		d.heard = 0
+	}
+	return wait(m.Keep())
+}
+
+// wait restarts the election timeout. It is random so that candidates seldom clash.
+func wait(s step) step { return s.StateTimeout(patience+rand.N(patience), Silence{}) }
+
+func (d *Member) handle(m turn, ev Event) step {
+	switch term := termOf(ev, d.Term); {
+	case term < d.Term:
+		return m.Keep()
+	case term > d.Term:
+		if d.Ballot = (Ballot{term, nobody}); m.State() != Follower {
+			return m.Transition(Follower).Then(ev)
+		}
+	}
+
+	switch ev := ev.(type) {
+	case Silence:
+		if m.State() == Candidate {
+			return m.Reenter()
+		}
+		return m.Transition(Candidate)
+
+	case RequestVote:
+		if d.VotedFor != nobody && d.VotedFor != ev.From {
+			return m.Keep()
+		}
+		d.VotedFor = ev.From
+		d.send(ev.From, Vote{d.Term, d.id})
+		return wait(m.Keep())
+
+	case Vote:
+		if m.State() == Candidate {
+			if d.heard |= 1 << ev.From; bits.OnesCount(d.heard) > len(d.peers)/2 {
+				return m.Transition(Leader)
+			}
+		}
+		return m.Keep()
+
+	case Tick:
+		// Only those who answered get another, so none pile up on a slow member. One
+		// that was lost costs an election.
+		for to := range d.peers {
+			if d.heard&(1<<to) != 0 {
+				d.send(to, Heartbeat{d.Term, d.id})
+			}
+		}
+		d.heard = 0
+		return m.Keep().StateTimeout(pulse, Tick{})
+
+	case Heartbeat:
+		d.send(ev.From, Ack{d.Term, d.id})
+		return wait(m.Transition(Follower))
+
+	case Ack:
+		if m.State() == Leader {
+			d.heard |= 1 << ev.From
+		}
+		return m.Keep()
+	}
+	return m.Unhandled()
+}
+
+// termOf returns the term of a message. A timeout belongs to the current one.
+func termOf(ev Event, current int) int {
+	switch ev := ev.(type) {
+	case RequestVote:
+		return ev.Term
+	case Vote:
+		return ev.Term
+	case Heartbeat:
+		return ev.Term
+	case Ack:
+		return ev.Term
+	}
+	return current
+}
+
+func (d *Member) send(to int, ev Event) {
+	if to != d.id {
+		_ = d.peers[to].TrySend(ev) // the protocol copes with loss
+	}
+}

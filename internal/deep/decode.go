@@ -1,0 +1,155 @@
+package deep
+
+import (
+	"encoding/binary"
+	"reflect"
+	"time"
+	"unsafe"
+)
+
+// A decoder mirrors the encoder, method for method. It writes into zero values.
+type decoder struct {
+	*Codec
+	in     []byte
+	blocks []unsafe.Pointer // and maps, by number
+	later  []table
+}
+
+func (d *decoder) run(src []byte, p *plan) unsafe.Pointer {
+	d.in, d.blocks, d.later = src, d.blocks[:0], d.later[:0]
+	root := d.block(p, 1)
+	for i := 0; i < len(d.later); i++ {
+		d.entries(d.later[i].plan, d.later[i].m)
+	}
+	return root
+}
+
+func (d *decoder) uint() int {
+	n, size := binary.Uvarint(d.in)
+	d.in = d.in[size:]
+	return int(n)
+}
+
+func (d *decoder) int() int64 {
+	n, size := binary.Varint(d.in)
+	d.in = d.in[size:]
+	return n
+}
+
+func (d *decoder) bytes(n int) []byte {
+	b := d.in[:n]
+	d.in = d.in[n:]
+	return b
+}
+
+func (d *decoder) value(p *plan, ptr unsafe.Pointer) {
+	switch p.op {
+	case opBits:
+		switch p.size {
+		case 4:
+			*(*int32)(ptr) = int32(d.int())
+		case 8:
+			binary.NativeEndian.PutUint64((*[8]byte)(ptr)[:], uint64(d.int()))
+		default:
+			copy(unsafe.Slice((*byte)(ptr), p.size), d.bytes(int(p.size)))
+		}
+	case opString:
+		*(*string)(ptr) = string(d.bytes(d.uint()))
+	case opArray:
+		d.elements(span{ptr, p.elem, p.len})
+	case opStruct:
+		for _, f := range p.fields {
+			d.value(f.plan, unsafe.Add(ptr, f.offset))
+		}
+	case opTime:
+		*(*time.Time)(ptr) = time.Unix(d.int(), int64(d.uint())).In(d.kept[d.uint()].Interface().(*time.Location))
+	case opPointer:
+		*(*unsafe.Pointer)(ptr) = d.block(p.elem, 1)
+	case opSlice:
+		n := d.uint()
+		*(*sliceHeader)(ptr) = sliceHeader{d.block(p.elem, n), n, n}
+	case opMap:
+		*(*unsafe.Pointer)(ptr) = d.table(p)
+	case opInterface:
+		d.dynamic(p.at(ptr))
+	case opShared:
+		p.at(ptr).Set(d.kept[d.uint()])
+	}
+}
+
+func (d *decoder) block(elem *plan, n int) unsafe.Pointer {
+	offset := 0
+	switch d.uint() {
+	case tagNil:
+		return nil
+	case tagSeen:
+		return unsafe.Add(d.blocks[d.uint()], d.uint())
+	case tagInner:
+		elem, n, offset = d.types[d.uint()], d.uint(), d.uint()
+	}
+	s := span{elem: elem, len: n}
+	if n == 1 {
+		s.start = reflect.New(elem.typ).UnsafePointer()
+	} else {
+		s.start = reflect.MakeSlice(elem.sliceType(), n, n).UnsafePointer()
+	}
+	if s.size() > 0 {
+		d.blocks = append(d.blocks, s.start)
+		d.elements(s)
+	}
+	return unsafe.Add(s.start, offset)
+}
+
+func (d *decoder) elements(s span) {
+	if s.elem.op == opBits && s.elem.size == 1 {
+		copy(unsafe.Slice((*byte)(s.start), s.len), d.bytes(s.len))
+		return
+	}
+	for i := range s.len {
+		d.value(s.elem, s.elem.index(s.start, i))
+	}
+}
+
+func (d *decoder) dynamic(dst reflect.Value) {
+	id := d.uint()
+	if id == 0 {
+		return
+	}
+	p := d.types[id-1]
+	if p.immutable {
+		dst.Set(d.kept[d.uint()])
+		return
+	}
+	scratch := p.borrow(1)
+	d.value(p, scratch.UnsafePointer())
+	dst.Set(scratch.Index(0))
+	p.release(scratch, 1)
+}
+
+func (d *decoder) table(p *plan) unsafe.Pointer {
+	switch d.uint() {
+	case tagNil:
+		return nil
+	case tagSeen:
+		return d.blocks[d.uint()]
+	}
+	m := reflect.MakeMap(p.typ)
+	d.blocks = append(d.blocks, m.UnsafePointer())
+	if p.key.selfContained() {
+		d.entries(p, m)
+	} else {
+		d.later = append(d.later, table{p, m})
+	}
+	return m.UnsafePointer()
+}
+
+func (d *decoder) entries(p *plan, m reflect.Value) {
+	for range d.uint() {
+		key, elem := p.key.borrow(1), p.elem.borrow(1)
+		d.value(p.key, key.UnsafePointer())
+		d.value(p.elem, elem.UnsafePointer())
+		m.SetMapIndex(key.Index(0), elem.Index(0))
+		p.elem.release(elem, 1)
+		p.key.release(key, 1)
+	}
+}

@@ -1,0 +1,28 @@
+// Package machinetest tests the orderings that break a state machine. It runs
+// a production [machine.Spec] by the same rules as [machine.Start], with no
+// goroutine for the machine and no real time.
+//
+//   - A [Driver] steps one machine through the events that a test chooses.
+//   - [Explore] tries every order of one machine's sends, task results and
+//     timeouts, and returns a shortest path to the first failure.
+//   - [ExploreSystem] does so for machines that send to each other, over a
+//     network that may reorder, lose and duplicate, and with crashes.
+//
+// A task's Work is never run: the test says what it emits.
+//
+// # What can be explored
+//
+// A search copies and compares data and events deeply, with unexported fields,
+// maps, slices, pointers and cycles. All that a callback remembers must be in
+// its state and data, and it must be deterministic; each is run more than once
+// to check that. The clock stands still, and durations are ignored.
+//
+// Errors, Refs, Replies, contexts and loggers are not copied, so they keep their
+// identity. A function, channel or open file is a failure that names the field.
+// For one that never changes, or a pointer whose address matters, tag the field:
+//
+//	now func() time.Time `machinetest:"shared"`
+//
+// A search uses every core, but calls the functions it was given one at a time,
+// on the goroutine that called it. One model always gives one [Report].
+package machinetest
