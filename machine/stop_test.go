@@ -292,7 +292,7 @@ func TestOnStopsContextLivesUntilKill(t *testing.T) {
 func TestOnStopRunsOnceHoweverManyWaysTheMachineIsStopped(t *testing.T) {
 	for range 50 {
 		staged(t, func(s *stage) {
-			m := s.start(s.stopping)
+			m := s.start(s.stopping, func(spec *cueSpec) { spec.OnDrop = nil })
 			for stop := range slices.Values([]func(){
 				m.Kill, m.Kill, func() { m.Exit(errCue) }, func() { _ = m.Stop(s.ctx) }, func() { _ = m.Stop(s.ctx) },
 				func() { _ = m.Send(s.ctx, cue{act: cueTurn.Stop}) }, func() { s.scope.Cancel(""); _ = s.scope.Close() },
