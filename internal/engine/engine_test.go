@@ -1,0 +1,342 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/heddle-go/heddle/internal/engine"
+	"pgregory.net/rapid"
+)
+
+func TestTheEngineAgreesWithTheModel(t *testing.T) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.nofailfile": "true"} {
+		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
+			if err := f.Value.Set(value); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		compare(t, rapid.SliceOfN(rapid.Byte(), 100, 2000).Draw(t, "choices"))
+	})
+}
+
+func FuzzEngine(f *testing.F) {
+	for seed := range byte(60) {
+		choices := make([]byte, 1500)
+		_, _ = rand.NewChaCha8([32]byte{seed}).Read(choices) // it never fails
+		f.Add(choices)
+	}
+	f.Fuzz(func(t *testing.T, choices []byte) { compare(t, choices) })
+}
+
+type (
+	step = engine.Step[int, int]
+	item = engine.Item[int]
+)
+
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// A pair is the engine and the model, driven by the same choices. It is also the
+// engine's host.
+type pair struct {
+	t       failer
+	choices []byte
+	eng     *engine.Machine[int, int]
+	model   model
+	now     engine.Time
+	events  int
+	stopped bool
+
+	gens      []uint64       // of every task started
+	tasks     []int          // what the step in progress has done to them
+	serials   map[int]uint64 // of events, when last postponed
+	abandoned []uint64
+}
+
+func (p *pair) Context(uint64) context.Context { return context.Background() }
+func (p *pair) Now() time.Time                 { return time.Time{} }
+func (p *pair) CancelTask(t engine.Task)       { p.tasks = append(p.tasks, -1-slices.Index(p.gens, t.Gen)) }
+
+func (p *pair) StartTask(t engine.Task, _ func(context.Context, func(int) bool)) {
+	p.gens = append(p.gens, t.Gen)
+	p.tasks = append(p.tasks, len(p.gens))
+}
+
+func (p *pair) Reclaim() (serial uint64, ok bool) {
+	if ok = len(p.abandoned) > 0; ok {
+		serial, p.abandoned = p.abandoned[0], p.abandoned[1:]
+	}
+	return serial, ok
+}
+
+func (p *pair) choose(n int) (choice int) {
+	if len(p.choices) > 0 {
+		choice, p.choices = int(p.choices[0])%n, p.choices[1:]
+	}
+	return choice
+}
+
+func pick[T any](p *pair, from ...T) T { return from[p.choose(len(from))] }
+
+func (p *pair) event() int {
+	p.events++
+	return p.events
+}
+
+func (p *pair) same(what string, engine, model any) {
+	if !reflect.DeepEqual(engine, model) && fmt.Sprint(engine) != fmt.Sprint(model) { // nil is empty
+		p.t.Helper()
+		p.t.Fatalf("%s:\nengine %+v\n model %+v", what, engine, model)
+	}
+}
+
+func compare(t failer, choices []byte) {
+	p := &pair{t: t, choices: choices, eng: new(engine.Machine[int, int]), serials: map[int]uint64{}}
+	m := &p.model
+	m.enters, m.limit, p.now = p.choose(2) == 1, pick(p, 0, 1, 3, 6), pick(p, 0, -time.Hour, time.Hour)
+	p.eng.Reset(p, 0, m.enters, m.limit)
+
+	first := p.plan(false)
+	if first.verb == transition {
+		m.state = first.to
+	}
+	m.from, m.entering = m.state, m.enters
+	p.check(p.eng.Start(p.build(first, p.eng.Entry(), nil), p.now), m.apply(first, 0, p.now))
+
+	for !p.stopped && len(p.choices) > 0 {
+		p.now += pick[engine.Time](p, 0, 0, 0, 1, 2)
+		from, entering := p.eng.Entering()
+		p.same("Entering", entering, m.entering)
+		p.same("Busy", p.eng.Busy(), m.busy())
+		switch {
+		case entering:
+			p.same("from", from, m.from)
+			plan := p.plan(false)
+			m.entering = false
+			p.check(p.eng.Entered(p.build(plan, p.eng.Entry(), nil), p.now), m.apply(plan, 0, p.now))
+		case m.busy():
+			it, _ := p.eng.Next()
+			p.handle(it, m.next())
+		default:
+			p.atRest()
+		}
+	}
+	var left []int
+	for it, ok := p.eng.Leftover(); ok; it, ok = p.eng.Leftover() {
+		left = append(left, it.Event)
+	}
+	p.same("Leftover", left, slices.Concat(m.postponed, m.pending))
+}
+
+// atRest does one of the things that a driver may.
+func (p *pair) atRest() {
+	m := &p.model
+	switch n := p.choose(16); {
+	case n < 7:
+		event := p.event()
+		p.handle(item{Event: event}, event)
+	case n < 10:
+		it, _ := p.eng.Due(p.now)
+		p.handle(it, m.due(p.now))
+	case n == 10 && len(m.timers) > 0:
+		t := pick(p, m.timers...)
+		it, _ := p.eng.Expire(t.Kind, t.Name)
+		p.handle(it, m.expire(t))
+	case n == 11 && len(p.gens) > 0:
+		id := 1 + p.choose(len(p.gens))
+		p.eng.Finished(p.gens[id-1])
+		m.jobs = slices.DeleteFunc(m.jobs, func(j job) bool { return j.id == id })
+	case (n == 12 || n == 13) && len(m.postponed) > 0:
+		event := pick(p, m.postponed...)
+		p.abandoned = append(p.abandoned, p.serials[event]) // perhaps again, which must be harmless
+		if !slices.Contains(m.abandoned, event) {
+			m.abandoned = append(m.abandoned, event)
+		}
+	case n == 14:
+		p.eng.Trim()
+		p.same("Lean", p.eng.Lean(), len(m.postponed)+len(m.timers)+len(m.jobs) == 0)
+	case n == 15:
+		var s engine.Snapshot[int, int]
+		p.eng.Save(&s)
+		p.eng.Restore(&s)
+		m.abandoned = nil // the serials that the host has are stale now
+		for it := range p.eng.Held() {
+			p.serials[it.Event] = it.Serial
+		}
+	}
+	if !p.stopped {
+		p.compareState()
+	}
+}
+
+// handle takes the short ways where it can, as the live runtime does, or not.
+func (p *pair) handle(it item, event int) {
+	p.same("the next event", it.Event, event)
+	if event == 0 {
+		return
+	}
+	if p.model.tick != nil {
+		event = p.event() // ticks repeat, and the model tells events apart by value
+		it.Event = event
+	}
+	turn, plan := p.eng.Begin(nil), p.plan(true) //nolint:staticcheck // there is no sender
+	s, now := p.build(plan, turn.Entry(), &turn), p.now
+	if !p.eng.Timed(s) {
+		now = -1
+	}
+	var out engine.Outcome[int]
+	if p.choose(3) == 0 || !p.eng.Kept(s) && !p.eng.Extended(s, now) {
+		out = p.eng.Apply(s, &it, now)
+	}
+	p.serials[event] = out.Serial
+	p.check(out, p.model.apply(plan, event, p.now))
+}
+
+func (p *pair) plan(hand bool) plan {
+	verbs := []verb{keep, keep, keep, keep, keep, transition}
+	if hand {
+		verbs = append(verbs, keep, keep, postpone, postpone, postpone, postpone, postpone, postponeInto, reenter)
+	}
+	s := plan{verb: pick(p, verbs...), to: p.choose(3)}
+	if p.choose(256) == 200 {
+		if s.verb = pick(p, stop, fail, unhandled); !hand {
+			s.verb = min(s.verb, fail)
+		}
+	}
+	for range pick(p, 0, 0, 1, 1, 1, 2, 5) {
+		a := action{op: pick(p, arm, arm, arm, arm, then, disarm, startTask, cancelTask), event: p.event()}
+		switch a.op {
+		case arm:
+			a.kind = pick(p, engine.OfState, engine.OfState, engine.OfQuiet, engine.Named, engine.Named, engine.Every)
+			if a.after = pick[engine.Time](p, 1, 2, 3, 5, 8, 8, 20, 0, -1, math.MaxInt64); a.kind == engine.Every {
+				a.after = max(a.after, 1)
+			}
+		case disarm, startTask:
+			a.kind = pick(p, engine.OfState, engine.Named)
+		case cancelTask:
+			a.kind = engine.Named
+		}
+		if a.kind >= engine.Named {
+			a.name = pick(p, "", "a", "b", "c", "d")
+		}
+		s.actions = append(s.actions, a)
+	}
+	return s
+}
+
+var errPlanned = errors.New("planned")
+
+// build makes the Step of a plan, and now and then others that it throws away.
+func (p *pair) build(plan plan, e engine.Entry[int, int], turn *engine.Turn[int, int]) (s step) {
+	p.same("the callback's state", e.State(), p.eng.State())
+	switch plan.verb {
+	case keep:
+		s = pick(p, e.Keep(), e.Keep(), step{})
+	case transition:
+		s = e.Transition(plan.to)
+	case stop:
+		s = e.Stop()
+	case fail:
+		s = e.Fail(errPlanned)
+	case postpone:
+		s = turn.Postpone()
+	case postponeInto:
+		s = turn.PostponeInto(plan.to)
+	case reenter:
+		s = turn.Reenter()
+	case unhandled:
+		s = turn.Unhandled()
+	}
+	for _, a := range plan.actions {
+		before := s
+		switch a.op {
+		case then:
+			s = s.Then(a.event)
+		case arm:
+			s = s.Arm(a.kind, a.name, a.after, a.event)
+		case disarm:
+			s = s.Disarm(a.kind, a.name)
+		case startTask:
+			s = s.StartTask(a.kind, a.name, nil)
+		case cancelTask:
+			s = s.CancelTask(a.name)
+		}
+		if p.choose(8) == 7 {
+			before.Then(-1).Arm(engine.OfState, "", 1, -1)
+		}
+	}
+	return s
+}
+
+func (p *pair) check(out engine.Outcome[int], want effects) {
+	got := effects{Changed: out.Changed, Stopped: out.Stopped, Failed: out.Reason != nil, Postponed: out.Serial != 0, Tasks: p.tasks}
+	if out.Dropped != nil {
+		got.Dropped = out.Dropped.Event
+	}
+	p.same("the step's effects", got, want)
+	if p.tasks, p.stopped = nil, out.Stopped; !p.stopped {
+		p.compareState()
+	}
+}
+
+func (p *pair) compareState() {
+	m, timers := &p.model, p.model.byExpiry()
+	p.same("State", p.eng.State(), m.state)
+	p.same("counts", [3]int{p.eng.Postponed(), p.eng.TimerCount(), p.eng.TaskCount()}, [3]int{len(m.postponed), len(timers), len(m.jobs)})
+	p.same("Timers", p.eng.Timers(nil, len(timers)), timers)
+	p.same("Deadline", p.eng.Deadline(), append(timers, timer{Deadline: engine.Never})[0].Deadline)
+	var held, live, jobs []int
+	for it := range p.eng.Held() {
+		held = append(held, it.Event)
+	}
+	p.same("Held", held, slices.Concat(m.postponed, m.pending))
+	for i, gen := range p.gens {
+		if p.eng.Live(gen) {
+			live = append(live, i+1)
+		}
+	}
+	for _, j := range m.jobs {
+		jobs = append(jobs, j.id)
+	}
+	p.same("live tasks", live, jobs)
+}
+
+type (
+	level  int
+	named  int
+	secret struct{ password string }
+)
+
+func (named) String() string { return "Open" }
+
+func TestDescribeNamesAValueWithoutGivingAwayItsFields(t *testing.T) {
+	for want, got := range map[string]string{
+		"7":                       engine.Describe(7),
+		`"a\nb"`:                  engine.Describe("a\nb"),
+		"engine_test.level(2)":    engine.Describe(level(2)),
+		"Open":                    engine.Describe(named(0)),
+		"engine_test.named(Open)": engine.Describe[any](named(0)),
+		"engine_test.secret":      engine.Describe[any](secret{"x"}),
+		"*engine_test.secret":     engine.Describe[any](&secret{"x"}),
+		"nil":                     engine.Describe[any](nil),
+	} {
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	if got := engine.Describe(make([]int, 1000)); len(got) > 200 {
+		t.Errorf("a long value takes %d bytes", len(got))
+	}
+}
