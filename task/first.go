@@ -21,7 +21,7 @@ func First[T any](ctx context.Context, fns ...func(context.Context) (T, error)) 
 	for _, fn := range fns {
 		checkFunc("First", fn == nil)
 	}
-	return race(ctx, 0, len(fns), func(ctx context.Context, i int) (T, error) { return fns[i](ctx) })
+	return race(ctx, 0, len(fns), func(i int) attempt[T] { return fns[i] })
 }
 
 // Hedge is [First] for up to attempts calls of fn. Each starts when the one
@@ -31,10 +31,20 @@ func Hedge[T any](ctx context.Context, after time.Duration, attempts int, fn fun
 	if attempts < 1 {
 		panic(fmt.Sprintf("task: Hedge with %d attempts: an empty race never ends", attempts))
 	}
-	return race(ctx, after, attempts, func(ctx context.Context, _ int) (T, error) { return fn(ctx) })
+	return race(ctx, after, attempts, func(int) attempt[T] { return fn })
 }
 
-func race[T any](ctx context.Context, stagger time.Duration, n int, fn func(context.Context, int) (T, error)) (T, error) {
+type attempt[T any] func(context.Context) (T, error)
+
+// A wrapperJob goes by the name of the user's function that it calls.
+type wrapperJob struct {
+	wrapped any
+	funcJob
+}
+
+func (j wrapperJob) Func() any { return j.wrapped }
+
+func race[T any](ctx context.Context, stagger time.Duration, n int, nth func(int) attempt[T]) (T, error) {
 	type result struct {
 		i   int
 		val T
@@ -60,7 +70,8 @@ func race[T any](ctx context.Context, stagger time.Duration, n int, fn func(cont
 			}
 			errs = append(errs, nil)
 			running++
-			s.Go(func(ctx context.Context) error {
+			fn := nth(i)
+			s.spawn(wrapperJob{fn, func(ctx context.Context) error {
 				r := result{i: i, err: owner.ErrGoexit} // unless fn returns
 				defer func() {
 					select {
@@ -68,9 +79,9 @@ func race[T any](ctx context.Context, stagger time.Duration, n int, fn func(cont
 					case <-over:
 					}
 				}()
-				r.val, r.err = fn(ctx, i)
+				r.val, r.err = fn(ctx)
 				return nil
-			})
+			}})
 			if stagger > 0 {
 				due = time.After(stagger)
 			}
