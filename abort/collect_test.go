@@ -100,16 +100,17 @@ func TestObservedSignalsSurviveCollection(t *testing.T) {
 	collect()
 }
 
-func TestInputMayOutliveABubble(t *testing.T) {
+func TestSignalsMayOutliveABubble(t *testing.T) {
 	outside := abort.NewController()
-	var s *abort.Signal
+	var s, timeout *abort.Signal
 	synctest.Test(t, func(*testing.T) {
-		s = abort.Any(outside.Signal())
+		s, timeout = abort.Any(outside.Signal()), abort.Timeout(time.Hour)
 		s.Done()
+		timeout.Done()
 	})
 	outside.Abort("later") // it would be fatal to close the bubble's channel
-	if s.Reason() != "later" {
-		t.Errorf("reason is %q", s.Reason())
+	if s.Reason() != "later" || !timeout.Aborted() {
+		t.Errorf("afterwards they are %v and %v", s, timeout)
 	}
 }
 

@@ -93,9 +93,9 @@ func (c *core) publish() {
 		return
 	}
 	c.release()
-	// An input can outlive the bubble that its Any was used in. The channel
-	// belongs to that bubble, and closing it from outside is fatal.
-	if c.inputs != nil && c.outOfReach() {
+	// An input can end, or a deadline be noticed, after the bubble that the
+	// signal was used in. To close that bubble's channel from outside is fatal.
+	if (c.inputs != nil || c.expiry != nil) && c.outOfReach() {
 		return
 	}
 	if o := c.outcome.Load(); c.latch != nil {
