@@ -1,0 +1,51 @@
+package interp
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/heddle-go/heddle/internal/analysis/ir"
+)
+
+func sortedNames(h heap) []string { return slices.Sorted(maps.Keys(h)) }
+
+// initialise runs a package's initialisation, once, to learn what its tables hold.
+func (in *Interp) initialise(path string) {
+	if in.initialised[path] {
+		return
+	}
+	in.initialised[path] = true
+	i := slices.IndexFunc(in.prog.Packages, func(p *ir.Package) bool { return p.Path == path })
+	fn := in.prog.Func(path + ".init")
+	if fn == nil {
+		return
+	}
+	sub := *in // a run of its own, in the middle of another
+	sub.initialising, sub.fuel, sub.base, sub.run, sub.search = path, searchFuel, nil, nil, nil
+	results, _ := sub.execute(&frame{fn: fn, id: fn.ID}, &world{heap: heap{fn.ID + "$guard": no}}, nil, nil)
+	if len(results) > 0 {
+		w := results[0].world
+		for _, r := range results[1:] {
+			sub.mergeHeap(0, w, r.world)
+		}
+		for _, name := range in.prog.Packages[i].Globals {
+			if _, stable := in.prog.Stable(name); stable && w.heap[name] != nil && in.globals[name] == nil {
+				in.globals[name] = sub.freeze(w, in.globals, w.heap[name], true)
+			}
+		}
+	}
+	in.serial = sub.serial
+}
+
+// variableHolding returns the name of a package-level variable whose value is v.
+func (in *Interp) variableHolding(v *Value) (string, bool) {
+	key := v.key()
+	for _, pkg := range in.prog.Packages {
+		for _, name := range pkg.Globals {
+			if g := in.globals[name]; g != nil && g.key() == key {
+				return ir.TypeID(name).Name(), true
+			}
+		}
+	}
+	return "", false
+}

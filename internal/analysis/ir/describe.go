@@ -1,0 +1,243 @@
+package ir
+
+import (
+	"cmp"
+	"go/ast"
+	"go/constant"
+	"go/types"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	sentinelName = regexp.MustCompile(`^_?(?:[nN]um|[mM]ax|n)[A-Z_]|(?:Count|Max|Sentinel|_count|_max)$|^_?(?:sentinel|count)$`)
+	kindName     = regexp.MustCompile(`(?i)(?:kind|type|typ|tag|op|cmd|command)$`)
+)
+
+// declarations collects the package's constants and named types, local ones
+// included, and describes the types.
+func (l *lowerer) declarations() {
+	var objs []types.Object
+	bounds := map[types.Object]bool{}
+	for _, file := range l.src.Files {
+		ast.Inspect(file, func(n ast.Node) bool {
+			switch n := n.(type) {
+			case *ast.ValueSpec:
+				for _, name := range n.Names {
+					objs = append(objs, l.src.Info.Defs[name])
+				}
+			case *ast.TypeSpec:
+				objs = append(objs, l.src.Info.Defs[n.Name])
+			case *ast.ArrayType:
+				if id, ok := n.Len.(*ast.Ident); ok {
+					bounds[l.src.Info.Uses[id]] = true
+				}
+			}
+			return true
+		})
+	}
+	l.objects[l.src.Pkg], l.bounds = objs, bounds
+	for _, obj := range objs {
+		if name, ok := obj.(*types.TypeName); ok {
+			l.typeID(name.Type())
+		}
+	}
+}
+
+// declared returns the objects that pkg declares, in order.
+func (l *lowerer) declared(pkg *types.Package) []types.Object {
+	objs, ok := l.objects[pkg]
+	if !ok {
+		for _, name := range pkg.Scope().Names() {
+			objs = append(objs, pkg.Scope().Lookup(name))
+		}
+		slices.SortStableFunc(objs, func(a, b types.Object) int {
+			return cmp.Compare(l.src.Fset.Position(a.Pos()).Line, l.src.Fset.Position(b.Pos()).Line)
+		})
+		l.objects[pkg] = objs
+	}
+	return objs
+}
+
+// typeID returns t's TypeID, having seen to it that t is described.
+func (l *lowerer) typeID(t types.Type) TypeID {
+	id, ok := l.ids[t]
+	if !ok {
+		id = IDOf(t)
+		l.ids[t] = id
+		if p, ok := types.Unalias(t).(*types.Pointer); ok {
+			t = p.Elem()
+		}
+		if n, ok := types.Unalias(t).(*types.Named); ok {
+			l.describe(n.Origin())
+		}
+	}
+	return id
+}
+
+func (l *lowerer) describe(n *types.Named) {
+	pkg, id := n.Obj().Pkg(), IDOf(n).Base()
+	if pkg == nil || l.types[id] != nil {
+		return
+	}
+	t := &Type{ID: id, Pkg: pkg.Path(), Pos: n.Obj().Pos()}
+	if known := l.deps.Type(id); known != nil && pkg != l.src.Pkg {
+		*t = *known
+		t.Consts = slices.Clone(t.Consts)
+		l.types[id] = t
+		if l.constants(t, n, l.src.Pkg); len(t.Consts) > len(known.Consts) {
+			l.out.Types = append(l.out.Types, t)
+		}
+		return
+	}
+	l.types[id], l.out.Types = t, append(l.out.Types, t)
+
+	// A time.Duration has constants, and they are not all of its values.
+	root, _, _ := strings.Cut(pkg.Path(), "/")
+	standard := pkg != l.src.Pkg && !strings.Contains(root, ".")
+	switch u := n.Underlying().(type) {
+	case *types.Basic:
+		if !standard {
+			l.constants(t, n, pkg)
+			l.constants(t, n, l.src.Pkg)
+		}
+	case *types.Interface:
+		t.Interface = true
+		if !standard {
+			t.Members = l.members(n, u)
+		}
+		return
+	case *types.Struct:
+		t.Struct, t.Empty = true, isEmpty(u)
+		for i := 0; i < u.NumFields() && t.Kind == nil && !standard; i++ {
+			f := u.Field(i)
+			if (kindName.MatchString(f.Name()) || kindName.MatchString(IDOf(f.Type()).Name())) && l.isEnum(f.Type()) {
+				t.Kind = &Kind{i, l.typeID(f.Type())}
+			}
+		}
+	}
+	l.methods(t, n, false)
+	l.methods(t, types.NewPointer(n), true)
+}
+
+func (l *lowerer) isEnum(t types.Type) bool {
+	if _, ok := t.Underlying().(*types.Basic); !ok {
+		return false
+	}
+	desc := l.types[l.typeID(t)]
+	return desc != nil && len(desc.Consts) > 0
+}
+
+// constants adds those of type n that pkg declares. Of several names for one
+// value, the first is kept.
+func (l *lowerer) constants(t *Type, n *types.Named, pkg *types.Package) {
+	for _, obj := range l.declared(pkg) {
+		c, ok := obj.(*types.Const)
+		if !ok || c.Name() == "_" || !types.Identical(c.Type(), n) {
+			continue
+		}
+		s, ok := scalar(c.Val())
+		if ok && !slices.ContainsFunc(t.Consts, func(old Const) bool { return old.Scalar == s }) {
+			t.Consts = append(t.Consts, Const{c.Name(), s, pkg.Path(), c.Pos(), l.bounds[c] || sentinelName.MatchString(c.Name())})
+		}
+	}
+	for i := 0; i < len(t.Consts)-1; i++ {
+		t.Consts[i].Sentinel = false
+	}
+}
+
+func scalar(v constant.Value) (s Scalar, ok bool) {
+	switch v.Kind() {
+	case constant.Bool:
+		if constant.BoolVal(v) {
+			s.Int = 1
+		}
+		return s, true
+	case constant.String:
+		return Scalar{Str: constant.StringVal(v)}, true
+	case constant.Int:
+		s.Int, ok = constant.Int64Val(v)
+	}
+	return s, ok
+}
+
+// members lists the types that implement n, if only its own package can add one.
+func (l *lowerer) members(n *types.Named, iface *types.Interface) (members []Member) {
+	if !slices.ContainsFunc(slices.Collect(iface.Methods()), func(m *types.Func) bool { return !m.Exported() }) {
+		return nil
+	}
+	var found []types.Type
+	embedded := map[TypeID]bool{}
+	for _, obj := range l.declared(n.Obj().Pkg()) {
+		name, ok := obj.(*types.TypeName)
+		if !ok || name.IsAlias() || types.IsInterface(name.Type()) {
+			continue
+		}
+		for _, t := range []types.Type{name.Type(), types.NewPointer(name.Type())} {
+			if l.implements(t, n, iface) {
+				found = append(found, t)
+				break
+			}
+		}
+	}
+	for _, t := range found {
+		s, _ := Deref(t).Underlying().(*types.Struct)
+		for i := 0; s != nil && i < s.NumFields(); i++ {
+			if f := s.Field(i); f.Embedded() && types.IsInterface(f.Type()) && l.implements(f.Type(), n, iface) {
+				embedded[IDOf(Deref(t)).Base()] = true
+			} else if f.Embedded() {
+				embedded[IDOf(Deref(f.Type())).Base()] = true
+			}
+		}
+	}
+	for _, t := range found {
+		members = append(members, Member{l.typeID(t), embedded[IDOf(Deref(t)).Base()]})
+	}
+	return members
+}
+
+func (l *lowerer) implements(t types.Type, n *types.Named, iface *types.Interface) bool {
+	if !IDOf(t).Generic() && n.TypeParams().Len() == 0 {
+		return types.Implements(t, iface)
+	}
+	for m := range iface.Methods() { // go/types has no answer for uninstantiated types
+		if l.ssa.Prog.MethodSets.MethodSet(t).Lookup(m.Pkg(), m.Name()) == nil {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *lowerer) methods(t *Type, recv types.Type, pointer bool) {
+	for sel := range l.ssa.Prog.MethodSets.MethodSet(recv).Methods() {
+		obj := sel.Obj().(*types.Func)
+		m := Method{Name: obj.Id(), Pointer: pointer}
+		if len(sel.Index()) == 1 {
+			_, byPointer := types.Unalias(obj.Signature().Recv().Type()).(*types.Pointer)
+			m.Func, m.Deref = objectID(obj), pointer && !byPointer
+		} else if t.Pkg == l.out.Path {
+			if wrapper := l.ssa.Prog.MethodValue(sel); wrapper != nil {
+				m.Func = l.funcID(wrapper)
+			}
+		}
+		t.Methods = append(t.Methods, m)
+	}
+}
+
+func isEmpty(s *types.Struct) bool {
+	for f := range s.Fields() {
+		if inner, ok := f.Type().Underlying().(*types.Struct); !ok || !isEmpty(inner) {
+			return false
+		}
+	}
+	return true
+}
+
+// objectID names a declared function "path.Name" and a method "path.Type.Name".
+func objectID(f *types.Func) string {
+	if recv := f.Signature().Recv(); recv != nil {
+		return string(IDOf(Deref(recv.Type())).Base()) + "." + f.Name()
+	}
+	return f.Pkg().Path() + "." + f.Name()
+}

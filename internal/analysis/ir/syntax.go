@@ -1,0 +1,74 @@
+package ir
+
+import (
+	"go/ast"
+	"go/token"
+	"go/types"
+)
+
+// syntax holds what SSA forgets about how code was written.
+type syntax struct {
+	calls    map[token.Pos]*ast.CallExpr // by opening parenthesis
+	fallback positions                   // within an else branch or a default clause
+	guards   positions                   // of return statements directly under an if
+}
+
+type positions map[token.Pos]bool
+
+func readSyntax(files []*ast.File) syntax {
+	s := syntax{map[token.Pos]*ast.CallExpr{}, positions{}, positions{}}
+	for _, file := range files {
+		ast.Inspect(file, func(n ast.Node) bool {
+			switch n := n.(type) {
+			case *ast.CallExpr:
+				s.calls[n.Lparen] = n
+			case *ast.CaseClause:
+				if n.List == nil {
+					s.markFallback(n)
+				}
+			case *ast.IfStmt:
+				if block, ok := n.Else.(*ast.BlockStmt); ok {
+					s.markFallback(block)
+				}
+				for _, stmt := range n.Body.List {
+					if ret, ok := stmt.(*ast.ReturnStmt); ok {
+						s.guards[ret.Return] = true
+					}
+				}
+			}
+			return true
+		})
+	}
+	return s
+}
+
+// markFallback notes every position under root that SSA may give to a call or a store.
+func (s syntax) markFallback(root ast.Node) {
+	ast.Inspect(root, func(n ast.Node) bool {
+		switch n := n.(type) {
+		case *ast.CallExpr:
+			s.fallback[n.Lparen] = true
+		case *ast.IndexExpr:
+			s.fallback[n.Lbrack] = true
+		case *ast.Ident, *ast.StarExpr:
+			s.fallback[n.Pos()] = true
+		}
+		return true
+	})
+}
+
+// argumentText returns a short name for each argument of call: a call is named
+// for its function, and a function literal has no name.
+func argumentText(call *ast.CallExpr) (text []string) {
+	for _, arg := range call.Args {
+		switch e := ast.Unparen(arg).(type) {
+		case *ast.FuncLit:
+			text = append(text, "")
+		case *ast.CallExpr:
+			text = append(text, types.ExprString(e.Fun)+"()")
+		default:
+			text = append(text, types.ExprString(e))
+		}
+	}
+	return text
+}

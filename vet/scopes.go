@@ -1,0 +1,71 @@
+package vet
+
+import (
+	"go/ast"
+	"go/types"
+
+	"golang.org/x/tools/go/ast/edge"
+	"golang.org/x/tools/go/ast/inspector"
+
+	"github.com/heddle-go/heddle/internal/analysis/ir"
+)
+
+func checkScopes(p *pass) {
+	for c, call := range all[*ast.CallExpr](p.charts.Syntax.Root()) {
+		if pointsTo(p.TypesInfo.TypeOf(call), taskPath, "Scope") && p.opens(p.callee(call), 4) && !p.mayClose(c, map[*types.Var]bool{}) {
+			p.findingf(call.Pos(), "this scope is opened and never closed: call Close, or use task.Run")
+		}
+	}
+}
+
+// opens reports whether f is task.Open, or does nothing but return a scope from it.
+func (p *pass) opens(f *types.Func, depth int) bool {
+	if f == nil || f.Pkg().Path() == taskPath {
+		return f != nil && f.Name() == "Open"
+	}
+	decl, ok := p.index().funcs[f]
+	if !ok || depth == 0 {
+		return false
+	}
+	for _, ret := range all[*ast.ReturnStmt](decl) {
+		if len(ret.Results) == 1 {
+			if call, ok := ret.Results[0].(*ast.CallExpr); ok && p.opens(p.callee(call), depth-1) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// mayClose reports whether the scope that is the value of the expression at c
+// is closed, or goes somewhere that might close it.
+func (p *pass) mayClose(c inspector.Cursor, seen map[*types.Var]bool) bool {
+	if isDiscarded(c) || isBlank(c) || isAssigned(c) {
+		return false
+	}
+	switch parent := c.Parent().Node().(type) {
+	case *ast.SelectorExpr:
+		return parent.Sel.Name == "Close"
+	case *ast.BinaryExpr:
+		return false
+	case *ast.CallExpr:
+		if f := p.callee(parent); f != nil && c.ParentEdgeKind() == edge.CallExpr_Args && ir.IsLibrary(f.Pkg().Path()) && f.Pkg() != p.Pkg {
+			return false
+		}
+	}
+	v := p.receiver(c)
+	if v == nil || v.Pkg() != p.Pkg || v.Embedded() || v.Kind() == types.ResultVar ||
+		v.Exported() && (v.IsField() || v.Kind() == types.PackageVar) && p.Pkg.Name() != "main" {
+		return true
+	}
+	if seen[v] {
+		return false
+	}
+	seen[v] = true
+	for _, use := range p.index().uses[v] {
+		if p.mayClose(use, seen) {
+			return true
+		}
+	}
+	return false
+}
