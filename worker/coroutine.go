@@ -56,6 +56,11 @@ func (t *Task) resume() {
 
 func (co *coroutine) run(yield func(struct{}) bool) {
 	co.yield = yield
+	defer func() {
+		if co.task != nil { // it is exiting, and takes along whoever resumed it
+			co.task.leaveHost()
+		}
+	}()
 	for {
 		co.task.execute()
 		co.task = nil

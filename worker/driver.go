@@ -11,6 +11,7 @@ import (
 type driver struct {
 	worker *worker // that it holds, or nil
 	pace
+	hosting
 }
 
 // answer is a new driver for w.
@@ -75,20 +76,16 @@ func (d *driver) serve() *worker {
 			d.breathe(w)
 			continue
 		}
-		e := w.queue.pop()
-		d.beginAndUnlock(w, e)
-		t := e.task
+		t, job := d.beginAndUnlock(w)
 		if t == nil {
-			d.runJob(e.job)
-		} else if t.resume(); d.worker == nil {
+			d.runJob(job)
+		} else if t = d.runTask(t); d.worker == nil {
 			return t.rejoin()
 		}
-		w = d.worker
-		d.count()
-		w.mu.Lock()
-		w.endTurn()
-		if t != nil {
-			t.suspended(w)
+		if w = d.worker; d.locked {
+			d.locked = false
+		} else {
+			d.lockAndEnd(w, t)
 		}
 	}
 	d.look()
@@ -106,10 +103,10 @@ func (d *driver) serve() *worker {
 	return w
 }
 
-// beginAndUnlock starts the turn of e.
-func (d *driver) beginAndUnlock(w *worker, e entry) {
-	p := w.pool
-	w.beginTurn(e)
+// beginAndUnlock starts the next turn, and returns whose it is.
+func (d *driver) beginAndUnlock(w *worker) (*Task, exec.Job) {
+	e := w.queue.pop()
+	w.beginTurn(e.task, e.job)
 	if e.task != nil && e.task.co == nil {
 		e.task.co = w.coroutine()
 		d.look()
@@ -119,8 +116,25 @@ func (d *driver) beginAndUnlock(w *worker, e entry) {
 	}
 	if w.queue.len == 0 {
 		w.mu.Unlock()
-		return
+	} else {
+		w.leaveWaitingAndUnlock()
 	}
+	return e.task, e.job
+}
+
+// lockAndEnd ends a turn, which is t's unless that is nil.
+func (d *driver) lockAndEnd(w *worker, t *Task) {
+	d.count()
+	w.mu.Lock()
+	w.endTurn()
+	if t != nil {
+		t.suspended(w)
+	}
+}
+
+// leaveWaitingAndUnlock sees to the entries behind a turn that has just begun.
+func (w *worker) leaveWaitingAndUnlock() {
+	p := w.pool
 	w.crowded++
 	p.watch()
 	steal := p.scheduler == stealing && w.queue.movable() > 0

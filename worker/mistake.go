@@ -63,11 +63,11 @@ func (m *mistakes) consider(w *worker, age time.Duration, now clock.Time) (*susp
 		return nil, due - age
 	}
 	s := &suspect{worker: w, look: look{w.turns, age}, queued: w.queue.len}
-	if t := w.running.task; t != nil {
+	if t := w.task; t != nil {
 		s.kind, s.name = "task", runtime.FuncForPC(reflect.ValueOf(t.placed.Func()).Pointer()).Name()
 		s.frame, s.env = fmt.Sprintf("worker.(*Task).execute(%p", t), t.scope.Env()
 	} else {
-		s.kind, s.name = "machine", w.running.job.Label()
+		s.kind, s.name = "machine", w.job.Label()
 		s.frame, s.env = fmt.Sprintf("worker.(*driver).runJob(%p", w.driver), w.pool.scope.Env()
 	}
 	if m.logged[s.name] {

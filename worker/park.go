@@ -5,8 +5,8 @@ import "context"
 // How a task waits:
 //
 //  1. It arranges for wake to be called, and parks: it switches to its driver.
-//  2. Only the driver marks it parked, so it is never resumed while it runs. A
-//     wake that comes before then leaves a note, and the driver queues it again.
+//  2. It is marked parked only as its turn is ended, so it is never resumed while
+//     it runs. A wake that comes before then leaves a note, and it is queued again.
 //  3. A wake may be stale, so every wait is a loop that checks its own condition.
 //     That also lets one subscription to a context serve all of a task's waits.
 
@@ -49,7 +49,9 @@ func (t *Task) yield() {
 
 func (t *Task) suspend() {
 	t.active = false
-	t.co.yield(struct{}{})
+	if !t.host() {
+		t.co.yield(struct{}{})
+	}
 	t.active = true
 }
 
@@ -153,7 +155,7 @@ func (t *Task) requeueAndUnlock(w *worker) {
 	w.addAndUnlock(t)
 }
 
-// suspended deals with a task that has switched back to its driver. The caller
+// suspended deals with a task whose turn has just been ended. The caller
 // holds w and w.mu, which may be released for a while.
 func (t *Task) suspended(w *worker) {
 	again := t.yielding || t.notified
@@ -176,6 +178,7 @@ func (t *Task) suspended(w *worker) {
 // stepOut begins a Block. The task keeps its driver, and the worker finds
 // another if it needs one.
 func (t *Task) stepOut() {
+	t.leaveHost()
 	d := t.driver
 	w := d.worker
 	d.exact = false
@@ -206,7 +209,7 @@ func (t *Task) stepIn() {
 		return
 	}
 	w.hold(d)
-	w.beginTurn(entry{task: t})
+	w.beginTurn(t, nil)
 	w.stamp(d.now)
 	w.mu.Unlock()
 }

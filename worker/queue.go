@@ -36,14 +36,21 @@ func (q *queue) push(e entry) {
 	}
 }
 
-// pop removes the oldest entry. The queue must not be empty.
+// front returns the oldest entry. The queue must not be empty.
+func (q *queue) front() entry { return q.oldest().At(0) }
+
+// pop is front that removes it.
 func (q *queue) pop() entry {
-	from := &q.pinned
-	if q.movable() > 0 {
-		from = older(older(from, &q.woken), &q.fresh)
-	}
+	from := q.oldest()
 	q.len--
 	return from.Pop()
+}
+
+func (q *queue) oldest() *fifo.Queue[entry] {
+	if q.movable() == 0 {
+		return &q.pinned
+	}
+	return older(older(&q.pinned, &q.woken), &q.fresh)
 }
 
 func older(a, b *fifo.Queue[entry]) *fifo.Queue[entry] {

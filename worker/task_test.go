@@ -292,3 +292,39 @@ func TestTaskThatNeverHasToWaitStillSharesItsWorker(t *testing.T) {
 		})
 	}
 }
+
+// Two tasks that take turns are resumed by each other rather than by a driver.
+func TestOneOfAPairMayBlockOrExitWithoutHoldingUpTheOther(t *testing.T) {
+	for name, then := range map[string]func(*worker.Task){
+		"Block":  func(w *worker.Task) { w.Block(func() { time.Sleep(time.Second) }) },
+		"Goexit": func(*worker.Task) { runtime.Goexit() },
+		"return": func(*worker.Task) {},
+	} {
+		for leaver := range 2 {
+			bubble(t, one, func(s *task.Scope, p *worker.Pool) {
+				start := time.Now()
+				var stayer *task.Future[int]
+				_, _ = worker.Spawn(s, p.At(0), func(*worker.Task) (int, error) {
+					for i := range 2 {
+						f := worker.Spawn(s, p.At(0), func(w *worker.Task) (turns int, err error) {
+							for ; turns < 10; turns++ {
+								if w.Yield(); i == leaver && turns == 5 {
+									then(w)
+									break
+								}
+							}
+							return turns, nil
+						})
+						if i != leaver {
+							stayer = f
+						}
+					}
+					return 0, nil
+				}).Await(s.Context())
+				turns, _ := stayer.Await(s.Context())
+				equal(t, "turns after "+name, turns, 10)
+				equal(t, "elapsed after "+name, time.Since(start), 0)
+			}, task.Isolate(func(error) {}))
+		}
+	}
+}

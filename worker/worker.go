@@ -30,7 +30,8 @@ type worker struct {
 	state atomic.Int32 // may be read without mu, as a hint
 	queue queue
 
-	running entry // zero between turns
+	task    *Task    // whose turn it is
+	job     exec.Job // or that; between turns, neither
 	turns   uint64
 	stamped uint64     // the turn that began is known for
 	began   clock.Time // no earlier than that turn did
@@ -133,21 +134,24 @@ func (w *worker) release() {
 	}
 }
 
-func (w *worker) beginTurn(e entry) {
-	w.running = e
+func (w *worker) beginTurn(t *Task, j exec.Job) {
 	w.turns++
-	if e.task != nil {
-		e.task.state, e.task.driver = running, w.driver
+	if t == nil {
+		w.job = j
+	} else {
+		w.task, t.state, t.driver = t, running, w.driver
 	}
 }
 
 func (w *worker) endTurn() {
 	w.steps++
-	if t := w.running.task; t != nil {
+	if t := w.task; t == nil {
+		w.job = nil
+	} else {
 		w.steps += uint64(t.steps)
-		t.steps = 0
+		w.task, t.steps = nil, 0
 	}
-	w.running, w.burst = entry{}, false
+	w.burst = false
 	if w.stalled {
 		w.stalled = false
 		w.pool.watch() // it can now take tasks from others that are stalled
@@ -157,7 +161,7 @@ func (w *worker) endTurn() {
 // turnAge returns how long the current turn has lasted, at least. Turns are too
 // short to time each one, so some are first seen here.
 func (w *worker) turnAge(now clock.Time) time.Duration {
-	if w.running.task == nil && w.running.job == nil {
+	if w.task == nil && w.job == nil {
 		return 0
 	}
 	if w.stamped != w.turns {
