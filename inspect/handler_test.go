@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -217,6 +218,22 @@ func TestPayloadsAreShownOnlyWhenAskedFor(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFieldsOfAVariantStateAreAPayload(t *testing.T) {
+	type loggedIn struct{ Token string }
+	log, logger := newLog(slog.LevelDebug)
+	inBubble(t, func(p *program) {
+		m, err := machine.Start(p.root, machine.New[any](loggedIn{"secret1"}, 0, func(_ *int, m machine.Turn[any, string], token string) machine.Step[any, string] {
+			return m.Transition(loggedIn{token})
+		}))
+		p.must(err)
+		p.must(m.Send(p.Context(), "secret2"))
+		synctest.Wait()
+		if all := p.get("/tree.json?id="+p.find("loggedIn").ID).Body.String() + log.String(); strings.Contains(all, "secret") {
+			t.Error(all)
+		}
+	}, inspect.Trace(logger))
 }
 
 func TestRequestsRaceWithNothingInAChurningProgram(t *testing.T) {

@@ -204,6 +204,19 @@ func TestFirstRequestFindsIgnoredCancellations(t *testing.T) {
 	})
 }
 
+func TestLoserOfARaceIsNamedByItsOwnFunction(t *testing.T) {
+	inBubble(t, func(p *program) {
+		p.root.Go(func(ctx context.Context) error {
+			_, err := task.First(ctx, p.deafMirror, func(context.Context) (int, error) { return 1, nil })
+			return err
+		})
+		synctest.Wait()
+		p.wantTrouble("ignored-cancellation inspect_test.(*program).deafMirror")
+	})
+}
+
+func (p *program) deafMirror(ctx context.Context) (int, error) { return 0, p.deaf(ctx) }
+
 func TestBodyThatIgnoresCancellationIsTrouble(t *testing.T) {
 	inBubble(t, func(p *program) {
 		p.root.Go(func(ctx context.Context) error {

@@ -49,8 +49,18 @@ func (p *proc) attach(o observe.Observer) (detach func()) {
 
 func (m *Machine[S, D, E]) observed(it *engine.Item[E]) observe.Event {
 	return observe.Event{
-		Sender: orBackground(it.Sender), State: m.eng.State(), Value: it.Event,
+		Sender: orBackground(it.Sender), State: observe.State(m.eng.State()), Value: it.Event,
 		Call: it.Call.IsCall(), Serial: it.Serial,
+	}
+}
+
+func (m *Machine[S, D, E]) announce(from, to S, hand *engine.Item[E]) {
+	t := observe.Transition{From: observe.State(from), To: observe.State(to), ByEnter: true, Sender: context.Background()}
+	if hand != nil {
+		t.ByEnter, t.Event, t.Sender = false, hand.Event, orBackground(hand.Sender)
+	}
+	for _, o := range m.p.observing() {
+		o.Transition(m.subject(), t)
 	}
 }
 
@@ -87,7 +97,10 @@ func (m *Machine[S, D, E]) handleObserved(it *engine.Item[E], observers []observ
 		m.handled++
 		step := engine.Step[S, E](m.onEvent(&m.data, Turn[S, E](m.eng.Begin(it.Sender)), it.Event))
 		out = m.eng.Apply(step, it, m.timeFor(step))
-		outcome = observe.Outcome{State: m.eng.State(), Serial: out.Serial, Refused: out.Dropped != nil && out.Serial == 0, Err: out.Reason}
+		outcome = observe.Outcome{
+			State: observe.State(m.eng.State()), Serial: out.Serial,
+			Refused: out.Dropped != nil && out.Serial == 0, Err: out.Reason,
+		}
 	}()
 	m.applied(out, it)
 }
@@ -132,9 +145,9 @@ func (h *inner[S, D, E]) Describe() observe.Node {
 
 	p.mu.Lock()
 	history := m.history()
-	info.State, info.Since = history[len(history)-1], p.since
+	info.State, info.Since = observe.State(history[len(history)-1]), p.since
 	for _, s := range history[:len(history)-1] {
-		info.History = append(info.History, s)
+		info.History = append(info.History, observe.State(s))
 	}
 	info.Phase = [...]string{"running", "draining", "stopping", "stopping", "stopping", "stopped"}[p.phase]
 	if p.starting && p.phase < stopping {

@@ -28,12 +28,8 @@ func (m *Machine[S, D, E]) moved(hand *engine.Item[E]) {
 		m.box.abandoned.Reset() // they are being replayed
 	}
 	p.mu.Unlock()
-	for _, o := range p.observing() {
-		t := observe.Transition{From: from, To: to, ByEnter: hand == nil, Sender: context.Background()}
-		if hand != nil {
-			t.Event, t.Sender = hand.Event, orBackground(hand.Sender)
-		}
-		o.Transition(m.subject(), t)
+	if p.observing() != nil {
+		m.announce(from, to, hand)
 	}
 }
 
@@ -61,7 +57,7 @@ func (m *Machine[S, D, E]) report(reason error) *crashReport {
 	r, history := m.p.rarely(), slices.Clone(m.history())
 	report := &crashReport{reason, r.culprit, m.onEvent, func() (states []string) {
 		for _, s := range history {
-			states = append(states, observe.StateName(s))
+			states = append(states, observe.StateName(observe.State(s)))
 		}
 		return states
 	}}

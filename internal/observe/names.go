@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -13,6 +14,19 @@ import (
 
 // maxName is the most characters that a state's or an event's name may have.
 const maxName = 200
+
+// State returns what may be shown of a state, and calls none of its methods.
+// Where states are structs of several types, the type is the state, and the
+// fields are a payload.
+func State[S comparable](state S) any {
+	if reflect.TypeFor[S]().Kind() == reflect.Interface {
+		_, prints := any(state).(fmt.Stringer)
+		if t := reflect.TypeOf(state); !prints && t != nil && t.Kind() == reflect.Struct {
+			return cmp.Or(t.Name(), t.String())
+		}
+	}
+	return state
+}
 
 // StateName names a state. It follows no pointer, since it may be called beside
 // the machine, unless the state has a String method.

@@ -44,6 +44,12 @@ func TestStateName(t *testing.T) {
 	}
 }
 
+func TestStateHidesTheFieldsOfAVariant(t *testing.T) {
+	if variant, plain := observe.State[any](retrying{2}), observe.State(retrying{2}); variant != "retrying" || plain != (retrying{2}) {
+		t.Errorf("got %v and %v", variant, plain)
+	}
+}
+
 func TestEventNameHoldsNoPayload(t *testing.T) {
 	for event, want := range map[any]string{
 		"secret": "string", 7: "int", retrying{2}: "observe_test.retrying", nil: "nil",
