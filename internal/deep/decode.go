@@ -9,7 +9,9 @@ import (
 
 // A decoder mirrors the encoder, method for method. It writes into zero values.
 type decoder struct {
-	*Codec
+	types  []*plan
+	kept   []reflect.Value
+	pool   pool
 	in     []byte
 	blocks []unsafe.Pointer // and maps, by number
 	later  []table
@@ -91,7 +93,7 @@ func (d *decoder) block(elem *plan, n int) unsafe.Pointer {
 	if n == 1 {
 		s.start = reflect.New(elem.typ).UnsafePointer()
 	} else {
-		s.start = reflect.MakeSlice(elem.sliceType(), n, n).UnsafePointer()
+		s.start = reflect.MakeSlice(elem.slice, n, n).UnsafePointer()
 	}
 	if s.size() > 0 {
 		d.blocks = append(d.blocks, s.start)
@@ -120,10 +122,10 @@ func (d *decoder) dynamic(dst reflect.Value) {
 		dst.Set(d.kept[d.uint()])
 		return
 	}
-	scratch := p.borrow(1)
+	scratch := d.pool.borrow(p, 1)
 	d.value(p, scratch.UnsafePointer())
 	dst.Set(scratch.Index(0))
-	p.release(scratch, 1)
+	d.pool.release(p, scratch, 1)
 }
 
 func (d *decoder) table(p *plan) unsafe.Pointer {
@@ -144,12 +146,15 @@ func (d *decoder) table(p *plan) unsafe.Pointer {
 }
 
 func (d *decoder) entries(p *plan, m reflect.Value) {
+	keys, elems := d.pool.borrow(p.key, 1), d.pool.borrow(p.elem, 1)
+	key, elem := keys.Index(0), elems.Index(0)
 	for range d.uint() {
-		key, elem := p.key.borrow(1), p.elem.borrow(1)
-		d.value(p.key, key.UnsafePointer())
-		d.value(p.elem, elem.UnsafePointer())
-		m.SetMapIndex(key.Index(0), elem.Index(0))
-		p.elem.release(elem, 1)
-		p.key.release(key, 1)
+		key.SetZero()
+		elem.SetZero()
+		d.value(p.key, keys.UnsafePointer())
+		d.value(p.elem, elems.UnsafePointer())
+		m.SetMapIndex(key, elem)
 	}
+	d.pool.release(p.elem, elems, 1)
+	d.pool.release(p.key, keys, 1)
 }

@@ -63,8 +63,17 @@ func Append[T any](c *Codec, dst []byte, v *T) ([]byte, *Error) {
 
 // Decode returns a new copy of the T that c encoded as src.
 func Decode[T any](c *Codec, src []byte) *T {
-	c.dec.Codec = c
-	return (*T)(c.dec.run(src, c.plan(reflect.TypeFor[T]())))
+	p := c.plan(reflect.TypeFor[T]())
+	c.dec.types, c.dec.kept = c.types, c.kept
+	return (*T)(c.dec.run(src, p))
+}
+
+// Decoder returns Decode for what c has encoded so far, as a function that
+// another goroutine may use while c goes on.
+func Decoder[T any](c *Codec) func(src []byte) *T {
+	p := c.plan(reflect.TypeFor[T]())
+	d := &decoder{types: c.types, kept: c.kept}
+	return func(src []byte) *T { return (*T)(d.run(src, p)) }
 }
 
 // Copy returns a copy of v.

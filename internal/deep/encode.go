@@ -20,8 +20,9 @@ const (
 
 type encoder struct {
 	*Codec
-	out []byte
-	err *Error
+	out  []byte
+	err  *Error
+	pool pool
 
 	seen  spans
 	roots []span // if the value's spans overlap: the blocks that they lie in
@@ -166,8 +167,8 @@ func (e *encoder) dynamic(v reflect.Value) {
 		return
 	}
 	p := e.plan(v.Type())
-	scratch := p.borrow(1)
-	defer p.release(scratch, 1)
+	scratch := e.pool.borrow(p, 1)
+	defer e.pool.release(p, scratch, 1)
 	scratch.Index(0).Set(v)
 	ptr := scratch.UnsafePointer()
 	if e.uint(p.id + 1); !p.immutable || e.inner {
@@ -215,9 +216,9 @@ func (e *encoder) entries(p *plan, m reflect.Value) {
 	if e.uint(n); n == 0 {
 		return
 	}
-	keys, elems := p.key.borrow(n), p.elem.borrow(n)
-	defer p.key.release(keys, n)
-	defer p.elem.release(elems, n)
+	keys, elems := e.pool.borrow(p.key, n), e.pool.borrow(p.elem, n)
+	defer e.pool.release(p.key, keys, n)
+	defer e.pool.release(p.elem, elems, n)
 	entry := func(i int, whole bool) {
 		if e.value(p.key, p.key.index(keys.UnsafePointer(), i)); whole && e.err == nil {
 			e.value(p.elem, p.elem.index(elems.UnsafePointer(), i))

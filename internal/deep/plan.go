@@ -7,19 +7,16 @@ import (
 	"unsafe"
 )
 
-// A plan says how to encode the values of one type.
+// A plan says how to encode the values of one type. It never changes.
 type plan struct {
-	typ       reflect.Type
-	id        int
-	op        op
-	size      uintptr
-	key, elem *plan
-	len       int // of an array
-	fields    []field
-	immutable bool // a pointer that, held in an interface, is kept by its content
-
-	slice reflect.Type    // of such values, once needed
-	spare []reflect.Value // slices of this type's values, for scratch
+	typ, slice reflect.Type
+	id         int
+	op         op
+	size       uintptr
+	key, elem  *plan
+	len        int // of an array
+	fields     []field
+	immutable  bool // a pointer that, held in an interface, is kept by its content
 }
 
 type field struct {
@@ -81,7 +78,7 @@ func (c *Codec) plan(t reflect.Type) *plan {
 	if c.plans == nil {
 		c.plans = make(map[reflect.Type]*plan)
 	}
-	p := &plan{typ: t, id: len(c.types), size: t.Size()}
+	p := &plan{typ: t, slice: reflect.SliceOf(t), id: len(c.types), size: t.Size()}
 	c.plans[t], c.types = p, append(c.types, p)
 
 	switch kind := t.Kind(); {
@@ -149,29 +146,31 @@ func (p *plan) index(base unsafe.Pointer, i int) unsafe.Pointer {
 	return unsafe.Add(base, uintptr(i)*p.size)
 }
 
-// borrow returns a slice of at least n zero values, to give back to release.
-func (p *plan) borrow(n int) reflect.Value {
-	if last := len(p.spare) - 1; last >= 0 {
-		s := p.spare[last]
-		if p.spare = p.spare[:last]; s.Len() >= n {
+// A pool lends slices of zero values, for what has no address: the entries of a
+// map, and the value in an interface.
+type pool [][]reflect.Value // by the id of a plan
+
+// borrow returns a slice of at least n values, to give back to release.
+func (l *pool) borrow(p *plan, n int) reflect.Value {
+	for len(*l) <= p.id {
+		*l = append(*l, nil)
+	}
+	if spare := (*l)[p.id]; len(spare) > 0 {
+		s := spare[len(spare)-1]
+		if (*l)[p.id] = spare[:len(spare)-1]; s.Len() >= n {
 			return s
 		}
 	}
-	return reflect.MakeSlice(p.sliceType(), n, n)
+	return reflect.MakeSlice(p.slice, n, n)
 }
 
-func (p *plan) sliceType() reflect.Type {
-	if p.slice == nil {
-		p.slice = reflect.SliceOf(p.typ)
+func (l *pool) release(p *plan, s reflect.Value, used int) {
+	if s.Len() <= 4*used {
+		s.Clear()
+	} else {
+		s.Slice(0, used).Clear()
 	}
-	return p.slice
-}
-
-func (p *plan) release(s reflect.Value, used int) {
-	for i := range used {
-		s.Index(i).SetZero()
-	}
-	p.spare = append(p.spare, s)
+	(*l)[p.id] = append((*l)[p.id], s)
 }
 
 type sliceHeader struct {

@@ -15,9 +15,13 @@ import (
 //     new step, and numbers and checks what is new.
 //
 // A stale snapshot only leaves more for step 3, so timing changes nothing.
+//
+// With one machine every step is new. What step 2 does then is to make the copies
+// that the callbacks of step 3 will run on.
 
 const (
-	batchSize  = 256
+	batchSize  = 256     // configurations, or with one machine, moves
+	maxCopies  = 1 << 16 // bytes, encoded, in a batch
 	maxHelpers = 15
 )
 
@@ -29,6 +33,9 @@ type batch struct {
 	moves      []int // by configuration: how many it has, or -1 if it needs a new step
 	successors []successor
 	keys       []byte
+
+	copier func(local uint32) (any, int) // set if there is one machine
+	copies [][]any                       // by configuration
 
 	c, next config // scratch
 	menu    []move
@@ -47,8 +54,15 @@ func (b *batch) reset() { b.moves, b.successors, b.keys = b.moves[:0], b.success
 
 // expandAll is step 2.
 func (b *batch) expandAll() {
-	for id := b.first; id < b.last; id++ {
+	b.copies = b.copies[:0]
+	for id, room := b.first, maxCopies; id < b.last; id++ {
 		b.moves = append(b.moves, b.expand(&b.space, id, nil))
+		var copies []any
+		for b.copier != nil && len(copies) < len(b.menu) && room > 0 {
+			f, size := b.copier(b.c.locals[0])
+			copies, room = append(copies, f), room-size
+		}
+		b.copies = append(b.copies, copies)
 	}
 }
 
@@ -98,8 +112,8 @@ type crew struct {
 	wg      sync.WaitGroup
 }
 
-func (c *crew) offer(b *batch) {
-	if c.todo <- b; !c.started && b.last-b.first == batchSize {
+func (c *crew) offer(b *batch, whole bool) {
+	if c.todo <- b; !c.started && whole {
 		c.started = true
 		for range c.size {
 			c.wg.Go(func() {
@@ -129,16 +143,18 @@ func (c *crew) await(b *batch) {
 // A frontier is how far step 3 has got.
 type frontier struct {
 	depth   int
+	moves   int    // of the latest configuration
 	levelTo uint32 // the first configuration that is deeper
 	own     batch  // for what needed a new step
 }
 
 func (x *search[S, D, E]) breadthFirst() {
 	helpers := min(runtime.GOMAXPROCS(0)-1, maxHelpers)
-	if x.nodes == 1 {
-		helpers = 0 // every step is new
-	}
 	window := 1 + 16*helpers
+	if x.nodes == 1 {
+		helpers = min(helpers, 1) // it is enough to keep up
+		window = 1 + 4*helpers
+	}
 	crew := crew{size: helpers, todo: make(chan *batch, window)}
 	defer crew.wg.Wait()
 	defer close(crew.todo)
@@ -147,8 +163,11 @@ func (x *search[S, D, E]) breadthFirst() {
 	f := frontier{levelTo: 1}
 	for next := uint32(0); !x.over; {
 		for len(queue) < window {
-			left := uint32(x.seen.Len()) - next
-			if left == 0 || left < batchSize && len(queue) > 0 {
+			size, left := uint32(batchSize), uint32(x.seen.Len())-next
+			if x.nodes == 1 {
+				size = uint32(max(1, batchSize/max(1, f.moves)))
+			}
+			if left == 0 || left < size && len(queue) > 0 {
 				break
 			}
 			if len(spare) == 0 {
@@ -156,9 +175,12 @@ func (x *search[S, D, E]) breadthFirst() {
 			}
 			b := spare[len(spare)-1]
 			b.reset()
-			b.space, b.first, b.last = x.space, next, next+min(left, batchSize)
+			b.space, b.first, b.last, b.copier = x.space, next, next+min(left, size), nil
+			if x.nodes == 1 && helpers > 0 && left >= size {
+				b.copier = x.copier()
+			}
 			next, queue, spare = b.last, append(queue, b), spare[:len(spare)-1]
-			crew.offer(b)
+			crew.offer(b, left >= size)
 		}
 		if len(queue) == 0 {
 			return
@@ -189,7 +211,9 @@ func (x *search[S, D, E]) commit(b *batch, f *frontier) {
 		bound := x.boundAt(&x.c, f.depth)
 		if x.beyond = bound != ""; moves < 0 {
 			f.own.reset()
+			x.copied, x.copies = x.c.locals[0], b.copies[id-b.first]
 			moves = f.own.expand(&x.space, id, x.takeAudited)
+			f.moves = moves
 			successors, keys = f.own.successors, f.own.keys
 		}
 		if bound != "" {
@@ -220,9 +244,9 @@ func (x *search[S, D, E]) boundAt(c *config, depth int) string {
 }
 
 func (x *search[S, D, E]) takeAudited(c *config, m move, by arrival) step {
-	ran := x.ran
+	before := x.effort
 	st := x.take(c, m)
-	if len(x.audits) < maxAudits && x.ran-ran < eager && !x.beyond {
+	if len(x.audits) < maxAudits && x.effort-before < eager && !x.beyond {
 		x.audits = append(x.audits, audit{by, m.node, c.locals[m.node], m.input, st})
 	}
 	return st

@@ -14,11 +14,11 @@
 //
 // A search copies and compares data and events deeply, with unexported fields,
 // maps, slices, pointers and cycles. All that a callback remembers must be in
-// its state and data, and it must be deterministic; each is run more than once
-// to check that. The clock stands still, and durations are ignored.
+// its state and data, and it must be deterministic; callbacks are run more than
+// once to check that. The clock stands still, and durations are ignored.
 //
-// Errors, Refs, Replies, contexts and loggers are not copied, so they keep their
-// identity. A function, channel or open file is a failure that names the field.
+// Errors, Heddle's own Refs, Replies, contexts and loggers keep their identity,
+// uncopied. A function, channel or open file is a failure that names the field.
 // For one that never changes, or a pointer whose address matters, tag the field:
 //
 //	now func() time.Time `machinetest:"shared"`

@@ -97,7 +97,8 @@ func (h *harness[S, D, E]) rest() {
 }
 
 func (h *harness[S, D, E]) fromOutside() {
-	h.callbacks, h.log.burst, h.log.limit = 0, len(h.log.lines), 0
+	h.log.burst, h.log.limit = len(h.log.lines), manyLines
+	h.callbacks = -4 * h.Engine.Postponed() // replaying those, however many, does end
 }
 
 // settle handles the timeouts that are due, and then the mailbox.

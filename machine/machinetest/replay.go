@@ -22,6 +22,7 @@ func Replay[S comparable, D, E any](t testing.TB, spec machine.Spec[S, D, E], mo
 	h.t.Helper()
 	h.running = true
 	defer h.rest()
+	h.fromOutside()
 	h.start(h.Data)
 	for i, m := range moves {
 		if err := d.make(m); err != nil {

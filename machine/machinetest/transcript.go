@@ -10,15 +10,15 @@ import (
 	"github.com/heddle-go/heddle/task"
 )
 
-// fewLines is how much is told of a run of callbacks that is too long to read.
-const fewLines = 12
+// How much is told of what follows from one event: by a Driver, and in a failure.
+const manyLines, fewLines = 10_000, 12
 
 // A transcript is a line for each thing that a machine did. Nothing is written
 // to a nil one.
 type transcript struct {
 	lines []line
 	burst int // the first line since the last event from outside
-	limit int // of lines in a burst, if not 0
+	limit int // of lines in a burst
 }
 
 type line struct {
@@ -28,7 +28,7 @@ type line struct {
 
 // open reports whether add would do anything.
 func (t *transcript) open() bool {
-	return t != nil && (t.limit == 0 || len(t.lines)-t.burst <= t.limit)
+	return t != nil && len(t.lines)-t.burst <= t.limit
 }
 
 // add returns the number of the line, or -1.

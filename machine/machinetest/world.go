@@ -37,7 +37,11 @@ type world[S comparable, D, E any] struct {
 	active  *node[S, D, E]
 	sends   []uint32
 	refusal error
-	ran     int // callbacks, in all steps so far
+	effort  int // of all steps so far: callbacks, and more for large data
+
+	// Copies of one local that a helper has made in advance.
+	copied uint32
+	copies []any
 
 	key, scratch []byte
 }
@@ -56,9 +60,11 @@ type emitter struct {
 }
 
 const (
-	// Each step is taken twice. Until eager callbacks have run it is taken more
-	// often, since the order of a small map, say, mostly comes out the same.
-	eager, eagerRepeats = 20_000, 48
+	// A step is taken again to see that it comes out the same: many times at first,
+	// since the order of a small map, say, mostly does; then once; and in a long
+	// search only if it has led somewhere new. These are amounts of world.effort.
+	eager, wary  = 20_000, 200_000
+	eagerRepeats = 48
 
 	maxMemo = 1 << 20
 )
@@ -150,12 +156,34 @@ func (w *world[S, D, E]) numberInputs(kind MoveKind, name string, evs []E) (ids 
 	return ids, nil
 }
 
+// splitLocal takes apart the key of a local: its node, state, whether it has
+// stopped, and the rest.
+func splitLocal(key []byte) (state uint32, frozen []byte) {
+	_, key = readNumber(key)
+	state, key = readNumber(key)
+	_, key = readNumber(key)
+	return state, key
+}
+
 // open returns a copy of a local.
 func (w *world[S, D, E]) open(local uint32) (S, *frozen[D, E]) {
-	_, key := readNumber(w.localKeys.Key(local))
-	state, key := readNumber(key)
-	_, key = readNumber(key)
-	return w.states.List[state], deep.Decode[frozen[D, E]](&w.codec, key)
+	state, rest := splitLocal(w.localKeys.Key(local))
+	if n := len(w.copies); n > 0 && w.copied == local {
+		f := w.copies[n-1].(*frozen[D, E])
+		w.copies[n-1], w.copies = nil, w.copies[:n-1]
+		return w.states.List[state], f
+	}
+	return w.states.List[state], deep.Decode[frozen[D, E]](&w.codec, rest)
+}
+
+// copier returns a function that a helper may use to copy the locals so far, and
+// that also returns the size of a copy.
+func (w *world[S, D, E]) copier() func(local uint32) (any, int) {
+	keys, decode := w.localKeys, deep.Decoder[frozen[D, E]](&w.codec)
+	return func(local uint32) (any, int) {
+		_, rest := splitLocal(keys.Key(local))
+		return decode(rest), len(rest)
+	}
 }
 
 // numberLocal numbers the local that n has just been frozen as, in w.key.
@@ -207,7 +235,7 @@ func (w *world[S, D, E]) attempt(n *node[S, D, E], local, input uint32) (err err
 			w.key, err = n.freeze(w.key[:0])
 		}
 	})
-	w.active, w.ran = nil, w.ran+max(n.callbacks, 1)
+	w.active, w.effort = nil, w.effort+max(n.callbacks, 1)+len(w.key)/64
 
 	// The order of sends matters only within a link that keeps it.
 	slices.SortStableFunc(w.sends, func(a, b uint32) int {
@@ -221,7 +249,7 @@ func (w *world[S, D, E]) attempt(n *node[S, D, E], local, input uint32) (err err
 
 // take works out the step for m, and remembers it.
 func (w *world[S, D, E]) take(c *config, m move) (st step) {
-	n, local := w.node[m.node], c.locals[m.node]
+	n, local, known := w.node[m.node], c.locals[m.node], len(w.locals)
 	w.cover.begin(w.inputList.List[m.input])
 	err := w.attempt(n, local, m.input)
 	st.handled = w.cover.end()
@@ -233,7 +261,8 @@ func (w *world[S, D, E]) take(c *config, m move) (st step) {
 	} else {
 		st = w.failed(err)
 	}
-	for i := 0; i == 0 || i < eagerRepeats && w.ran < eager; i++ {
+	once := w.effort < wary || len(w.locals) > known || w.nodes > 1
+	for i := 0; i == 0 && once || i < eagerRepeats && w.effort < eager; i++ {
 		if err := w.confirm(m.node, local, m.input, st); err != nil {
 			st = w.failed(err)
 			break
