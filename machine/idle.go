@@ -41,6 +41,9 @@ func (m *Machine[S, D, E]) wakeAndUnlock() {
 		p.mu.Unlock()
 	case idle:
 		p.sched = busy
+		if p.runner != nil && p.phase == running && !b.stamping && b.spent() {
+			b.swap() // as below
+		}
 		p.mu.Unlock()
 		m.dispatch()
 	case parked:
