@@ -34,6 +34,8 @@ type Driver[S comparable, D, E any] struct {
 	records map[string][]byte
 	spilled map[[2]string]int64
 	dead    []DeadLetter
+
+	afterCommit func() // set only by this package's tests
 }
 
 // driverLimit is the limit on sizes that a server has by default.
@@ -226,6 +228,8 @@ func (d *Driver[S, D, E]) step(l *letter) (done bool) {
 	for _, m := range out.mail {
 		check(d.accept(m.letter) == nil, "the driver wrote a letter that it cannot read")
 	}
-	c.release(&out)
+	if c.release(&out); out.record != nil && d.afterCommit != nil {
+		d.afterCommit()
+	}
 	return done
 }

@@ -15,10 +15,14 @@ func StoredTasks[S comparable, D, E any](ctx context.Context, f *Fleet[S, D, E],
 	return len(rec.Tasks)
 }
 
-// NextDeadline returns how long it is until the key's first timeout.
-func (d *Driver[S, D, E]) NextDeadline(key string) (nanoseconds int64) {
-	return d.cell(key).deadline() - d.clock.UnixNano()
-}
+// Stored returns the key's record.
+func (d *Driver[S, D, E]) Stored(key string) []byte { return d.records[key] }
+
+// Deliver handles l as if it had been read from an inbox.
+func (d *Driver[S, D, E]) Deliver(l *format.Letter) { d.run(l) }
+
+// AfterCommit has f called whenever a step has been stored.
+func (d *Driver[S, D, E]) AfterCommit(f func()) { d.afterCommit = f }
 
 // Plant makes data the key's stored record.
 func (d *Driver[S, D, E]) Plant(key string, data []byte) {
