@@ -221,4 +221,5 @@ func (m *Machine[S, D, E]) trim(b *mailbox[E]) {
 		return
 	}
 	b.in, b.out, b.pos, b.mark = batch[E]{}, batch[E]{}, 0, 0
+	b.firstEvent, b.firstMark, b.latest, b.sender = [1]E{}, [1]mark{}, nil, nil
 }

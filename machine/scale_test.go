@@ -9,6 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
@@ -134,10 +135,16 @@ func TestAMillionMachinesShareAScope(t *testing.T) {
 	}
 }
 
-func machineGoroutines() int {
+// machineGoroutines counts those in the bubble: an earlier test's may still be exiting.
+func machineGoroutines() (n int) {
 	synctest.Wait()
 	stacks := make([]byte, 1<<20)
-	return strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "created by github.com/heddle-go/heddle/machine.")
+	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
+		if strings.Contains(stack, "synctest bubble") && strings.Contains(stack, "created by github.com/heddle-go/heddle/machine.") {
+			n++
+		}
+	}
+	return n
 }
 
 func TestAnIdleMachineHoldsNoGoroutine(t *testing.T) {
@@ -193,6 +200,21 @@ func TestAnIdleMachineGivesBackWhatABurstTook(t *testing.T) {
 		if grown := (liveHeap() - before) / int64(len(machines)); grown > 100 {
 			s.t.Errorf("each machine has grown by %d bytes", grown)
 		}
+	})
+}
+
+func TestAnIdleMachineThatOwesAReplyKeepsNoEventAlive(t *testing.T) {
+	staged(t, func(s *stage) {
+		m, payload := s.start(), new([1 << 10]byte)
+		gone := weak.Make(payload)
+		s.is(m.Suspend(s.ctx), nil)
+		s.is(m.Send(context.WithValue(s.ctx, senderKey{}, payload), doing("", func(cueTurn) { payload[0]++ })), nil)
+		machine.Ask(s.ctx, m, ignored(""))
+		s.is(m.Send(context.WithValue(s.ctx, senderKey{}, payload), cue{}), nil)
+		s.is(m.Resume(s.ctx), nil)
+		time.Sleep(time.Second)
+		runtime.GC()
+		s.equal(gone.Value() == nil, true)
 	})
 }
 
