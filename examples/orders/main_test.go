@@ -1,0 +1,153 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/heddle-go/heddle/durable"
+	"github.com/heddle-go/heddle/machine"
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv("ORDERS_TEST_MAIN") == "" {
+		os.Exit(m.Run())
+	}
+	go func() { // never outlive the test
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(1)
+	}()
+	main()
+}
+
+// A service is a running copy of the program.
+type service struct {
+	t    *testing.T
+	url  string
+	kill func()
+}
+
+func start(t *testing.T, args ...string) service {
+	t.Helper()
+	cmd := exec.Command(os.Args[0], append(args, "-addr", "127.0.0.1:0")...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "ORDERS_TEST_MAIN=1"), t.Output()
+	_, err := cmd.StdinPipe()
+	must(t, err)
+	stdout, err := cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	kill := func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
+	t.Cleanup(kill)
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	must(t, err)
+	return service{t, strings.TrimSpace(strings.TrimPrefix(line, "listening on ")), kill}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// do makes a request given as "METHOD path body", and returns "status body".
+func (s service) do(request, key string) string {
+	s.t.Helper()
+	parts := strings.SplitN(request+" ", " ", 3)
+	req, err := http.NewRequest(parts[0], s.url+"/orders/"+parts[1], strings.NewReader(parts[2]))
+	must(s.t, err)
+	req.Header.Set("Idempotency-Key", key)
+	resp, err := http.DefaultClient.Do(req)
+	must(s.t, err)
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	must(s.t, err)
+	return fmt.Sprint(resp.StatusCode, " ", string(body))
+}
+
+func (s service) expect(request, key, prefix string) {
+	s.t.Helper()
+	if got := s.do(request, key); !strings.HasPrefix(got, prefix) {
+		s.t.Fatalf("%.80s: got %s, want %s", request, got, prefix)
+	}
+}
+
+func (s service) awaitExpiry(id string) {
+	s.t.Helper()
+	for start := time.Now(); !strings.Contains(s.do("GET "+id, ""), "expired"); time.Sleep(50 * time.Millisecond) {
+		if time.Since(start) > time.Minute {
+			s.t.Fatalf("order %s did not expire", id)
+		}
+	}
+}
+
+const loom = ` {"item":"loom","cents":12000}`
+
+func TestOrdersAndDeadlinesSurviveAKill(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := start(t, "-dir", dir, "-pay-within", "1h")
+	s.expect("PUT 1"+loom, "", `201 {"state":"unpaid","item":"loom","cents":12000`)
+	s.expect("PUT 1"+loom, "", "409 conflict: the order exists")
+	s.expect("POST 1/ship", "", "409 conflict: cannot ship an order that is unpaid")
+	s.expect("POST 1/pay", "payment", `200 {"state":"paid"`)
+	s.expect("POST 9/pay", "", "404")
+	s.expect("PUT 9 {", "", "400")
+	s.expect(`PUT 9 {"item":"loom"}`, "", "400")
+	s.expect(`PUT 9 {"cents":1,"item":"`+strings.Repeat("x", maxBody)+`"}`, "", "400")
+	s.kill()
+
+	s = start(t, "-dir", dir, "-pay-within", "1s")
+	s.expect("POST 1/pay", "payment", `200 {"state":"paid"`)
+	s.expect("POST 1/ship", "", `200 {"state":"shipped"`)
+	s.expect("PUT 2"+loom, "", "201")
+	s.kill()
+
+	s = start(t, "-dir", dir)
+	s.awaitExpiry("2")
+	s.expect("POST 2/pay", "", "409")
+	s.expect("POST 1/refund", "", `200 {"state":"refunded"`)
+}
+
+func TestCopiesShareAServer(t *testing.T) {
+	t.Parallel()
+	srv, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: t.TempDir()})
+	must(t, err)
+	srv.Start()
+	t.Cleanup(func() { srv.Shutdown(); srv.WaitForShutdown() })
+	if !srv.ReadyForConnections(time.Minute) {
+		t.Fatal("the server did not start")
+	}
+	a, b := start(t, "-nats", srv.ClientURL(), "-pay-within", "1s"), start(t, "-nats", srv.ClientURL(), "-pay-within", "1h")
+	b.expect("PUT paid"+loom, "", "201")
+	a.expect("POST paid/pay", "", "200")
+	for i := range 8 {
+		a.expect(fmt.Sprint("PUT ", i, loom), "", "201")
+	}
+	a.kill()
+	for i := range 8 {
+		b.awaitExpiry(fmt.Sprint(i))
+	}
+	b.expect("POST paid/cancel", "", `200 {"state":"refunded"`)
+}
+
+func ExampleOrder() {
+	d, err := durable.NewDriver(orders)
+	if err != nil {
+		panic(err)
+	}
+	_ = d.Send("1", Place{Item: "loom", Cents: 12000, Within: time.Hour})
+	d.Crash()
+	d.Advance(time.Hour)
+	_, err = machine.Call(context.Background(), d.Ref("1"), func(r machine.Reply[View]) Event { return Act{"pay", r} })
+	fmt.Println(err)
+	// Output: conflict: cannot pay an order that is expired
+}
