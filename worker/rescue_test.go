@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"math/rand/v2"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -185,4 +186,39 @@ func TestWorkerThatFinishesTakesTheNextOfABurst(t *testing.T) {
 			equal(t, scheduler, time.Since(start), want)
 		})
 	}
+}
+
+// Rescues, bursts and loans all happen here, among wakes from every direction. A
+// lost wake ends in the scope's timeout, and two turns at once in the check.
+func TestMovingTasksLosesNoneAndOverlapsNone(t *testing.T) {
+	const tasks, rounds = 24, 150
+	underEachScheduler(t, func(t *testing.T) {
+		var inTurn [3 + 4]atomic.Int32
+		var echoed atomic.Int32
+		run(t, worker.Config{Workers: 3}, func(s *task.Scope, p *worker.Pool) {
+			echo := serve(t, s, p.At(1), "", func(_ turn, r request) { r.Send(0) })
+			relay := worker.NewBoundedChan[int](2)
+			for i := range tasks {
+				at := p.Unpinned()
+				if i%3 == 0 {
+					at = p.At(i % 2)
+				}
+				random := rand.New(rand.NewPCG(1, uint64(i)))
+				worker.Go(s, at, func(w *worker.Task) error {
+					return mix(w, rounds, echo, func() {
+						equal(t, "turns at once", inTurn[w.Worker()].Add(1), 1)
+						if random.IntN(100) == 0 {
+							time.Sleep(4 * ms)
+						}
+						inTurn[w.Worker()].Add(-1)
+						isErr(t, "Send", relay.Send(w, 1), nil)
+						n, err := worker.Await(w.Context(), w, worker.Spawn(s, w.Here(), relay.Recv))
+						isErr(t, "Recv", err, nil)
+						echoed.Add(int32(n))
+					})
+				})
+			}
+		})
+		equal(t, "values relayed", echoed.Load(), tasks*rounds)
+	})
 }
