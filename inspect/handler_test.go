@@ -104,7 +104,7 @@ func TestTextShowsEachThingOnce(t *testing.T) {
 			return task.Run(ctx, func(s *task.Scope) error {
 				s.Go(wait)
 				s.Go(wait)
-				return nil
+				return wait(ctx)
 			}, task.Label("uploads"), task.Limit(1))
 		})
 		time.Sleep(2 * time.Second)
