@@ -11,6 +11,9 @@ import (
 )
 
 func checkScopes(p *pass) {
+	if p.Pkg.Path() == taskPath {
+		return
+	}
 	for c, call := range all[*ast.CallExpr](p.charts.Syntax.Root()) {
 		if pointsTo(p.TypesInfo.TypeOf(call), taskPath, "Scope") && p.opens(p.callee(call), 4) && !p.mayClose(c, map[*types.Var]bool{}) {
 			p.findingf(call.Pos(), "this scope is opened and never closed: call Close, or use task.Run")

@@ -137,7 +137,7 @@ func (m *Machine) markReached() {
 // belong to another machine of the same type, and values reached only from those.
 func (m *Machine) setAsideSpares(all []*Machine) {
 	for _, s := range m.States {
-		if s.Reached || s.Named || s.Other {
+		if s.Reached || s.Named && s.Declared && !s.sentinel || s.Other {
 			continue
 		}
 		s.Spare = s.sentinel || !s.Declared && m.Blind() == nil || slices.ContainsFunc(all, func(n *Machine) bool {

@@ -67,7 +67,8 @@ func (x *explorer) declareStates() {
 		return s
 	}
 	for _, c := range x.prog.Consts(x.StateType) {
-		declare(interp.Constant(x.StateType, c.Scalar), c.Pkg, c.Pos).sentinel = c.Sentinel || x.StateType == "bool"
+		s := declare(interp.Constant(x.StateType, c.Scalar), c.Pkg, c.Pos)
+		s.sentinel, s.Declared = c.Sentinel, x.StateType != "bool"
 	}
 	if members, sealed := x.prog.Members(x.StateType); sealed {
 		for _, m := range members {
@@ -123,7 +124,7 @@ func (x *explorer) explore(spec *interp.Spec) {
 		x.start()
 		x.close()
 		for _, s := range x.States {
-			if s.Declared && x.byState[s] == nil && !s.bypassed {
+			if x.general[s] != nil && x.byState[s] == nil && !s.bypassed {
 				x.variant(s, x.general[s])
 			}
 		}

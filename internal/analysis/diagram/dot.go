@@ -9,7 +9,10 @@ import (
 	"github.com/goccy/go-graphviz"
 
 	"github.com/heddle-go/heddle/internal/analysis/chart"
+	"github.com/heddle-go/heddle/internal/analysis/wasmcache"
 )
+
+func init() { wasmcache.Restore() }
 
 // Dot returns one Graphviz graph. Several machines are each a cluster within it.
 func Dot(machines []*chart.Machine) []byte {

@@ -56,7 +56,7 @@ func (p *picture) mermaid(b *bytes.Buffer, indent string) {
 
 // special matches what Mermaid, or the Markdown and HTML in its labels, might
 // act on. Mermaid takes the word "direction" for a statement wherever it is.
-var special = regexp.MustCompile(`(?i)[^\pL\pN\pM ,.()_]|\b_|_\b|direction |^\d+[.)]`)
+var special = regexp.MustCompile(`(?i)[^\pL\pN\pM ,.()_+/-]|^[+-]|\b_|_\b|direction |^\d+[.)]`)
 
 func mermaidText(s string) string {
 	return special.ReplaceAllStringFunc(visible(s), func(match string) string {

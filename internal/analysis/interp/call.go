@@ -103,10 +103,18 @@ func (in *Interp) worthFollowing(w *world, callee *Value, args []*Value) bool {
 
 // enter follows a call, unless that proves too much work.
 func (in *Interp) enter(f *frame, w *world, instr *ir.Instr, callee *Value, args []*Value) []result {
+	if results, ok := in.follow(f, w, instr, callee, args); ok {
+		return results
+	}
+	return in.opaque(f, w, instr, callee, args)
+}
+
+// follow runs a call. If it gives up, the caller must forget what the call can write.
+func (in *Interp) follow(f *frame, w *world, instr *ir.Instr, callee *Value, args []*Value) ([]result, bool) {
 	fn := callee.fn
 	g := &frame{fn: fn, types: callee.types, caller: f, site: in.at(f, instr), depth: f.depth + 1, floor: f.floor}
 	g.id = f.id + "/" + strconv.Itoa(int(instr.Pos))
-	if fn.Dull && in.search == nil {
+	if fn.Dull && in.search == nil && in.initialising == "" && !fn.Literal && callee.name != "" {
 		g.floor = max(g.floor, in.fuel-dullFuel)
 	}
 	recursion := 0
@@ -119,19 +127,21 @@ func (in *Interp) enter(f *frame, w *world, instr *ir.Instr, callee *Value, args
 		assumed, trace := w.assumed, w.trace
 		if results, ok := in.execute(g, w, args, callee.elems); ok {
 			in.entered[fn] = true
-			return results
+			return results, true
 		}
 		in.tooHard[fn] = g.floor > f.floor
-		w.assumed, w.trace = assumed, trace // and opaque forgets what it wrote
+		w.assumed, w.trace = assumed, trace
 	}
-	return in.opaque(f, w, instr, callee, args)
+	return nil, false
 }
 
 // opaque stands in for a call that is not followed. callee is nil for a method of args[0].
 func (in *Interp) opaque(f *frame, w *world, instr *ir.Instr, callee *Value, args []*Value) []result {
 	w.acted = w.acted || instr.Fallback
 	if len(args) == 1 && args[0].fn != nil && args[0].fn.Yield {
-		return in.iterate(f, w, instr, callee, args[0])
+		if results, ok := in.iterate(f, w, instr, callee, args[0]); ok {
+			return results
+		}
 	}
 	in.escape(f, w, instr, args)
 	if callee != nil {
@@ -160,7 +170,7 @@ func (in *Interp) opaque(f *frame, w *world, instr *ir.Instr, callee *Value, arg
 }
 
 // iterate runs the body of a loop over an unknown iterator any number of times.
-func (in *Interp) iterate(f *frame, w *world, instr *ir.Instr, iterator, body *Value) []result {
+func (in *Interp) iterate(f *frame, w *world, instr *ir.Instr, iterator, body *Value) ([]result, bool) {
 	w.unsure = w.unsure || iterator != nil && iterator.marks&lost != 0
-	return in.enter(f, w, instr, &Value{kind: function, fn: in.prog.Func(ir.Iterate + strconv.Itoa(body.fn.Params))}, []*Value{body})
+	return in.follow(f, w, instr, &Value{kind: function, fn: in.prog.Func(ir.Iterate + strconv.Itoa(body.fn.Params))}, []*Value{body})
 }

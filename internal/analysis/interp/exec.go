@@ -27,7 +27,9 @@ type Interp struct {
 
 	serial   int
 	fuel     int // instructions left to the run in progress
+	forks    int // paths that it has started
 	literals map[*ir.Func][]*Value
+	chains   map[*ir.Block]*chain
 	tooHard  map[*ir.Func]bool
 	entered  map[*ir.Func]bool // by a call
 
@@ -44,7 +46,7 @@ type Interp struct {
 func New(prog *ir.Program, path string) *Interp {
 	return &Interp{
 		prog: prog, pkg: path, globals: heap{}, initialised: map[string]bool{},
-		literals: map[*ir.Func][]*Value{}, tooHard: map[*ir.Func]bool{}, entered: map[*ir.Func]bool{},
+		literals: map[*ir.Func][]*Value{}, chains: map[*ir.Block]*chain{}, tooHard: map[*ir.Func]bool{}, entered: map[*ir.Func]bool{},
 	}
 }
 
@@ -186,6 +188,15 @@ func (in *Interp) advance(f *frame, t *thread) (*ir.Instr, []result) {
 		switch instr.Op {
 		case ir.Jump:
 			f.follow(t, 0)
+			continue
+		case ir.Case:
+			if x := f.get(t, instr.Args[0]); x.kind == scalar {
+				if to := in.skipCases(f, t.block, x.Scalar); to != t.block {
+					in.matched(f, t.world, x.marks, false)
+					t.block, instr = to, &f.fn.Blocks[to].Instrs[0]
+				}
+			}
+			t.regs[instr.Dst] = in.binary(f, t.world, instr, f.get(t, instr.Args[0]), f.get(t, instr.Args[1]))
 			continue
 		case ir.If:
 			cond := f.get(t, instr.Args[0])

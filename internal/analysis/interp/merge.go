@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	exactVisits = 24  // paths that leave a fork as they are
-	maxShapes   = 512 // kinds of merged path that leave it after those
+	exactVisits = 24   // paths that leave a fork as they are
+	exactForks  = 2000 // in one run, after which only the first two do
+	maxShapes   = 512  // kinds of merged path that leave it after those
 )
 
 // A fork is an instruction at which paths have parted.
@@ -34,7 +35,8 @@ func (in *Interp) admit(f *frame, instr *ir.Instr, t *thread, outcome *Value) *t
 		k = &fork{id: int64(in.serial), merged: map[string]*thread{}}
 		f.forks[instr] = k
 	}
-	if k.visits++; k.visits <= exactVisits {
+	k.visits++
+	if in.forks++; k.visits <= 2 || k.visits <= exactVisits && in.forks <= exactForks {
 		return t
 	}
 	in.fuel -= 8 * (int(instr.Live) + len(t.heap))

@@ -158,6 +158,10 @@ func (v *Value) subjects() marks {
 // assert returns the value of a type assertion, or else its outcomes.
 func (in *Interp) assert(f *frame, w *world, instr *ir.Instr, x *Value) (*Value, []result) {
 	typ := f.subst(instr.Type)
+	if x.kind == box && instr.N == 1 && instr.Name == "" && !instr.Generic && x.typ != typ { // most of a type switch
+		in.matched(f, w, x.marks, false)
+		return zero, nil
+	}
 	ok, content := no, x
 	target := in.prog.Type(typ)
 	switch toInterface := instr.Name != "" || target != nil && target.Interface; {

@@ -56,7 +56,7 @@ func (in *Interp) callback(s *Spec, callee, state *Value, args ...*Value) *Run {
 	if s.heap[dataObject] == nil {
 		s.heap[dataObject] = s.data
 	}
-	in.run, in.base, in.fuel = run, s.heap, runFuel
+	in.run, in.base, in.fuel, in.forks = run, s.heap, runFuel, 0
 	defer func() { in.run, in.base = nil, nil }()
 
 	var results []result

@@ -8,7 +8,10 @@ import (
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
-const searchFuel = 4_000_000
+const (
+	searchFuel   = 4_000_000
+	maxSightings = 256 // of one declaration, from one function
+)
 
 // A Spec is a machine.Spec as the code that builds it leaves it.
 type Spec struct {
@@ -29,6 +32,8 @@ type search struct {
 	building map[*ir.Func]bool
 	root     *ir.Func
 	sighted  []sighting
+	counts   map[token.Pos]int  // of sightings from root
+	crowded  []token.Pos        // declarations with too many
 	reached  map[token.Pos]bool // declarations that have been run
 }
 
@@ -70,13 +75,13 @@ func (in *Interp) Specs(pkg *ir.Package) (specs []*Spec, missed []token.Pos) {
 	for _, fn := range pkg.Funcs {
 		for _, block := range fn.Blocks {
 			for _, instr := range block.Instrs {
-				if declares(fn, &instr) && !s.reached[instr.Pos] {
+				if declares(fn, &instr) && !s.reached[instr.Pos] && instr.Pos.IsValid() {
 					missed = append(missed, instr.Pos)
 				}
 			}
 		}
 	}
-	return specs, missed
+	return specs, append(missed, s.crowded...)
 }
 
 func declares(fn *ir.Func, instr *ir.Instr) bool {
@@ -108,10 +113,11 @@ func (in *Interp) unknowns(n int) []*Value {
 // from runs fn with unknown arguments.
 func (s *search) from(fn *ir.Func) {
 	in := s.in
-	s.root, in.fuel = fn, searchFuel
+	s.counts = map[token.Pos]int{}
+	s.root, in.fuel, in.forks = fn, searchFuel, 0
 	f := &frame{fn: fn, site: fn.Pos, id: in.fresh(0).name}
 	if fn.ID == fn.Pkg+".init" {
-		in.initialising = fn.Pkg
+		in.initialising, f.id = fn.Pkg, fn.ID // which names its variables as initialise did
 	}
 	results, _ := in.execute(f, &world{}, in.unknowns(fn.Params), in.unknowns(fn.Free))
 	in.initialising = ""
@@ -161,6 +167,12 @@ func (s *search) sight(w *world, used bool, vs ...*Value) {
 			return false
 		}
 		if o := v.part(ir.SpecOrigin); o.kind == origin && o.pos.IsValid() {
+			if s.counts[o.pos]++; s.counts[o.pos] > maxSightings {
+				return false
+			} else if s.counts[o.pos] == maxSightings && len(slices.DeleteFunc(slices.Clone(s.sighted), func(y sighting) bool { return y.Pos != o.pos })) > maxSightings/16 {
+				s.crowded = append(s.crowded, o.pos) // and not just one Spec, on many paths
+				return false
+			}
 			x := sighting{Spec: s.in.spec(w, v), root: s.root, used: used}
 			x.key = x.Identity + s.in.describe(x.heap, x.Initial, x.init, x.onEnter)
 			if !slices.ContainsFunc(s.sighted, func(y sighting) bool { return y.key == x.key && y.Pos == x.Pos && y.root == x.root && y.used == used }) {

@@ -10,10 +10,18 @@ import (
 	"strings"
 )
 
-var (
-	sentinelName = regexp.MustCompile(`^_?(?:[nN]um|[mM]ax|n)[A-Z_]|(?:Count|Max|Sentinel|_count|_max)$|^_?(?:sentinel|count)$`)
-	kindName     = regexp.MustCompile(`(?i)(?:kind|type|typ|tag|op|cmd|command)$`)
-)
+var kindName = regexp.MustCompile(`(?i)(?:kind|type|typ|tag|op|cmd|command)$`)
+
+// counts reports whether a constant is named as numStates or eventCount is.
+func counts(constant, typ string) bool {
+	name := strings.ReplaceAll(strings.ToLower(constant), "_", "")
+	for _, noun := range []string{strings.ToLower(typ), "state", "event", "kind"} {
+		if before, after, ok := strings.Cut(name, noun); ok {
+			name = before + after
+		}
+	}
+	return len(name) < len(constant) && slices.Contains([]string{"n", "num", "max", "count", "sentinel", "total"}, strings.TrimSuffix(name, "s"))
+}
 
 // declarations collects the package's constants and named types, local ones
 // included, and describes the types.
@@ -139,7 +147,7 @@ func (l *lowerer) constants(t *Type, n *types.Named, pkg *types.Package) {
 		}
 		s, ok := scalar(c.Val())
 		if ok && !slices.ContainsFunc(t.Consts, func(old Const) bool { return old.Scalar == s }) {
-			t.Consts = append(t.Consts, Const{c.Name(), s, pkg.Path(), c.Pos(), l.bounds[c] || sentinelName.MatchString(c.Name())})
+			t.Consts = append(t.Consts, Const{c.Name(), s, pkg.Path(), c.Pos(), l.bounds[c] || counts(c.Name(), n.Obj().Name())})
 		}
 	}
 	for i := 0; i < len(t.Consts)-1; i++ {

@@ -22,6 +22,12 @@ func (b *body) instruction(list []Instr, instr ssa.Instruction) []Instr {
 	case *ssa.BinOp:
 		set(Binary, v.X, v.Y)
 		in.Token, in.Type, in.N = v.Op, b.typeID(v.X.Type()), bits(v.X.Type())
+		if code := v.Block().Instrs; v.Op == token.EQL && in.Args[1] < 0 && len(list) == 0 &&
+			len(*v.Referrers()) == 1 && code[len(code)-2] == v && (*v.Referrers())[0] == code[len(code)-1] {
+			if _, branches := code[len(code)-1].(*ssa.If); branches && b.out.Literals[^in.Args[1]].Opaque == "" {
+				in.Op = Case
+			}
+		}
 	case *ssa.UnOp:
 		switch v.Op {
 		case token.MUL:
@@ -52,7 +58,7 @@ func (b *body) instruction(list []Instr, instr ssa.Instruction) []Instr {
 	case *ssa.TypeAssert:
 		set(Assert, v.X)
 		in.Type, in.N = b.typeID(v.AssertedType), count(v.CommaOk)
-		in.Detail = &Detail{Types: []TypeID{b.typeID(v.X.Type())}}
+		in.Detail = &Detail{Types: []TypeID{b.typeID(v.X.Type())}, Generic: in.Type.Generic() || in.Type.Base() != in.Type}
 		b.use(in.Types[0], v.AssertedType)
 		if iface, ok := v.AssertedType.Underlying().(*types.Interface); ok && !in.Type.IsParam() {
 			in.Name = "interface"
@@ -106,6 +112,9 @@ func (b *body) instruction(list []Instr, instr ssa.Instruction) []Instr {
 			}
 		}
 	case *ssa.Call:
+		if b.repeated[v] {
+			return list
+		}
 		b.call(&in, v.Common())
 		if len(*v.Referrers()) == 0 && Named(v.Type(), MachinePath, "Step") != nil {
 			b.unused[v.Pos()] = true

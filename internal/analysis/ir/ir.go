@@ -89,6 +89,7 @@ type Detail struct {
 	Methods  []string // of the interface asserted
 	Errors   []bool   // for each result of a call, whether it is an error
 	Text     []string // how the arguments of a Step's action are written
+	Generic  bool     // the type asserted is, or has, a type argument
 	Fallback bool     // it is in an else branch or a default clause
 	Guard    bool     // it is in an early return
 }
@@ -102,6 +103,7 @@ const (
 	Copy                // Args[0]
 	Convert             // Args[0] as an integer of N bits, negative if signed
 	Binary              // Args[0] Token Args[1], both of Type; N as for Convert
+	Case                // a Binary == with a literal, that is all its block does before its If
 	Not                 // !Args[0]
 	Alloc               // a new variable; N is a Storage
 	Load                // *Args[0]

@@ -178,7 +178,9 @@ type body struct {
 	out      *Func
 	regs     map[ssa.Value]Operand
 	literals map[any]Operand
-	live     []Operand // for each block, the first register that it leaves alone
+	states   map[ssa.Value]Operand // for a Turn or an Entry, where a dominating call of State left its result
+	repeated map[ssa.Value]bool    // the calls that this makes needless
+	live     []Operand             // for each block, the first register that it leaves alone
 }
 
 func (b *body) lower(f *ssa.Function) {
@@ -188,6 +190,7 @@ func (b *body) lower(f *ssa.Function) {
 	for _, v := range f.FreeVars {
 		b.regs[v] = Operand(len(b.regs))
 	}
+	b.states, b.repeated = map[ssa.Value]Operand{}, map[ssa.Value]bool{}
 	b.live = make([]Operand, len(f.Blocks))
 	b.allot(f.Blocks[0], Operand(len(b.regs)))
 	for _, block := range f.Blocks {
@@ -199,6 +202,11 @@ func (b *body) lower(f *ssa.Function) {
 		for _, instr := range block.Instrs {
 			if _, phi := instr.(*ssa.Phi); !phi {
 				out.Instrs = b.instruction(out.Instrs, instr)
+			}
+		}
+		for i := range out.Instrs {
+			if b.left(out.Instrs[i].Pos) { // the initialiser of a variable in such a file
+				out.Instrs[i].Pos = token.NoPos
 			}
 		}
 		for _, succ := range block.Succs {
@@ -226,7 +234,14 @@ func (b *body) allot(block *ssa.BasicBlock, next Operand) {
 		if !ok {
 			continue
 		}
-		if refs := v.Referrers(); refs != nil && slices.ContainsFunc(*refs, func(use ssa.Instruction) bool {
+		if view := stateOf(v); view != nil {
+			if _, b.repeated[v] = b.states[view]; !b.repeated[v] {
+				b.states[view] = next
+				next++
+				defer delete(b.states, view)
+			}
+			b.regs[v] = b.states[view]
+		} else if refs := v.Referrers(); refs != nil && slices.ContainsFunc(*refs, func(use ssa.Instruction) bool {
 			_, phi := use.(*ssa.Phi)
 			return phi || use.Block() != block
 		}) {
@@ -246,6 +261,18 @@ func (b *body) allot(block *ssa.BasicBlock, next Operand) {
 	}
 }
 
+// stateOf returns the Turn or Entry whose state v is, or nil.
+func stateOf(v ssa.Value) ssa.Value {
+	call, ok := v.(*ssa.Call)
+	if !ok || len(call.Call.Args) != 1 || call.Call.StaticCallee() == nil {
+		return nil
+	}
+	if f := call.Call.StaticCallee().Object(); f != nil && f.Name() == "State" && f.Pkg().Path() == MachinePath {
+		return call.Call.Args[0]
+	}
+	return nil
+}
+
 func (b *body) operand(v ssa.Value) Operand {
 	if reg, ok := b.regs[v]; ok {
 		return reg
@@ -262,7 +289,7 @@ func (b *body) operand(v ssa.Value) Operand {
 				lit.Type = b.typeID(v.Type())
 			}
 		}
-		key = [3]any{lit.Scalar, lit.Type, lit.Opaque}
+		key = constantKey{lit.Scalar, lit.Type, lit.Opaque}
 	case *ssa.Global:
 		lit.Global = v.String()
 	case *ssa.Function:
@@ -275,6 +302,12 @@ func (b *body) operand(v ssa.Value) Operand {
 		}
 	}
 	return b.literal(key, lit)
+}
+
+type constantKey struct {
+	Scalar
+	typ    TypeID
+	opaque string
 }
 
 func (b *body) literal(key any, lit Literal) Operand {

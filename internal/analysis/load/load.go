@@ -10,6 +10,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"go/ast"
+	"go/build"
 	"go/parser"
 	"go/scanner"
 	"go/token"
@@ -43,10 +45,19 @@ func (e CompileError) Error() string {
 // Packages returns those that patterns match, with syntax and types. Their
 // Imports hold only packages that have syntax too.
 func Packages(cfg Config, patterns ...string) ([]*packages.Package, error) {
+	pkgs, err := load(cfg, 0, patterns)
+	if errors.Is(err, errCgo) { // asking for its output doubles the time, so it is not done at first
+		return load(cfg, packages.NeedCompiledGoFiles, patterns)
+	}
+	return pkgs, err
+}
+
+var errCgo = errors.New("a package needs cgo")
+
+func load(cfg Config, mode packages.LoadMode, patterns []string) ([]*packages.Package, error) {
 	list := &packages.Config{
-		Mode: packages.NeedName | packages.NeedFiles | packages.NeedCompiledGoFiles | packages.NeedImports |
-			packages.NeedDeps | packages.NeedModule | packages.NeedTypesSizes | packages.NeedForTest,
-		Dir: cfg.Dir, Tests: cfg.Tests, Fset: token.NewFileSet(),
+		Mode: mode | packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedDeps | packages.NeedModule | packages.NeedForTest,
+		Dir:  cfg.Dir, Tests: cfg.Tests, Fset: token.NewFileSet(),
 	}
 	if cfg.Tags != "" {
 		list.BuildFlags = []string{"-tags=" + cfg.Tags}
@@ -63,7 +74,9 @@ func Packages(cfg Config, patterns ...string) ([]*packages.Package, error) {
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	if err := importAll(*list, compiled); err != nil {
+	imported := make(chan error, 1)
+	go func() { imported <- importAll(*list, compiled) }()
+	if err := cmp.Or(parseAll(list.Fset, source, mode != 0), <-imported); err != nil {
 		return nil, err
 	}
 	for _, pkg := range source {
@@ -140,11 +153,38 @@ func importAll(cfg packages.Config, pkgs map[string]*packages.Package) error {
 	return nil
 }
 
+// parseAll sets the Syntax of pkgs.
+func parseAll(fset *token.FileSet, pkgs []*packages.Package, cgoDone bool) error {
+	var problems CompileError
+	for _, pkg := range pkgs {
+		if !cgoDone {
+			pkg.CompiledGoFiles = pkg.GoFiles
+		}
+		for _, name := range pkg.CompiledGoFiles {
+			file, err := parser.ParseFile(fset, name, nil, parser.ParseComments|parser.SkipObjectResolution)
+			if list, ok := errors.AsType[scanner.ErrorList](err); ok {
+				for _, e := range list {
+					problems = append(problems, packages.Error{Pos: e.Pos.String(), Msg: e.Msg})
+				}
+			} else if err != nil {
+				return err
+			} else if slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return spec.Path.Value == `"C"` }) {
+				return errCgo
+			}
+			pkg.Syntax = append(pkg.Syntax, file)
+		}
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
 type importer func(path string) (*types.Package, error)
 
 func (f importer) Import(path string) (*types.Package, error) { return f(path) }
 
-// check parses and type-checks pkg, whose imports have their types.
+// check type-checks pkg, whose imports have their types.
 func check(fset *token.FileSet, pkg *packages.Package) (problems CompileError) {
 	for _, imp := range pkg.Imports {
 		if imp.IllTyped {
@@ -154,20 +194,7 @@ func check(fset *token.FileSet, pkg *packages.Package) (problems CompileError) {
 	}
 	defer func() { pkg.IllTyped = len(problems) > 0 }()
 	pkg.Fset, pkg.TypesInfo = fset, ir.NewInfo()
-	for _, name := range pkg.CompiledGoFiles {
-		file, err := parser.ParseFile(fset, name, nil, parser.ParseComments|parser.SkipObjectResolution)
-		if list, ok := errors.AsType[scanner.ErrorList](err); ok {
-			for _, e := range list {
-				problems = append(problems, packages.Error{Pos: e.Pos.String(), Msg: e.Msg})
-			}
-		} else if err != nil {
-			problems = append(problems, packages.Error{Msg: err.Error()})
-		}
-		pkg.Syntax = append(pkg.Syntax, file)
-	}
-	if len(problems) > 0 {
-		return problems
-	}
+	pkg.TypesSizes = types.SizesFor("gc", build.Default.GOARCH)
 	cfg := &types.Config{
 		Sizes: pkg.TypesSizes,
 		Importer: importer(func(path string) (*types.Package, error) {

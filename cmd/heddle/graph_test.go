@@ -1,0 +1,72 @@
+//go:build !js
+
+package main
+
+import (
+	"encoding/xml"
+	"errors"
+	"flag"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected diagrams")
+
+func draw(t *testing.T, args ...string) string {
+	t.Helper()
+	stdout, stderr, status := heddle(slices.Concat([]string{"graph"}, args, []string{"./drawn"})...)
+	if status != ok || stderr != "" {
+		t.Fatalf("status %d: %s", status, stderr)
+	}
+	return stdout
+}
+
+func TestDiagramsAreAsLastLookedAt(t *testing.T) {
+	t.Chdir(filepath.Join(root, "vet", "testdata"))
+	for _, format := range []string{"mermaid", "dot"} {
+		got, file := draw(t, "-format", format), filepath.Join("drawn", "drawn."+format)
+		if *update {
+			if err := os.WriteFile(file, []byte(got), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if want, err := os.ReadFile(file); err != nil || got != strings.ReplaceAll(string(want), "\r\n", "\n") {
+			t.Errorf("not as in %s (%v):\n%s", file, err, got)
+		}
+	}
+}
+
+func TestNamesStayTextInSVG(t *testing.T) {
+	t.Chdir(filepath.Join(root, "vet", "testdata"))
+	var texts []string
+	for svg := xml.NewDecoder(strings.NewReader(draw(t, "-format", "svg"))); ; {
+		token, err := svg.Token()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		if text, ok := token.(xml.CharData); ok {
+			texts = append(texts, string(text))
+		}
+	}
+	for _, want := range []string{`<b>"odd"</b> & [names] \N`, `"a --> b; {c}"`, `"&lt;\"x\""`, "Prüfung", "待機", "end"} {
+		if !slices.Contains(texts, want) {
+			t.Errorf("no text is %s", want)
+		}
+	}
+}
+
+func TestGraphPicksAMachineByName(t *testing.T) {
+	t.Chdir(filepath.Join(root, "vet", "testdata"))
+	if got := draw(t, "-machine", "oven"); !strings.Contains(got, "Heating") || strings.Contains(got, "odd") {
+		t.Errorf("got:\n%s", got)
+	}
+	if _, stderr, status := heddle("graph", "-machine", "stove", "./drawn"); status != failed || !strings.Contains(stderr, `"oven"`) {
+		t.Errorf("status %d: %s", status, stderr)
+	}
+}

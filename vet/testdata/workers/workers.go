@@ -1,0 +1,53 @@
+// Worker tasks that share their Task or wait without it, and ones that do neither.
+package workers
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/task"
+	"github.com/heddle-go/heddle/worker"
+)
+
+func Shares(s *task.Scope, w *worker.Task, wg *sync.WaitGroup) {
+	go func() { w.Yield() }()                                              // want `another goroutine captures the \*worker.Task w`
+	go w.Yield()                                                           // want `another goroutine`
+	go pause(w)                                                            // want `another goroutine`
+	wg.Go(w.Yield)                                                         // want `another goroutine`
+	s.Go(func(context.Context) error { return w.Sleep(1) })                // want `another goroutine`
+	worker.Go(s, w.Here(), func(*worker.Task) error { return w.Sleep(1) }) // want `another goroutine`
+	later := func() { pause(w) }                                           // want `another goroutine`
+	time.AfterFunc(1, later)
+}
+
+func pause(w *worker.Task) { w.Yield() }
+
+func Waits(w *worker.Task, f *task.Future[int], m *machine.Machine[int, int, int]) {
+	ctx := w.Context()
+	f.Await(ctx)                                                    // want `Future.Await waits on a context inside a worker task.*use worker.Await`
+	task.Sleep(ctx, 1)                                              // want `use Task.Sleep`
+	machine.Call(ctx, m, func(machine.Reply[int]) int { return 0 }) // want `use worker.Call`
+	m.Wait(ctx)                                                     // want `use Task.Block`
+	nap(ctx)                                                        // want `nap waits`
+	<-ctx.Done()                                                    // want `<-ctx.Done\(\) waits`
+}
+
+func nap(ctx context.Context) { task.Sleep(ctx, 1) }
+
+func Behaves(s *task.Scope, w *worker.Task, f *task.Future[int], m *machine.Machine[int, int, int]) {
+	ctx := w.Context()
+	go nap(w.Context())
+	s.Go(func(ctx context.Context) error { return task.Sleep(ctx, 1) })
+	worker.Go(s, w.Here(), func(w *worker.Task) error { return w.Sleep(1) })
+	w.Block(func() { f.Await(w.Context()) })
+	worker.Await(ctx, w, f)
+	worker.Call(ctx, w, m, func(machine.Reply[int]) int { return w.Worker() })
+	m.Send(ctx, 1)
+	defer func() { w.Yield() }()
+	select {
+	case <-ctx.Done():
+	default:
+	}
+}
