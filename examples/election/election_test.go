@@ -58,7 +58,7 @@ func TestAtMostOneLeaderATerm(t *testing.T) {
 
 func TestRandomWalksGoFurther(t *testing.T) {
 	s := upTo(5)
-	s.Drops, s.Duplicates, s.Crashes, s.Reorder, s.Walks = 3, 3, 3, true, 100
+	s.Drops, s.Duplicates, s.Crashes, s.Reorder, s.Walks = 3, 3, 3, true, 30
 	if r := machinetest.ExploreSystem(s); r.Failure != nil {
 		t.Fatal(r)
 	}

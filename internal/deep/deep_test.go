@@ -109,7 +109,7 @@ func TestACopySharesNoMemory(t *testing.T) {
 }
 
 func TestACopyKeepsTheShape(t *testing.T) {
-	type item struct{ n, m int }
+	type item struct{ _, m int }
 	type data struct {
 		early       *int
 		items       []item

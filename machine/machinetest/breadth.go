@@ -94,13 +94,13 @@ func (b *batch) expand(s *space, id uint32, take func(*config, move, arrival) st
 	return len(b.menu)
 }
 
-// settled reports whether a configuration is known to be outside, or has been seen.
+// settled reports whether a configuration has been seen, or is known to be outside.
 func (s *space) settled(key []byte, tuple int) bool {
-	if id, ok := s.tuples.Find(key[:tuple]); ok && s.verdicts[id] == outside {
+	if _, ok := s.seen.Find(key); ok {
 		return true
 	}
-	_, ok := s.seen.Find(key)
-	return ok
+	id, ok := s.tuples.Find(key[:tuple])
+	return ok && s.verdicts[id] == outside
 }
 
 // A crew is the goroutines that help with step 2. They start when there is a

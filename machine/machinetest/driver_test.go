@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -237,6 +238,7 @@ func TestLinkingAMachineUnderTestSaysWhyItCannot(t *testing.T) {
 }
 
 func TestAMachineThatNeverRestsFailsTheTest(t *testing.T) {
+	machinetest.Impatient(t)
 	d := machinetest.NewDriver(nil, newSpec(func(_ *int, m turn, ev string) step {
 		_ = m.Self().TrySend(ev)
 		return m.Keep()
@@ -245,6 +247,15 @@ func TestAMachineThatNeverRestsFailsTheTest(t *testing.T) {
 	if mentions(t, message, "injection never ends"); len(message) > 2000 {
 		t.Errorf("the message has %d bytes", len(message))
 	}
+}
+
+func TestALongReplayIsNotEndless(t *testing.T) {
+	machinetest.Impatient(t)
+	d := machinetest.NewDriver(t, newSpec(gate))
+	d.Send(slices.Repeat([]string{"work"}, 2000)...)
+	equal(t, len(d.Postponed()), 2000)
+	d.Send("open")
+	equal(t, fmt.Sprintln(d.Stopped())+fmt.Sprint(d.Postponed()), "false <nil>\n[]")
 }
 
 func TestMisuseOfADriverPanics(t *testing.T) {

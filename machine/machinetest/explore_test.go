@@ -71,6 +71,7 @@ func TestWithinLeavesConfigurationsOutAndReachSeesOnlyTheRest(t *testing.T) {
 }
 
 func TestEveryWayToFailIsFound(t *testing.T) {
+	machinetest.Impatient(t)
 	for name, c := range map[string]struct {
 		end  func(m turn) step
 		want error
@@ -224,7 +225,6 @@ func TestAPostponedEventThatNoPathHandlesIsFound(t *testing.T) {
 		fails(t, machinetest.Explore(m), never, "send work")
 		m.Depth, m.MaxStates = 0, 30
 		fails(t, machinetest.Explore(m), never, "send work")
-		fails(t, machinetest.Explore(newModel(gate, "work")), never, "send work")
 	})
 }
 

@@ -172,7 +172,7 @@ func (h *harness[S, D, E]) Reclaim() (serial uint64, ok bool) {
 	return 0, false
 }
 
-func (h *harness[S, D, E]) closing() (mail []engine.Item[E]) {
+func (h *harness[S, D, E]) Closing() (mail []engine.Item[E]) {
 	refusal := machine.ErrStopped
 	if h.reason != nil {
 		refusal = fmt.Errorf("%w: %w", refusal, h.reason)
@@ -223,12 +223,12 @@ func (h *harness[S, D, E]) StartTask(t engine.Task, work func(context.Context, f
 	h.runner.StartTask(t, work)
 }
 
-func (h *harness[S, D, E]) Context(uint64) context.Context   { return h.ctx }
-func (h *harness[S, D, E]) Self() machine.Ref[E]             { return &h.self }
-func (h *harness[S, D, E]) Process() machine.Process         { return &h.process }
-func (h *harness[S, D, E]) handling(*engine.Item[E])         {}
-func (h *harness[S, D, E]) handled(S, *engine.Item[E], bool) {}
-func (h *harness[S, D, E]) dropping(ev E)                    { h.dropped = append(h.dropped, ev) }
+func (h *harness[S, D, E]) Context(uint64) context.Context { return h.ctx }
+func (h *harness[S, D, E]) Self() machine.Ref[E]           { return &h.self }
+func (h *harness[S, D, E]) Process() machine.Process       { return &h.process }
+func (h *harness[S, D, E]) Handling(*engine.Item[E])       {}
+func (h *harness[S, D, E]) Handled(*engine.Item[E], bool)  {}
+func (h *harness[S, D, E]) Dropping(ev E)                  { h.dropped = append(h.dropped, ev) }
 
 // A door is a Ref to a Driver's machine. The machine's own only leaves events in
 // the mailbox, so any goroutine may use it.

@@ -40,7 +40,7 @@ type Model[S comparable, D, E any] struct {
 	Walks int
 	Seed  uint64
 
-	// Progress is told the counts so far every 250,000 transitions. Without it, a
+	// Progress is told the counts so far every 100,000 transitions. Without it, a
 	// search logs them every ten seconds.
 	Progress func(Report)
 }

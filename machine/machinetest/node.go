@@ -130,16 +130,16 @@ func (n *node[S, D, E]) Context(uint64) context.Context { return context.Backgro
 func (n *node[S, D, E]) Self() machine.Ref[E]           { return &n.ref }
 func (n *node[S, D, E]) Process() machine.Process       { return &n.process }
 func (n *node[S, D, E]) Reclaim() (uint64, bool)        { return 0, false }
-func (n *node[S, D, E]) closing() []engine.Item[E]      { return nil }
-func (n *node[S, D, E]) dropping(E)                     {}
+func (n *node[S, D, E]) Closing() []engine.Item[E]      { return nil }
+func (n *node[S, D, E]) Dropping(E)                     {}
 
 func (n *node[S, D, E]) Scope() *task.Scope {
 	panic(n.w.refuse(fmt.Errorf("%w: children in a machine's Scope would run on their own: use a task, and Emits", ErrUnexplorable)))
 }
 
-func (n *node[S, D, E]) handling(it *engine.Item[E]) { n.w.cover.before(n, it) }
+func (n *node[S, D, E]) Handling(it *engine.Item[E]) { n.w.cover.before(n, it) }
 
-func (n *node[S, D, E]) handled(_ S, it *engine.Item[E], postponed bool) {
+func (n *node[S, D, E]) Handled(it *engine.Item[E], postponed bool) {
 	n.w.cover.after(n.index, it.Serial != 0, postponed)
 }
 

@@ -68,6 +68,9 @@ func (x *search[S, D, E]) explain() *Failure {
 		f.Moves = append(f.Moves, x.export(&c, m))
 		fmt.Fprintf(&story, "%3d. %v\n", i+1, f.Moves[i])
 		if m.runs() && !errors.Is(x.err, ErrNondeterministic) {
+			if i == len(x.route.hops)-1 && errors.Is(x.err, ErrEndless) {
+				x.node[m.node].headStart = restless - 2*fewLines // no more would be told
+			}
 			x.narrate(&story, &c, m)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/heddle-go/heddle/task"
 )
 
-// restless is how many callbacks may follow from one event.
-const restless = 1 << 20
+// restless is how many callbacks may follow from one event. Tests lower it.
+var restless = 1 << 20
 
 // epoch is where the clock starts, as it does in a synctest bubble.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -26,11 +26,12 @@ var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 // has one for each node.
 type runner[S comparable, D, E any] struct {
 	drive.Machine[S, D, E]
-	around surroundings[S, E]
+	around surroundings[E]
 	log    *transcript // nil if nobody will read it
 	now    engine.Time
 
 	callbacks int // since the last event from outside
+	headStart int // what that count begins at
 	started   bool
 	stopped   bool
 	reason    error
@@ -41,14 +42,14 @@ type runner[S comparable, D, E any] struct {
 }
 
 // surroundings is what differs between a Driver and a search.
-type surroundings[S comparable, E any] interface {
+type surroundings[E any] interface {
 	drive.Host[E]
-	// handling is called before OnEvent, and handled if that returns.
-	handling(it *engine.Item[E])
-	handled(state S, it *engine.Item[E], postponed bool)
-	dropping(ev E)
-	// closing cancels all that the machine owns, and empties its mailbox.
-	closing() []engine.Item[E]
+	// Handling is called before OnEvent, and Handled if that returns.
+	Handling(it *engine.Item[E])
+	Handled(it *engine.Item[E], postponed bool)
+	Dropping(ev E)
+	// Closing cancels all that the machine owns, and empties its mailbox.
+	Closing() []engine.Item[E]
 }
 
 func checkSpec[S comparable, D, E any](spec *machine.Spec[S, D, E]) {
@@ -77,7 +78,7 @@ func catch(fn func()) (err error) {
 
 // revive makes the runner that of a machine that is running with data.
 func (r *runner[S, D, E]) revive(data *D) {
-	r.Data, r.callbacks, r.started, r.stopped, r.reason = data, 0, true, false, nil
+	r.Data, r.callbacks, r.started, r.stopped, r.reason = data, r.headStart, true, false, nil
 	if r.exit.Load() != nil || r.draining.Load() {
 		r.exit.Store(nil)
 		r.draining.Store(false)
@@ -152,9 +153,9 @@ func (r *runner[S, D, E]) handle(how string, it *engine.Item[E]) {
 	if r.log.open() {
 		line = r.log.add(r.now, deep.Format(state)+": "+how+" "+deep.Format(it.Event))
 	}
-	r.around.handling(it)
+	r.around.Handling(it)
 	out := r.Handle(it, r.now)
-	r.around.handled(state, it, out.Serial != 0 || out.Dropped != nil)
+	r.around.Handled(it, out.Serial != 0 || out.Dropped != nil)
 	if line >= 0 {
 		if out.Serial != 0 {
 			r.log.extend(line, ", ", "postponed")
@@ -190,7 +191,7 @@ func (r *runner[S, D, E]) drop(ev E) {
 	if r.log.open() {
 		r.log.add(r.now, "drop "+deep.Format(ev))
 	}
-	r.around.dropping(ev)
+	r.around.Dropping(ev)
 	if r.Spec.OnDrop != nil {
 		r.Spec.OnDrop(r.Data, ev)
 	}
@@ -207,7 +208,7 @@ func (r *runner[S, D, E]) stop(reason error) {
 	if r.stopped = true; errors.Is(r.reason, ErrEndless) {
 		r.log.abridge()
 	}
-	mail := r.around.closing()
+	mail := r.around.Closing()
 	for it, ok := r.Engine.Leftover(); ok; it, ok = r.Engine.Leftover() {
 		note(catch(func() { r.drop(it.Event) }))
 	}

@@ -9,7 +9,7 @@ import (
 
 const (
 	maxMemory    = 1 << 30 // for a search with no MaxStates
-	progressStep = 250_000 // transitions
+	progressStep = 100_000 // transitions
 	logEvery     = 10 * time.Second
 	maxAudits    = 1000
 )

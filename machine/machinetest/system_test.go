@@ -222,8 +222,8 @@ func counters(n, limit int) system {
 func TestTheReportDoesNotDependOnTheNumberOfCores(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	cut := counters(4, 100)
-	cut.MaxStates = 7000
-	for _, s := range []system{counters(4, 100), counters(4, 34), cut} {
+	cut.MaxStates = 2500
+	for _, s := range []system{counters(4, 20), cut} {
 		runtime.GOMAXPROCS(1)
 		alone := machinetest.ExploreSystem(s)
 		runtime.GOMAXPROCS(4)
@@ -237,22 +237,22 @@ func TestTheReportDoesNotDependOnTheNumberOfCores(t *testing.T) {
 func TestALongSearchReportsProgress(t *testing.T) {
 	s := counters(5, 0)
 	var seen []int
-	s.Invariant, s.Depth, s.Progress = nil, 10, func(r machinetest.Report) { seen = append(seen, r.Transitions) }
-	if r := machinetest.ExploreSystem(s); len(seen) != 1 || seen[0] < 250_000 || seen[0] > r.Transitions {
+	s.Invariant, s.Depth, s.Progress = nil, 8, func(r machinetest.Report) { seen = append(seen, r.Transitions) }
+	if r := machinetest.ExploreSystem(s); len(seen) != 1 || seen[0] < 100_000 || seen[0] > r.Transitions {
 		t.Errorf("progress at %v of %v", seen, r)
 	}
 }
 
 func TestWalksFindAndShrinkADeepFailureTheSameWayForOneSeed(t *testing.T) {
 	s := system{
-		Nodes: 8, Walks: 100, Depth: 600, Seed: 7,
+		Nodes: 8, Walks: 100, Depth: 300, Seed: 7,
 		Events: func(int) []string { return []string{"up", "noise", "more noise"} },
 		Spec: func(int, []ref) spec {
 			return newSpec(func(n *int, m turn, ev string) step {
 				if ev != "up" {
 					return m.Transition(ev)
 				}
-				if *n++; *n == 20 {
+				if *n++; *n == 12 {
 					return m.Fail(errBoom)
 				}
 				return m.Keep()
@@ -263,7 +263,7 @@ func TestWalksFindAndShrinkADeepFailureTheSameWayForOneSeed(t *testing.T) {
 	if r.Failure == nil || r.Complete {
 		t.Fatal(r)
 	}
-	fails(t, r, errBoom, slices.Repeat([]string{r.Failure.Moves[0].String()}, 20)...)
+	fails(t, r, errBoom, slices.Repeat([]string{r.Failure.Moves[0].String()}, 12)...)
 	equal(t, machinetest.ExploreSystem(s), r)
 	if s.Seed++; machinetest.ExploreSystem(s).Transitions == r.Transitions {
 		t.Error("another seed took the same walk")

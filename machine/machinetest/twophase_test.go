@@ -14,9 +14,10 @@ import (
 // commit is Lamport's TwoPhase as one machine: its state is the transaction
 // manager's, and an event is an action, which does nothing unless it is enabled.
 type commit struct {
-	rm       []string
-	prepared map[int]bool
-	msgs     map[action]bool
+	rm                    []byte // working, prepared, committed or aborted, by initial
+	heard                 uint8  // a bit for each resource manager, as is sentPrepared
+	sentPrepared          uint8
+	sentCommit, sentAbort bool
 }
 
 type action struct {
@@ -25,22 +26,22 @@ type action struct {
 }
 
 func (d *commit) handle(m machine.Turn[string, action], a action) machine.Step[string, action] {
-	undecided := m.State() == "init"
+	undecided, bit := m.State() == "init", uint8(1)<<a.rm
 	switch {
-	case a.name == "TMRcvPrepared" && undecided && d.msgs[action{"Prepared", a.rm}]:
-		d.prepared[a.rm] = true
-	case a.name == "TMCommit" && undecided && len(d.prepared) == len(d.rm):
-		d.msgs[action{name: "Commit"}] = true
+	case a.name == "TMRcvPrepared" && undecided:
+		d.heard |= d.sentPrepared & bit
+	case a.name == "TMCommit" && undecided && d.heard == 1<<len(d.rm)-1:
+		d.sentCommit = true
 		return m.Transition("committed")
 	case a.name == "TMAbort" && undecided:
-		d.msgs[action{name: "Abort"}] = true
+		d.sentAbort = true
 		return m.Transition("aborted")
-	case a.name == "RMPrepare" && d.rm[a.rm] == "working":
-		d.rm[a.rm], d.msgs[action{"Prepared", a.rm}] = "prepared", true
-	case a.name == "RMChooseToAbort" && d.rm[a.rm] == "working", a.name == "RMRcvAbortMsg" && d.msgs[action{name: "Abort"}]:
-		d.rm[a.rm] = "aborted"
-	case a.name == "RMRcvCommitMsg" && d.msgs[action{name: "Commit"}]:
-		d.rm[a.rm] = "committed"
+	case a.name == "RMPrepare" && d.rm[a.rm] == 'w':
+		d.rm[a.rm], d.sentPrepared = 'p', d.sentPrepared|bit
+	case a.name == "RMChooseToAbort" && d.rm[a.rm] == 'w', a.name == "RMRcvAbortMsg" && d.sentAbort:
+		d.rm[a.rm] = 'a'
+	case a.name == "RMRcvCommitMsg" && d.sentCommit:
+		d.rm[a.rm] = 'c'
 	}
 	return m.Keep()
 }
@@ -54,16 +55,16 @@ func twoPhase(managers int) machinetest.Model[string, commit, action] {
 	}
 	return machinetest.Model[string, commit, action]{
 		Spec: func() machine.Spec[string, commit, action] {
-			return machine.New("init", commit{slices.Repeat([]string{"working"}, managers), map[int]bool{}, map[action]bool{}}, (*commit).handle)
+			return machine.New("init", commit{rm: slices.Repeat([]byte{'w'}, managers)}, (*commit).handle)
 		},
 		Events: events,
 		Invariant: func(_ string, d *commit) error {
-			if slices.Contains(d.rm, "aborted") && slices.Contains(d.rm, "committed") {
+			if slices.Contains(d.rm, 'a') && slices.Contains(d.rm, 'c') {
 				return errors.New("inconsistent")
 			}
 			return nil
 		},
-		Reach: func(_ string, d *commit) bool { return slices.Contains(d.rm, "committed") },
+		Reach: func(_ string, d *commit) bool { return slices.Contains(d.rm, 'c') },
 	}
 }
 
@@ -73,7 +74,7 @@ func TestTwoPhaseCommitHasTheKnownNumberOfStates(t *testing.T) {
 	}
 }
 
-// BenchmarkTwoPhase is one machine with maps in its data, so every move runs a callback.
+// BenchmarkTwoPhase is one machine, so every move runs a callback.
 func BenchmarkTwoPhase(b *testing.B) {
 	transitions := 0
 	for b.Loop() {

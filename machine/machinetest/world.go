@@ -3,6 +3,7 @@ package machinetest
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -261,7 +262,7 @@ func (w *world[S, D, E]) take(c *config, m move) (st step) {
 	} else {
 		st = w.failed(err)
 	}
-	once := w.effort < wary || len(w.locals) > known || w.nodes > 1
+	once := (w.effort < wary || len(w.locals) > known || w.nodes > 1) && !errors.Is(err, ErrEndless)
 	for i := 0; i == 0 && once || i < eagerRepeats && w.effort < eager; i++ {
 		if err := w.confirm(m.node, local, m.input, st); err != nil {
 			st = w.failed(err)
