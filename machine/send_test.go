@@ -218,3 +218,40 @@ func TestADrainingMachineAnswersButCannotBeSuspended(t *testing.T) {
 		s.ended(stop, nil)
 	})
 }
+
+func TestTheCapacityHoldsPartWayThroughABurst(t *testing.T) {
+	stagedOn(t, nil, func(s *stage) {
+		m := s.start(mailboxOf(8))
+		release := s.hold(m)
+		s.send(m, doing("", func(cueTurn) { time.Sleep(sec) }), cue{}, cue{}, cue{})
+		release()
+		for range 5 {
+			s.is(m.TrySend(cue{}), nil)
+		}
+		s.is(m.TrySend(cue{}), machine.ErrMailboxFull)
+	})
+}
+
+func TestABusyMachineRefusesItsLatestSenderOnceItIsDraining(t *testing.T) {
+	staged(t, func(s *stage) {
+		m := s.start()
+		defer s.hold(m)()
+		s.send(m, cue{}, cue{})
+		s.begin(func() error { return m.Stop(s.ctx) })
+		s.is(m.Send(s.ctx, cue{}), machine.ErrStopped)
+	})
+}
+
+func TestAnExitTakesEffectBetweenAnyTwoEventsOfABurst(t *testing.T) {
+	staged(t, func(s *stage) {
+		kill := doing("kill", func(m cueTurn) { m.Process().Kill() })
+		m := s.start(unlinked)
+		release := s.hold(m)
+		s.send(m, plain("1"), plain("2"), kill, plain("3"))
+		release()
+		s.expect("1@a", "2@a", "kill@a", "drop 3")
+
+		s.send(s.start(unlinked), cue{act: func(m cueTurn) cueStep { return m.Keep().Then(kill).Then(plain("injected")) }})
+		s.expect("kill@a", "drop injected")
+	})
+}

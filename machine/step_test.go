@@ -257,7 +257,7 @@ func TestAtMaxPostponedAbandonedCallsMakeRoomFirst(t *testing.T) {
 		machine.Ask(ctx, m, echoIn("c", "3"))
 		s.noted()
 		cancel()
-		s.noted()
+		s.after(time.Hour) // and after the machine has been idle
 		s.send(m, waitsFor("c", "4"), waitsFor("c", "5"), waitsFor("c", "6"), goTo("c"))
 		s.expect("4@b", "drop 2", "5@b", "drop 3", "6@b", "drop 6", "to c@b", "1@c", "4@c", "5@c")
 	})

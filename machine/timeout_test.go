@@ -322,3 +322,19 @@ func TestUnhandledTimeoutsVanishAtAStop(t *testing.T) {
 		s.after(2 * time.Hour)
 	})
 }
+
+func TestADrainHandlesOnlyTheTimeoutsThatExpiredBeforeIt(t *testing.T) {
+	staged(t, func(s *stage) {
+		m := s.start()
+		s.step(m, func(m cueTurn) cueStep {
+			return m.Keep().StateTimeout(sec, plain("before")).NamedTimeout("n", 3*sec, plain("during"))
+		})
+		release := s.hold(m)
+		time.Sleep(2 * sec)
+		stop := s.begin(func() error { return m.Stop(s.ctx) })
+		time.Sleep(2 * sec)
+		release()
+		s.ended(stop, nil)
+		s.expect("before@a")
+	})
+}
