@@ -2,6 +2,9 @@ package worker
 
 import (
 	"runtime"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/clock"
@@ -11,11 +14,12 @@ import (
 // and polls sockets. So a driver that stays busy stops to breathe:
 //
 //  1. It reads the clock after every turn or, if they are short, every few.
-//  2. Once it has run for a spell, it lets other goroutines and timers run.
-//  3. Go polls the network only on a core with nothing to run. If workers hold
-//     them all, the driver first waits for the poller too.
-//  4. If a breath took long, other goroutines are computing, and would get a
-//     whole time slice for each of ours. The next spell is then longer.
+//  2. Once it has run for a spell, it sees whether a core is free. If so, that
+//     does the job, and yielding would only keep waking it for nothing.
+//  3. Otherwise it lets other goroutines and timers run. Go polls the network
+//     only on a core with nothing to run, so it first waits for the poller too.
+//  4. If two breaths in a row took long, other goroutines are computing, and would
+//     get a whole time slice for each spell of ours. The next is then longer.
 const (
 	spell     = 400 * time.Microsecond
 	longSpell = 10 * time.Millisecond
@@ -31,7 +35,9 @@ type pace struct {
 	left     int        // turns until the next
 	breathAt clock.Time
 	winded   bool // breathAt has passed
-	crowded  bool // the last breath took long
+
+	lastBreath time.Duration
+	crowded    bool // by goroutines that compute, which would delay the poller
 }
 
 func (p *pace) look() {
@@ -68,28 +74,63 @@ func (p *pace) measure() {
 
 // breathe is called between turns with w.mu held, and releases it for a while.
 func (d *driver) breathe(w *worker) {
-	var poll poller
-	if !d.crowded && w.pool.saturated() {
-		poll = w.poller.open()
-	}
+	p, before := w.pool, d.now
 	w.mu.Unlock()
-	before := d.now
-	poll.wait()
-	runtime.Gosched()
+	if p.cores.allTaken(before) {
+		if !d.crowded {
+			w.openPoller().wait()
+		}
+		runtime.Gosched()
+	}
 	d.rested()
 	took := d.now - before
-	d.crowded = took > longSpell/2
-	d.breathAt = d.now + min(max(spell, took/2), longSpell)
+	if took > spell {
+		took /= time.Duration(max(1, p.busyWorkers())) // they breathe too, and must not set each other off
+	}
+	lost := min(took, d.lastBreath)
+	d.lastBreath, d.crowded = took, lost > longSpell/4
+	d.breathAt = d.now + min(max(spell, lost/2), longSpell)
 	w.mu.Lock()
 }
 
-// saturated reports whether a running pool has a busy worker for every core.
-func (p *Pool) saturated() bool {
-	busy := 0
+func (p *Pool) busyWorkers() (n int) {
 	for _, w := range p.all() {
 		if !w.is(idle) {
-			busy++
+			n++
 		}
 	}
-	return busy >= p.cores && !p.stopped.Load()
+	return n
+}
+
+func (w *worker) openPoller() poller {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.pool.stopped.Load() {
+		return poller{}
+	}
+	return w.poller.open()
+}
+
+// cores is what a pool last learnt of Go's scheduler. Asking takes that
+// scheduler's lock, so the drivers share an answer while it is fresh.
+type cores struct {
+	mu      sync.Mutex // guards samples and asked
+	samples [2]metrics.Sample
+	asked   clock.Time
+	taken   atomic.Bool
+}
+
+// allTaken reports whether a goroutine is running on every core.
+func (c *cores) allTaken(now clock.Time) bool {
+	if c.mu.TryLock() {
+		if (now - c.asked).Abs() >= spell/2 {
+			c.samples[0].Name, c.samples[1].Name = "/sched/goroutines/running:goroutines", "/sched/gomaxprocs:threads"
+			metrics.Read(c.samples[:])
+			c.asked = now
+			running, all := c.samples[0].Value, c.samples[1].Value
+			c.taken.Store(running.Kind() != metrics.KindUint64 || running.Uint64() >= all.Uint64())
+		}
+		c.mu.Unlock()
+	}
+	return c.taken.Load()
 }

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -24,7 +23,6 @@ import (
 // A Pool is a set of workers. Its methods may be called from any goroutine.
 type Pool struct {
 	settings
-	cores   int
 	scope   owner.Scope
 	service owner.Service
 	workers []*worker    // those from count on are spares yet to be made
@@ -34,6 +32,7 @@ type Pool struct {
 	alarm   alarm
 	backlog atomic.Bool // a worker that runs dry may find tasks to take
 	scout   scout
+	cores   cores
 
 	_      cacheLine
 	called atomic.Pointer[worker] // the latest to need a driver
@@ -64,7 +63,6 @@ func Start(s *task.Scope, cfg Config) (*Pool, error) {
 	}
 	p := &Pool{
 		settings: set,
-		cores:    runtime.GOMAXPROCS(0),
 		scope:    owner.Of(s.Context()),
 		workers:  make([]*worker, set.size+maxSpares),
 	}
