@@ -31,7 +31,7 @@ func AwaitTimeout[T any](ctx context.Context, f *Future[T], d time.Duration) (T,
 	}
 	t := time.NewTimer(d)
 	defer t.Stop()
-	return f.await(ctx, t.C, d)
+	return f.await(ctx, t.C, max(d, 0))
 }
 
 func (f *Future[T]) await(ctx context.Context, timeout <-chan time.Time, after time.Duration) (T, error) {

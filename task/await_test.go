@@ -122,3 +122,18 @@ func TestHedgeStaggersAttempts(t *testing.T) {
 		equal(t, n.Load(), 1)
 	})
 }
+
+func TestRacerMayReturnAnotherTasksGoexit(t *testing.T) {
+	s := task.Open(t.Context(), quiet)
+	defer s.Close()
+	exited := task.Detach(s.Context(), func(context.Context) (int, error) { runtime.Goexit(); return 1, nil })
+	_, want := exited.Await(t.Context())
+	_, err := task.First(t.Context(), exited.Await)
+	is(t, err, want)
+}
+
+func TestAwaitTimeoutInThePastIsOfNoTime(t *testing.T) {
+	f, _ := task.NewFuture[int]()
+	_, err := task.AwaitTimeout(t.Context(), f, -time.Second)
+	equal(t, err.Error(), "timed out after 0 ms")
+}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/owner"
 )
 
 // First runs fns together and returns the first success, once the others have
@@ -46,9 +45,10 @@ func (j wrapperJob) Func() any { return j.wrapped }
 
 func race[T any](ctx context.Context, stagger time.Duration, n int, nth func(int) attempt[T]) (T, error) {
 	type result struct {
-		i   int
-		val T
-		err error
+		i        int
+		val      T
+		err      error
+		returned bool
 	}
 	var (
 		results = make(chan result)
@@ -72,7 +72,7 @@ func race[T any](ctx context.Context, stagger time.Duration, n int, nth func(int
 			running++
 			fn := nth(i)
 			s.spawn(wrapperJob{fn, func(ctx context.Context) error {
-				r := result{i: i, err: owner.ErrGoexit} // unless fn returns
+				r := result{i: i}
 				defer func() {
 					select {
 					case results <- r:
@@ -80,6 +80,7 @@ func race[T any](ctx context.Context, stagger time.Duration, n int, nth func(int
 					}
 				}()
 				r.val, r.err = fn(ctx)
+				r.returned = true
 				return nil
 			}})
 			if stagger > 0 {
@@ -94,12 +95,12 @@ func race[T any](ctx context.Context, stagger time.Duration, n int, nth func(int
 			case <-due:
 				start()
 			case r := <-results:
+				if !r.returned {
+					return nil // Run raises its panic or Goexit
+				}
 				if r.err == nil {
 					winner = &r
 					return nil
-				}
-				if r.err == owner.ErrGoexit {
-					return nil // Run raises it
 				}
 				running--
 				errs[r.i] = r.err
@@ -111,11 +112,22 @@ func race[T any](ctx context.Context, stagger time.Duration, n int, nth func(int
 	if winner != nil {
 		return winner.val, nil
 	}
-	if err := abort.Check(ctx); err != nil && !slices.ContainsFunc(errs, func(e error) bool {
+	var zero T
+	cancelled := abort.Check(ctx)
+	if cancelled == nil {
+		return zero, errors.Join(errs...)
+	}
+	if !slices.ContainsFunc(errs, func(e error) bool {
 		return errors.Is(e, ctx.Err()) && errors.Is(e, context.Cause(ctx))
 	}) {
-		errs = append(errs, err)
+		errs = append(errs, cancelled)
 	}
-	var zero T
-	return zero, errors.Join(errs...)
+	return zero, &cutShort{errs}
 }
+
+// cutShort holds the errors of a race that was cancelled. It reads as a join but
+// counts as that cancellation, since a lost attempt is no failure of its own.
+type cutShort struct{ errs []error }
+
+func (e *cutShort) Error() string   { return errors.Join(e.errs...).Error() }
+func (e *cutShort) Unwrap() []error { return e.errs }

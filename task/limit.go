@@ -16,9 +16,9 @@ type waiter struct {
 }
 
 // GoWait is [Scope.Go] that first waits for a slot, in turn with queued tasks,
-// which slows a producer to the pace of its work. If ctx ends or the scope is
-// cancelled first, fn is not run, GoWait returns that cancellation and the
-// scope is not failed. Once the scope has ended it returns [ErrEnded].
+// which slows a producer to the pace of its work. If ctx ends first, or a scope
+// with a [Limit] is cancelled, fn is not run, GoWait returns that cancellation
+// and the scope is not failed. Once the scope has ended it returns [ErrEnded].
 func (s *Scope) GoWait(ctx context.Context, fn func(ctx context.Context) error) error {
 	checkFunc("GoWait", fn == nil)
 	err := abort.Check(ctx)
@@ -62,6 +62,23 @@ func (s *Scope) GoWait(ctx context.Context, fn func(ctx context.Context) error) 
 
 // full reports whether every slot is taken. The caller holds s.mu.
 func (s *Scope) full() bool { return s.config.Limit > 0 && s.active >= s.config.Limit }
+
+// announces reports whether job can be seen to end before its slot is free, and
+// so is counted in s.leaving from its Settle until then.
+func (s *Scope) announces(job owner.Job) bool {
+	if s.config.Limit == 0 {
+		return false
+	}
+	_, plain := job.(funcJob)
+	return !plain
+}
+
+// slotComing reports whether a slot that nobody is queued for is held by a task
+// that has returned. TryGo takes that one early, or it could fail just after an
+// Await. The caller holds s.mu.
+func (s *Scope) slotComing() bool {
+	return s.active-int(s.leaving.Load()) < s.config.Limit && (s.rare == nil || s.rare.queued == 0)
+}
 
 // enqueue puts w behind the limit. The caller holds s.mu.
 func (s *Scope) enqueue(w waiter) *list.Element[waiter] {

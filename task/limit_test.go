@@ -2,11 +2,13 @@ package task_test
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/heddle-go/heddle/internal/future"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -89,4 +91,89 @@ func TestGoWaitGivesUpWithoutFailingTheScope(t *testing.T) {
 			return nil
 		}, task.Limit(1)), nil)
 	})
+}
+
+// A wakeFunc runs at the very moment that a future settles.
+type wakeFunc func()
+
+func (f wakeFunc) Wake() { f() }
+
+func TestSlotIsFreeOnceItsFutureHasSettled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		equal(t, task.Run(t.Context(), func(s *task.Scope) error {
+			f := task.Spawn(s, valueAfter(time.Second, 0, nil))
+			(*future.Future[int])(f).Subscribe(&future.Waiter{Value: wakeFunc(func() {
+				equal(t, s.TryGo(after(time.Second, nil)), true)
+				equal(t, s.TryGo(nothing), false)
+				s.Go(after(time.Second, nil))
+			})})
+			time.Sleep(1500 * time.Millisecond)
+			equal(t, s.TryGo(nothing), false)
+			time.Sleep(time.Second)
+			equal(t, s.TryGo(nothing), false)
+			equal(t, s.GoWait(t.Context(), nothing), nil)
+			equal(t, time.Since(start), 3*time.Second)
+			return nil
+		}, task.Limit(1)), nil)
+	})
+}
+
+func TestGoNeverWaitsForTheReportOfASkippedTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reports := make(chan error)
+		equal(t, task.Run(t.Context(), func(s *task.Scope) error {
+			s.Cancel("stop")
+			s.Go(nothing)
+			is(t, <-reports, context.Canceled)
+			return nil
+		}, task.Limit(1), task.Isolate(func(err error) { reports <- err })), nil)
+	})
+}
+
+func TestSlotOfATaskThatEscapesPassesOn(t *testing.T) {
+	for _, escape := range []func(){func() { panic("oops") }, runtime.Goexit} {
+		synctest.Test(t, func(t *testing.T) {
+			ran := false
+			equal(t, task.Run(t.Context(), func(s *task.Scope) error {
+				s.Go(func(context.Context) error { time.Sleep(time.Second); escape(); return nil })
+				s.Go(func(context.Context) error { ran = true; return nil })
+				return nil
+			}, task.Limit(1), task.Isolate(func(error) {})), nil)
+			equal(t, ran, true)
+		})
+	}
+}
+
+// A lateContext holds up whoever is about to wait for it.
+type lateContext struct {
+	context.Context
+	meanwhile func()
+}
+
+func (c lateContext) Done() <-chan struct{} {
+	c.meanwhile()
+	return c.Context.Done()
+}
+
+func TestGoWaitThatGetsItsSlotAsItsContextEndsSucceeds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for range 40 { // select chooses at random
+			s, ran := task.Open(t.Context(), task.Limit(1)), false
+			s.Go(after(time.Second, nil))
+			ctx, cancel := context.WithCancel(t.Context())
+			late := lateContext{ctx, func() { time.Sleep(time.Minute); cancel() }}
+			equal(t, s.GoWait(late, func(context.Context) error { ran = true; return nil }), nil)
+			equal(t, s.Close(), nil)
+			equal(t, ran, true)
+		}
+	})
+}
+
+func TestCancelledScopeWithALimitStartsNothing(t *testing.T) {
+	is(t, task.Run(t.Context(), func(s *task.Scope) error {
+		s.Cancel("stop")
+		s.Go(func(context.Context) error { t.Error("a task ran"); return nil })
+		return nil
+	}, task.Limit(2)), context.Canceled)
 }

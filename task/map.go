@@ -1,17 +1,19 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/owner"
 )
 
 // Map calls fn on every item, at most limit at a time (0 is no limit) and
 // starting them in order, and returns the results in the order of in. Each
-// call counts as a task of a scope with these options, whose own [Limit] is
-// ignored.
+// call counts as a task of a scope with these options. If they hold a [Limit]
+// too, the lower applies.
 //
 // On an error the results are nil, except with [KeepGoing], where they hold
 // those of the items that succeeded. Cancellation that leaves an item
@@ -19,16 +21,17 @@ import (
 func Map[T, R any](ctx context.Context, in []T, limit int, fn func(context.Context, T) (R, error), opts ...Option) ([]R, error) {
 	checkFunc("Map", fn == nil)
 	checkLimit("Map", limit)
-	if limit == 0 || limit > len(in) {
-		limit = len(in)
-	}
-	s := Open(ctx, append(slices.Clip(opts), Limit(0))...)
-	m := &mapping[T, R]{scope: s, in: in, out: make([]R, len(in)), fn: fn, lanes: limit}
+	m := &mapping[T, R]{in: in, out: make([]R, len(in)), fn: fn}
+	s := Open(ctx, append(slices.Clip(opts), func(c *owner.Config) {
+		m.lanes = min(len(in), cmp.Or(stricter(limit, c.Limit), len(in)))
+		c.Limit = 0 // the lanes keep to it
+	})...)
+	m.scope = s
 	err := s.run(func(s *Scope) error {
 		if err := abort.Check(ctx); err != nil && len(in) > 0 {
 			return err
 		}
-		for range limit {
+		for range m.lanes {
 			s.spawn(m)
 		}
 		return nil
@@ -91,5 +94,8 @@ func Each[T any](ctx context.Context, in iter.Seq[T], limit int, fn func(context
 			}
 		}
 		return nil
-	}, append(slices.Clip(opts), Limit(limit))...)
+	}, append(slices.Clip(opts), func(c *owner.Config) { c.Limit = stricter(limit, c.Limit) })...)
 }
+
+// stricter returns the lower of two limits, of which 0 is none.
+func stricter(a, b int) int { return cmp.Or(min(a, b), a, b) }

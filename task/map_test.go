@@ -158,3 +158,20 @@ func TestStreamEndsWithCancellationOrPanic(t *testing.T) {
 	}
 	is(t, last, context.Canceled)
 }
+
+func TestMapAndEachKeepToBothLimits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := make([]int, 12)
+		for _, c := range []struct{ argument, option, want int }{{0, 2, 2}, {4, 2, 2}, {3, 6, 3}, {3, 0, 3}} {
+			start := time.Now()
+			_, err := task.Map(t.Context(), in, c.argument, func(ctx context.Context, _ int) (int, error) {
+				return 0, task.Sleep(ctx, time.Second)
+			}, task.Limit(c.option))
+			equal(t, err, nil)
+			equal(t, task.Each(t.Context(), slices.Values(in), c.argument, func(ctx context.Context, _ int) error {
+				return task.Sleep(ctx, time.Second)
+			}, task.Limit(c.option)), nil)
+			equal(t, time.Since(start), time.Duration(2*len(in)/c.want)*time.Second)
+		}
+	})
+}

@@ -16,7 +16,7 @@ import (
 )
 
 // ErrEnded is the error for work offered to a scope that has ended. It is also
-// the cause of that scope's context, unless something cancelled it earlier.
+// the cause of that scope's context, unless it failed or was cancelled earlier.
 var ErrEnded = errors.New("task: scope has ended")
 
 // A Scope owns tasks and services, and ends only when all of them have. Make
@@ -27,6 +27,8 @@ type Scope struct {
 	config owner.Config
 	branch owner.Branch
 	id     atomic.Uint64 // given on demand
+
+	leaving atomic.Int32 // tasks that are giving their results, and still have slots
 
 	mu sync.Mutex // guards all below
 
@@ -186,6 +188,10 @@ func (s *Scope) end() (escape error) {
 		}
 	}
 	s.ended = true
+	cause := s.err
+	if cause == nil {
+		cause = ErrEnded
+	}
 	if r := s.rare; r != nil {
 		escape = r.escape
 		if r.later != nil {
@@ -199,7 +205,7 @@ func (s *Scope) end() (escape error) {
 		}
 	}
 	s.mu.Unlock()
-	s.cancel(ErrEnded)
+	s.cancel(cause)
 	s.branch.Detach()
 	return escape
 }

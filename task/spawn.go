@@ -27,7 +27,7 @@ func (s *Scope) Go(fn func(ctx context.Context) error) {
 func (s *Scope) TryGo(fn func(ctx context.Context) error) bool {
 	checkFunc("TryGo", fn == nil)
 	s.mu.Lock()
-	if s.ended || s.ctx.Err() != nil || s.full() {
+	if s.ended || s.ctx.Err() != nil || s.full() && !s.slotComing() {
 		s.mu.Unlock()
 		return false
 	}
@@ -46,7 +46,11 @@ func (s *Scope) spawn(job owner.Job) {
 	switch {
 	case s.config.Limit > 0 && s.ctx.Err() != nil:
 		s.mu.Unlock()
-		s.skip(job, abort.Check(s.ctx))
+		if err := abort.Check(s.ctx); s.config.Report == nil {
+			s.skip(job, err)
+		} else {
+			go s.skip(job, err) // the report may block, or want a lock that the caller holds
+		}
 	case s.full():
 		s.enqueue(waiter{job: job})
 		s.mu.Unlock()
@@ -76,7 +80,10 @@ func (s *Scope) vacate(r *runner) {
 	n := r.ended
 	r.ended = 0
 	s.active -= n
-	if s.rare != nil && s.rare.queued > 0 {
+	if s.announces(r.job) {
+		s.leaving.Add(-1)
+	}
+	if s.rare != nil && s.rare.queued > 0 && !s.full() {
 		s.promote()
 	}
 	s.forget(n)

@@ -72,17 +72,15 @@ type Branch struct {
 // is one, and inherits its Env. A Branch that its parent lists by other means
 // need not be attached, only given an Env.
 func (b *Branch) Attach(ctx context.Context, self observe.Source) {
-	if p := b.Inherit(ctx); p != nil {
-		b.Hang(self)
-	}
+	b.Inherit(ctx)
+	b.Hang(self)
 }
 
 // Inherit is the first half of Attach: it finds the parent, and takes its Env.
-func (b *Branch) Inherit(ctx context.Context) *Branch {
+func (b *Branch) Inherit(ctx context.Context) {
 	if b.parent, _ = ctx.Value(BranchKey{}).(*Branch); b.parent != nil {
 		b.Env = b.parent.Env
 	}
-	return b.parent
 }
 
 // Hang is the second half of Attach. From then on self may be described.

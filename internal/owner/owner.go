@@ -101,9 +101,3 @@ type Placed interface {
 
 // ErrGoexit stands for a call of runtime.Goexit where an error is needed.
 var ErrGoexit = errors.New("runtime.Goexit was called")
-
-// Echo reports whether err only repeats the cancellation of ctx.
-func Echo(ctx context.Context, err error) bool {
-	ended := ctx.Err()
-	return ended != nil && (errors.Is(err, ended) || errors.Is(err, context.Cause(ctx)))
-}
