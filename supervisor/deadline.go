@@ -113,6 +113,14 @@ func (st *stop) release() {
 	}
 }
 
+// overran reports whether r has a StopContext whose deadline has passed.
+func (r *run) overran() bool {
+	s := r.child.sup
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return r.stop.ctx != nil && clock.Now() >= r.stop.due()
+}
+
 // limit returns the cap on the deadlines of stops that begin now.
 func (s *Supervisor) limit(now clock.Time) clock.Time {
 	return after(now, cmp.Or(s.spec.Shutdown, Forever))

@@ -60,6 +60,19 @@ func (e *StuckError) Error() string {
 	return fmt.Sprintf("child %q is stuck: still running %v after it was told to stop", e.ID, e.Waited)
 }
 
+// A stopError is the error of a child that was being stopped. It has been found
+// to be more than the cancellation, whatever it may match further up the tree.
+type stopError struct {
+	id  string
+	err error
+}
+
+func (e *stopError) Error() string {
+	return fmt.Sprintf("child %q failed while stopping: %v", e.id, e.err)
+}
+
+func (e *stopError) Unwrap() error { return e.err }
+
 // labelled adds the supervisor's label, if it has one, to err, if that is not nil.
 func (s *Supervisor) labelled(err error) error {
 	if err == nil || s.spec.Label == "" {

@@ -149,7 +149,7 @@ func (r *run) exit(err error) (next *run) {
 	case err == nil:
 	case !told:
 		r.log("child crashed", err)
-	case echo(r, err):
+	case r.echo(err):
 		err = nil
 	default:
 		r.log("child failed while stopping", err)
@@ -181,9 +181,16 @@ func (r *run) exit(err error) (next *run) {
 }
 
 // echo reports whether err only repeats the order to stop.
-func echo(ctx context.Context, err error) bool {
-	var panicked *task.PanicError
-	return owner.Echo(ctx, err) && (!errors.As(err, &panicked) || errors.Is(context.Cause(ctx), panicked))
+func (r *run) echo(err error) bool {
+	if _, below := errors.AsType[*stopError](err); below || !owner.Echo(r, err) {
+		return false
+	}
+	if panicked, ok := errors.AsType[*task.PanicError](err); ok {
+		return errors.Is(context.Cause(r), panicked)
+	}
+	// Where a deadline ended the supervisor, a missed shutdown deadline matches
+	// the cause too.
+	return errors.Is(err, context.Canceled) || !errors.Is(err, context.DeadlineExceeded) || !r.overran()
 }
 
 // record keeps how the run ended, or that it is stuck.

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -84,7 +83,7 @@ func (e *ending) note(c *child, was phase, err error) {
 	if err == nil || was != stopping {
 		return
 	}
-	e.failures = append(e.failures, fmt.Errorf("child %q failed while stopping: %w", c.ID, err))
+	e.failures = append(e.failures, &stopError{c.ID, err})
 	if _, ok := errors.AsType[*StuckError](err); ok {
 		if e.hasStuck == nil {
 			e.hasStuck = make(map[string]bool)
@@ -132,6 +131,7 @@ func (s *Supervisor) finish() {
 	defer s.scope.Release(&s.service)
 	defer close(s.done)
 	if s.err != nil && booted {
+		s.failed.Store(true)
 		s.scope.Fail(s.err)
 	}
 }

@@ -2,6 +2,8 @@ package supervisor_test
 
 import (
 	"context"
+	"errors"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/supervisor"
+	"github.com/heddle-go/heddle/task"
 )
 
 // lingering uses all the time that it is given to stop.
@@ -180,4 +183,44 @@ func TestStopContext(t *testing.T) {
 		b.is(sup.Stop(b.Context()))
 		b.is(stop.Err(), context.Canceled)
 	})
+}
+
+func TestFailureToStopIsNotTakenForTheCancellation(t *testing.T) {
+	inBubble(t, func(b *bench) {
+		run := func(stop func(ctx context.Context) error) error {
+			ctx, cancel := context.WithTimeout(b.scope.Context(), second)
+			defer cancel()
+			child := supervisor.Func("a", func(ctx context.Context) error { <-ctx.Done(); return stop(ctx) })
+			tree := supervisor.Supervised("tree", supervisor.Spec{Children: []supervisor.Child{child}})
+			return supervisor.Run(ctx, supervisor.Spec{Children: []supervisor.Child{tree}})
+		}
+		b.is(run(context.Cause))
+		b.is(run(func(ctx context.Context) error { return errors.Join(ctx.Err(), errBoom) }), errBoom)
+		b.is(run(func(ctx context.Context) error { return task.Sleep(supervisor.StopContext(ctx), hour) }), context.DeadlineExceeded)
+	})
+}
+
+func TestWaitWithTheScopesContextSeesTheEndThatCancelledIt(t *testing.T) {
+	for range 300 {
+		_ = task.Run(t.Context(), func(s *task.Scope) error {
+			for range 200 { // these keep the cancellation busy
+				_, cancel := context.WithCancel(s.Context())
+				defer cancel()
+			}
+			sup, err := supervisor.Start(s, supervisor.Spec{
+				Tolerance: supervisor.Tolerance{Within: hour},
+				Children:  []supervisor.Child{supervisor.Func("a", func(context.Context) error { return errBoom })},
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for s.Context().Err() == nil {
+				runtime.Gosched()
+			}
+			if err := sup.Wait(s.Context()); err != sup.Err() || !errors.Is(err, supervisor.ErrTooManyRestarts) {
+				t.Fatalf("Wait returned %#v, and Err %v", err, sup.Err())
+			}
+			return nil
+		}, quiet)
+	}
 }

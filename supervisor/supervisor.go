@@ -3,8 +3,10 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/clock"
@@ -28,7 +30,8 @@ type Supervisor struct {
 
 	booted chan struct{} // closed when the first children are all ready
 	done   chan struct{}
-	err    error // set before done is closed
+	err    error       // set before done is closed
+	failed atomic.Bool // err is set, and on its way to the scope
 
 	mu sync.Mutex // guards all below, and every child, run and job
 
@@ -215,7 +218,9 @@ func (s *Supervisor) Wait(ctx context.Context) error {
 	select {
 	case <-s.done:
 	case <-ctx.Done():
-		if !closed(s.done) {
+		if s.failed.Load() && errors.Is(context.Cause(ctx), s.err) {
+			<-s.done // its end is what cancelled ctx
+		} else if !closed(s.done) {
 			return abort.Check(ctx)
 		}
 	}
