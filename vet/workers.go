@@ -94,7 +94,7 @@ func (p *pass) runsElsewhere(c inspector.Cursor, depth int) bool {
 var contextWaits = map[string]string{
 	"task.Sleep": "Task.Sleep", "Future.Await": "worker.Await", "machine.Call": "worker.Call",
 	"task.AwaitAll": "worker.Await", "task.AwaitRace": "", "task.AwaitTimeout": "",
-	"task.Run": "", "task.RunValue": "", "task.First": "", "task.Hedge": "", "task.Map": "", "task.Each": "",
+	"task.First": "", "task.Hedge": "", "task.Map": "", "task.Each": "",
 	"Scope.GoWait": "", "Name.Wait": "", "supervisor.Run": "",
 }
 
@@ -115,7 +115,11 @@ func (p *pass) waits(fn inspector.Cursor, memo map[*types.Func]string, found fun
 		case *ast.GoStmt:
 			return false
 		case *ast.FuncLit:
-			return c == fn || c.ParentEdgeKind() == edge.CallExpr_Fun
+			if call, ok := c.Parent().Node().(*ast.CallExpr); ok && c != fn {
+				f := p.callee(call)
+				return call.Fun == n || f != nil && f.Pkg().Path() == taskPath && slices.Contains(inPlace, qualified(f))
+			}
+			return c == fn
 		case *ast.UnaryExpr:
 			if n.Op == token.ARROW && p.isDone(n.X) && !polled(c) {
 				found(n.Pos(), types.ExprString(n))

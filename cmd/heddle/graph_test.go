@@ -51,7 +51,7 @@ func TestNamesStayTextInSVG(t *testing.T) {
 			t.Fatal(err)
 		}
 		if text, ok := token.(xml.CharData); ok {
-			texts = append(texts, string(text))
+			texts = append(texts, strings.TrimSpace(string(text)))
 		}
 	}
 	for _, want := range []string{`<b>"odd"</b> & [names] \N`, `"a --> b; {c}"`, `"&lt;\"x\""`, "Prüfung", "待機", "end"} {

@@ -37,10 +37,9 @@ func Dot(machines []*chart.Machine) []byte {
 
 func (p *picture) dot(b *bytes.Buffer, indent string) {
 	line := func(format string, args ...any) { fmt.Fprintf(b, indent+format+";\n", args...) }
-	const dot = `label="", style=filled, fillcolor=black, width=0.15, height=0.15, fixedsize=true`
 	start, end := &node{id: p.id + "_start"}, &node{id: p.id + "_end"}
 	line("label=%s", dotText(p.title))
-	line("%s [shape=circle, %s]", start.id, dot)
+	line("%s [shape=point, width=0.15]", start.id)
 	for _, n := range p.nodes {
 		lines := []string{n.name}
 		if len(n.lines) > 0 {
@@ -57,10 +56,14 @@ func (p *picture) dot(b *bytes.Buffer, indent string) {
 		if to == nil {
 			to, ends = end, true
 		}
-		line("%s -> %s [label=%s]", from.id, to.id, dotText(a.labels...))
+		var labels []string
+		for _, label := range a.labels {
+			labels = append(labels, "  "+label+"  ") // to stand clear of the line
+		}
+		line("%s -> %s [label=%s]", from.id, to.id, dotText(labels...))
 	}
 	if ends {
-		line("%s [shape=doublecircle, %s]", end.id, dot)
+		line("%s [shape=point, width=0.15, peripheries=2]", end.id)
 	}
 }
 

@@ -73,60 +73,75 @@ func (in *Interp) not(v *Value) *Value {
 	return &c
 }
 
-// solutions returns values of the unknown name that satisfy all of a: every one
-// if its type has few, and otherwise at least one if there is any.
-func (in *Interp) solutions(a *assumption, name string) (found []ir.Scalar, all bool) {
-	var conds []*Value
+// about returns the conditions of a that concern one unknown.
+func (a *assumption) about(name string) (conds []*Value) {
 	for ; a != nil; a = a.prev {
 		if a.cond.name == name {
 			conds = append(conds, a.cond)
 		}
 	}
-	if len(conds) == 0 {
-		return nil, false
-	}
-	typ := conds[0].typ
-	if !strings.HasPrefix(name, typeOf) {
-		for _, c := range in.prog.Consts(typ) {
-			found, all = append(found, c.Scalar), true
-		}
-	} else if members, sealed := in.prog.Members(typ); sealed {
-		for _, m := range members {
-			found, all = append(found, ir.Scalar{Str: string(m.Base())}), true
-		}
-	}
-	// One constant is a limit or a default, not a list of the possibilities.
-	all = all && len(found) > 1
-	natural := strings.HasPrefix(name, "len ") || strings.HasPrefix(string(typ), "uint")
-	for _, c := range conds {
-		if c.rel == equal || !all {
-			found = append(found, c.Scalar)
-		}
-		if !all {
-			found = append(found, ir.Scalar{Int: c.Int + 1, Str: c.Str})
-			if !natural || c.Int > 0 {
-				found = append(found, ir.Scalar{Int: c.Int - 1, Str: c.Str})
-			}
-		}
-	}
-	return slices.DeleteFunc(found, func(s ir.Scalar) bool {
-		return slices.ContainsFunc(conds, func(c *Value) bool { return !c.rel.holds(s, c.Scalar) })
-	}), all || slices.ContainsFunc(conds, func(c *Value) bool { return c.rel == equal })
+	return conds
 }
 
-// possible reports whether the boolean v can be true in w.
+func satisfying(conds []*Value, candidates []ir.Scalar) []ir.Scalar {
+	return slices.DeleteFunc(candidates, func(s ir.Scalar) bool {
+		return slices.ContainsFunc(conds, func(c *Value) bool { return !c.rel.holds(s, c.Scalar) })
+	})
+}
+
+// declared returns the constants, or the sealed interface's types, that an
+// unknown can be given conds. ok is false if it is of no such type.
+func (in *Interp) declared(conds []*Value) (values []ir.Scalar, ok bool) {
+	c := conds[0]
+	if !strings.HasPrefix(c.name, typeOf) {
+		consts := in.prog.Consts(c.typ)
+		for _, c := range consts {
+			values = append(values, c.Scalar)
+		}
+		// One constant is a default, and those with gaps that are compared for size are amounts.
+		ok = len(consts) > 1 && (consts[len(consts)-1].Int-consts[0].Int < int64(len(consts)) ||
+			!slices.ContainsFunc(conds, func(c *Value) bool { return c.rel != equal && c.rel != less|greater }))
+	} else if members, sealed := in.prog.Members(c.typ); sealed {
+		for _, m := range members {
+			values, ok = append(values, ir.Scalar{Str: string(m.Base())}), true
+		}
+	}
+	for _, c := range conds {
+		if c.rel == equal {
+			return satisfying(conds, []ir.Scalar{c.Scalar}), true
+		}
+	}
+	return satisfying(conds, values), ok
+}
+
+// possible reports whether the boolean v can be true in w. If any value would
+// do, then one of the constants in the conditions, or a neighbour, will.
 func (in *Interp) possible(w *world, v *Value) bool {
 	if v.kind == scalar {
 		return v.Int != 0
 	}
-	found, _ := in.solutions(&assumption{in.asCondition(v), w.assumed}, v.name)
-	return len(found) > 0
+	v = in.asCondition(v)
+	conds := append(w.assumed.about(v.name), v)
+	if v.typ == "bool" {
+		return len(satisfying(conds, []ir.Scalar{no.Scalar, yes.Scalar})) > 0
+	}
+	natural := strings.HasPrefix(v.name, "len ") || strings.HasPrefix(string(v.typ), "uint")
+	var candidates []ir.Scalar
+	for _, c := range conds {
+		candidates = append(candidates, c.Scalar, ir.Scalar{Int: c.Int + 1, Str: c.Str})
+		if !natural || c.Int > 0 {
+			candidates = append(candidates, ir.Scalar{Int: c.Int - 1, Str: c.Str})
+		}
+	}
+	return len(satisfying(conds, candidates)) > 0
 }
 
 // assume makes the boolean v true in w.
 func (in *Interp) assume(w *world, v *Value) *world {
 	if v.kind != scalar {
 		w.assumed = &assumption{in.asCondition(v), w.assumed}
+		values, listed := in.declared(w.assumed.about(v.name))
+		w.invalid = w.invalid || listed && len(values) == 0
 		w.unsure = w.unsure || v.marks&lost != 0
 	}
 	return w
@@ -134,10 +149,9 @@ func (in *Interp) assume(w *world, v *Value) *world {
 
 // pinned returns v, as a constant if w's assumptions leave only one.
 func (in *Interp) pinned(w *world, v *Value) *Value {
-	if v.kind == unknown {
-		found, all := in.solutions(w.assumed, v.name)
-		if found = slices.Compact(found); all && len(found) == 1 && !strings.HasPrefix(found[0].Str, spelt) {
-			return &Value{Scalar: found[0]}
+	if conds := w.assumed.about(v.name); v.kind == unknown && len(conds) > 0 {
+		if values, listed := in.declared(conds); listed && len(values) == 1 && !strings.HasPrefix(values[0].Str, spelt) {
+			return &Value{Scalar: values[0]}
 		}
 	}
 	return v

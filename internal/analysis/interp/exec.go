@@ -152,8 +152,8 @@ func (in *Interp) execute(f *frame, w *world, args, free []*Value) (results []re
 	copy(first.regs[copy(first.regs[:f.fn.Params], args):], free)
 	f.literals = in.literalsOf(f.fn)
 	for pending := []*thread{first}; len(pending) > 0; {
-		t := pending[len(pending)-1]
-		pending = pending[:len(pending)-1]
+		t := pending[0] // the shortest paths first, so that they are the ones kept exact
+		pending = pending[1:]
 		instr, outcomes := in.advance(f, t)
 		if in.fuel <= f.floor {
 			return nil, false
@@ -162,7 +162,7 @@ func (in *Interp) execute(f *frame, w *world, args, free []*Value) (results []re
 			results = append(results, outcomes...)
 			continue
 		}
-		for _, r := range slices.Backward(outcomes) {
+		for _, r := range outcomes {
 			next := &thread{r.world, t.block, t.next, slices.Clone(t.regs), t.deferred}
 			in.fuel -= len(t.regs)/8 + len(r.heap)
 			if instr.Dst >= 0 {

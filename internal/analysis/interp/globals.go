@@ -29,8 +29,10 @@ func (in *Interp) initialise(path string) {
 			sub.mergeHeap(0, w, r.world)
 		}
 		for _, name := range in.prog.Packages[i].Globals {
-			if _, stable := in.prog.Stable(name); stable && w.heap[name] != nil && in.globals[name] == nil {
-				in.globals[name] = sub.freeze(w, in.globals, w.heap[name], true)
+			// A Spec that changes is still the start of the one that is used.
+			v := w.heap[name]
+			if _, stable := in.prog.Global(name); v != nil && in.globals[name] == nil && (stable || v.part(ir.SpecOrigin).kind == origin) {
+				in.globals[name] = sub.freeze(w, in.globals, v, true)
 			}
 		}
 	}

@@ -102,7 +102,8 @@ func (in *Interp) merge(id int64, old, t *thread, live int) (changed bool) {
 	for old.assumed != nil && !held[old.assumed] {
 		old.assumed, changed = old.assumed.prev, true
 	}
-	old.unsure = true
+	changed = changed || old.invalid && !t.invalid
+	old.unsure, old.invalid = true, old.invalid && t.invalid
 	return changed
 }
 

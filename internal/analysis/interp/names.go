@@ -49,7 +49,8 @@ func (in *Interp) Detach(v *Value) *Value {
 }
 
 func (in *Interp) isVariable(name string) bool {
-	return slices.ContainsFunc(in.prog.Packages, func(p *ir.Package) bool { return slices.Contains(p.Globals, name) })
+	pkg, _ := in.prog.Global(name)
+	return pkg != ""
 }
 
 // Name returns what to call v, a state or an event of type typ. It is "" if too

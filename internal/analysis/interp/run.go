@@ -73,7 +73,8 @@ func (in *Interp) callback(s *Spec, callee, state *Value, args ...*Value) *Run {
 		if v.kind == record { // from StartWith's init
 			v = v.part(0)
 		}
-		if o := (Outcome{stepOf(v), r.unsure, r.refused, r.acted}); !slices.Contains(run.Outcomes, o) {
+		o := Outcome{stepOf(v), r.unsure, r.refused, r.acted}
+		if refusal := r.invalid && o.Kind == Unhandled; !refusal && !slices.Contains(run.Outcomes, o) {
 			run.Outcomes = append(run.Outcomes, o)
 		}
 		for name, written := range r.heap {

@@ -19,6 +19,7 @@ type world struct {
 // A trace is how a path has treated the event.
 type trace struct {
 	unsure  bool // it took a branch that may be impossible
+	invalid bool // it needs a value that is none of its type's constants, or a nil interface
 	refused bool // it tested for some event, and this was not it
 	acted   bool // and then did something in an else or a default
 }
@@ -61,7 +62,7 @@ func (in *Interp) stored(w *world, name string) *Value {
 	if v := in.base[name]; v != nil {
 		return v
 	}
-	if pkg, ok := in.prog.Stable(name); ok {
+	if pkg, _ := in.prog.Global(name); pkg != "" {
 		if in.initialising == pkg {
 			return zero
 		}

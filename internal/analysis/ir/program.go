@@ -10,13 +10,14 @@ type Program struct {
 
 	funcs   map[string]*Func
 	types   map[TypeID]*Type
-	globals map[string]string // of each variable that never changes, its package
+	globals map[string]string // of each variable, its package
+	written map[string]bool
 	uses    map[TypeID][]TypeID
 }
 
 // Link indexes pkgs, of which each must follow those it imports.
 func Link(pkgs ...*Package) *Program {
-	p := &Program{pkgs, map[string]*Func{}, map[TypeID]*Type{}, map[string]string{}, map[TypeID][]TypeID{}}
+	p := &Program{pkgs, map[string]*Func{}, map[TypeID]*Type{}, map[string]string{}, map[string]bool{}, map[TypeID][]TypeID{}}
 	for _, pkg := range pkgs {
 		for _, f := range pkg.Funcs {
 			p.funcs[f.ID] = f
@@ -31,7 +32,7 @@ func Link(pkgs ...*Package) *Program {
 			p.globals[g] = pkg.Path
 		}
 		for _, g := range pkg.Written {
-			delete(p.globals, g)
+			p.written[g] = true
 		}
 	}
 	return p
@@ -48,10 +49,10 @@ func (p *Program) Func(id string) *Func {
 // Type returns the description of a named type, or nil.
 func (p *Program) Type(id TypeID) *Type { return p.types[id.Base()] }
 
-// Stable returns the package of a variable that keeps its initial value.
-func (p *Program) Stable(global string) (pkg string, ok bool) {
-	pkg, ok = p.globals[global]
-	return pkg, ok
+// Global returns the package of one of the Globals, or else "", and whether the
+// variable keeps its initial value.
+func (p *Program) Global(name string) (pkg string, stable bool) {
+	return p.globals[name], !p.written[name]
 }
 
 // Method looks in a type's method set. known is false if that is not at hand.
