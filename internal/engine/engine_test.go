@@ -53,6 +53,7 @@ type failer interface {
 type pair struct {
 	t       failer
 	choices []byte
+	script  []plan // steps that come before any are chosen
 	eng     *engine.Machine[int, int]
 	model   model
 	now     engine.Time
@@ -102,8 +103,12 @@ func (p *pair) same(what string, engine, model any) {
 	}
 }
 
+func newPair(t failer, choices []byte) *pair {
+	return &pair{t: t, choices: choices, eng: new(engine.Machine[int, int]), serials: map[int]uint64{}}
+}
+
 func compare(t failer, choices []byte) {
-	p := &pair{t: t, choices: choices, eng: new(engine.Machine[int, int]), serials: map[int]uint64{}}
+	p := newPair(t, choices)
 	m := &p.model
 	m.enters, m.limit, p.now = p.choose(2) == 1, pick(p, 0, 1, 3, 6), pick(p, 0, -time.Hour, time.Hour)
 	p.eng.Reset(p, 0, m.enters, m.limit)
@@ -133,11 +138,55 @@ func compare(t failer, choices []byte) {
 			p.atRest()
 		}
 	}
+	p.compareLeftovers()
+}
+
+func (p *pair) compareLeftovers() {
 	var left []int
 	for it, ok := p.eng.Leftover(); ok; it, ok = p.eng.Leftover() {
 		left = append(left, it.Event)
 	}
-	p.same("Leftover", left, slices.Concat(m.postponed, m.pending))
+	p.same("Leftover", left, slices.Concat(p.model.postponed, p.model.pending))
+}
+
+// These are cases that random choices seldom reach.
+func TestTheEngineAgreesWithTheModelInCorners(t *testing.T) {
+	arming := func(kind engine.Kind, after engine.Time) plan {
+		return plan{actions: []action{{op: arm, kind: kind, after: after, event: 100 + int(after)}}}
+	}
+	send := func(p *pair, steps ...plan) {
+		p.script = steps
+		for range steps {
+			event := p.event()
+			p.handle(item{Event: event}, event)
+		}
+	}
+	for name, run := range map[string]func(*pair){
+		"a state timeout moved earlier": func(p *pair) { send(p, arming(engine.OfState, 5), arming(engine.OfState, 2)) },
+		"a state timeout moved to a tie": func(p *pair) {
+			send(p, arming(engine.OfState, 2), arming(engine.Named, 5), arming(engine.OfState, 5))
+		},
+		"a state timeout moved by a tick": func(p *pair) {
+			send(p, arming(engine.OfState, 5), arming(engine.Every, 1))
+			p.now, p.script = 1, []plan{arming(engine.OfState, 5)}
+			it, _ := p.eng.Due(p.now)
+			p.handle(it, p.model.due(p.now))
+		},
+		"a stop after an eviction": func(p *pair) {
+			wait := plan{verb: postpone}
+			send(p, wait, wait, wait)
+			p.abandoned, p.model.abandoned = []uint64{p.serials[2]}, []int{2}
+			send(p, wait, plan{verb: stop})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t, nil)
+			p.model.limit = 3
+			p.eng.Reset(p, 0, false, p.model.limit)
+			run(p)
+			p.compareLeftovers()
+		})
+	}
 }
 
 // atRest does one of the things that a driver may.
@@ -197,19 +246,25 @@ func (p *pair) handle(it item, event int) {
 		now = -1
 	}
 	var out engine.Outcome[int]
-	if p.choose(3) == 0 || !p.eng.Kept(s) && !p.eng.Extended(s, now) {
+	if first := p.eng.Deadline(); p.choose(3) == 2 || !p.eng.Kept(s) && !p.eng.Extended(s, now) {
 		out = p.eng.Apply(s, &it, now)
+	} else if p.eng.Deadline() < first {
+		p.t.Fatalf("a short way has brought the deadline forward, and no driver will set an alarm for it")
 	}
 	p.serials[event] = out.Serial
 	p.check(out, p.model.apply(plan, event, p.now))
 }
 
-func (p *pair) plan(hand bool) plan {
+func (p *pair) plan(hand bool) (s plan) {
+	if len(p.script) > 0 {
+		s, p.script = p.script[0], p.script[1:]
+		return s
+	}
 	verbs := []verb{keep, keep, keep, keep, keep, transition}
 	if hand {
 		verbs = append(verbs, keep, keep, postpone, postpone, postpone, postpone, postpone, postponeInto, reenter)
 	}
-	s := plan{verb: pick(p, verbs...), to: p.choose(3)}
+	s = plan{verb: pick(p, verbs...), to: p.choose(3)}
 	if p.choose(256) == 200 {
 		if s.verb = pick(p, stop, fail, unhandled); !hand {
 			s.verb = min(s.verb, fail)
