@@ -21,6 +21,7 @@ import (
 func Any(ctxs ...context.Context) *Signal {
 	c := &core{inputs: make(inputs, len(ctxs))}
 	var ended *outcome
+	var w walk
 	for i, ctx := range ctxs {
 		signal, isSignal := ctx.(*Signal)
 		if ctx == nil || isSignal && signal == nil {
@@ -31,7 +32,7 @@ func Any(ctxs ...context.Context) *Signal {
 			c.deadline = d
 		}
 		if ended == nil {
-			ended = c.inputs[i].peek()
+			ended = c.inputs[i].peek(&w)
 		}
 	}
 	s := newSignal(c, values{context.Background(), c.inputs})
@@ -39,6 +40,7 @@ func Any(ctxs ...context.Context) *Signal {
 		c.end(ended)
 		return s
 	}
+	c.nest()
 	c.subscribe()
 	s.watch()
 	s.poll() // an input may have ended before it was subscribed to
@@ -56,9 +58,9 @@ type input struct {
 	stop func() bool         // guarded by the Any's core.mu
 }
 
-func (in *input) peek() *outcome {
+func (in *input) peek(w *walk) *outcome {
 	if in.signal != nil {
-		return in.signal.core.peek()
+		return in.signal.core.peek(w)
 	}
 	switch cause := Check(in.ctx); cause.(type) {
 	case nil:
@@ -74,11 +76,11 @@ func (in *input) peek() *outcome {
 // first returns the outcome of the input that ended first, or nil. A deadline
 // may have passed unnoticed, but its time is known. Any other end is noticed as
 // it happens, so it came later, though before that of latest, which is ending now.
-func (ins inputs) first(latest *core) *outcome {
+func (ins inputs) first(latest *core, w *walk) *outcome {
 	var best, last *outcome
 	for i := range ins {
 		in := &ins[i]
-		switch o := in.peek(); {
+		switch o := in.peek(w); {
 		case o == nil:
 		case !o.expired.IsZero():
 			if best == nil || best.expired.IsZero() || o.expired.Before(best.expired) {
@@ -128,12 +130,22 @@ type values struct {
 }
 
 func (v values) Value(key any) any {
-	for i := range v.inputs {
-		if found := v.inputs[i].ctx.Value(key); found != nil {
-			return found
+	if key == standardKey {
+		return nil // no input's standard context is the Any's
+	}
+	return v.inputs.value(key, new(walk))
+}
+
+func (ins inputs) value(key any, w *walk) (found any) {
+	for i := 0; i < len(ins) && found == nil; i++ {
+		if in := &ins[i]; in.signal == nil {
+			found = in.ctx.Value(key)
+		} else if _, seen := w.seen[in.signal.core]; !seen {
+			w.note(in.signal.core, nil)
+			found = in.signal.core.inputs.value(key, w)
 		}
 	}
-	return nil
+	return found
 }
 
 // standardOf returns the context of package context's own that ends ctx, or nil.

@@ -13,9 +13,13 @@ import (
 // A core is the part of a Signal that timers and inputs point to. It does not
 // point back, so that the Signal can become unreachable (collect.go).
 type core struct {
-	deadline time.Time // zero is none
-	expiry   *outcome  // of a Timeout
-	inputs   inputs    // of an Any
+	deadline time.Time    // zero is none
+	expiry   *outcome     // of a Timeout
+	inputs   inputs       // of an Any
+	roots    []*input     // of a nest, if they are few (nested.go)
+	isNest   bool         // an input is itself an Any
+	uses     atomic.Int32 // as the input of a nest
+	waking   sync.Mutex   // lets one of many inputs that end together decide for all
 
 	outcome   atomic.Pointer[outcome]
 	published atomic.Bool // the outcome has reached the context
@@ -45,14 +49,22 @@ func (c *core) open(values context.Context) context.Context {
 }
 
 // peek returns the outcome that c has, or is due to have, or nil.
-func (c *core) peek() *outcome {
+func (c *core) peek(w *walk) *outcome {
 	if o := c.outcome.Load(); o != nil {
 		return o
 	}
 	if c.expiry != nil && time.Until(c.deadline) <= 0 {
 		return c.expiry
 	}
-	return c.inputs.first(nil)
+	if !c.isNest {
+		return c.inputs.first(nil, w)
+	}
+	o, seen := w.seen[c]
+	if !seen && !c.rootsLive() {
+		o = c.inputs.first(nil, w)
+		w.note(c, o)
+	}
+	return o
 }
 
 // end gives c an outcome, unless it has one. Every signal that depends on c is
@@ -64,7 +76,7 @@ func (c *core) end(o *outcome) {
 	for i := 0; i < len(decided); i++ {
 		from := decided[i]
 		for l := from.popListener(); l != nil; l = from.popListener() {
-			if l.outcome.Load() == nil && l.outcome.CompareAndSwap(nil, l.inputs.first(from)) {
+			if l.outcome.Load() == nil && l.outcome.CompareAndSwap(nil, l.inputs.first(from, new(walk))) {
 				decided = append(decided, l)
 			}
 		}
@@ -136,9 +148,17 @@ func (s *Signal) arm() {
 }
 
 func (c *core) wake() {
-	if o := c.peek(); o != nil {
+	if o := c.decide(); o != nil {
 		c.end(o)
 	}
+}
+
+func (c *core) decide() *outcome {
+	c.waking.Lock()
+	defer c.waking.Unlock()
+	o := c.peek(new(walk))
+	c.outcome.CompareAndSwap(nil, o)
+	return o
 }
 
 // release undoes subscribe and arm. The caller holds c.mu.

@@ -89,7 +89,7 @@ func (s *Signal) Err() error {
 
 func (s *Signal) poll() *outcome {
 	c := s.core
-	o := c.peek()
+	o := c.peek(new(walk))
 	if o != nil && !c.published.Load() {
 		c.end(o)
 		o = c.outcome.Load()
