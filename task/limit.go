@@ -73,6 +73,13 @@ func (s *Scope) announces(job owner.Job) bool {
 	return !plain
 }
 
+// announce comes before the Settle of a task that has a slot, and vacate after.
+func (s *Scope) announce(job owner.Job) {
+	if s.announces(job) {
+		s.leaving.Add(1)
+	}
+}
+
 // slotComing reports whether a slot that nobody is queued for is held by a task
 // that has returned. TryGo takes that one early, or it could fail just after an
 // Await. The caller holds s.mu.

@@ -184,7 +184,8 @@ func (s *Scope) execute(r *runner, more *batch) (returned bool) {
 		if err != nil {
 			s.childFailed(err)
 		}
-		s.settle(job, err) // second, so that whoever it wakes cannot fail the scope first
+		s.announce(job)
+		job.Settle(err) // second, so that whoever it wakes cannot fail the scope first
 		if more == nil {
 			break
 		}
@@ -200,17 +201,10 @@ func (s *Scope) execute(r *runner, more *batch) (returned bool) {
 	return true
 }
 
-// settle gives out the result of a task that has a slot. Next must come vacate.
-func (s *Scope) settle(job owner.Job, err error) {
-	if s.announces(job) {
-		s.leaving.Add(1)
-	}
-	job.Settle(err)
-}
-
 func (s *Scope) escape(r *runner, err error) {
 	s.childEscaped(err)
-	s.settle(r.job, err)
+	s.announce(r.job)
+	r.job.Settle(err)
 	s.mu.Lock()
 	s.retire(r)
 	s.vacate(r)

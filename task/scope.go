@@ -28,8 +28,6 @@ type Scope struct {
 	branch owner.Branch
 	id     atomic.Uint64 // given on demand
 
-	leaving atomic.Int32 // tasks that are giving their results, and still have slots
-
 	mu sync.Mutex // guards all below
 
 	tasks   int // not yet ended, wherever they are
@@ -40,6 +38,8 @@ type Scope struct {
 	stamp   clock.Time   // about when the ready tasks got their slots
 	runners list.List[*runner]
 	staff   int // its length
+
+	leaving atomic.Int32 // tasks that are settling and still have slots; raised without mu
 
 	spareComing bool
 	spare       func() // s.arrive, which a go statement would allocate each time
