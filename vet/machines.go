@@ -112,7 +112,11 @@ func (p *pass) stranded(m *chart.Machine) {
 	}
 	for _, r := range m.Reactions {
 		if (r.Kind == interp.Postpone || r.Kind == interp.PostponeInto) && r.Event != nil && !left[r.From] && !r.Unsure && !r.From.Other {
-			p.findingf(r.Pos, "event %s is postponed in state %s, which can never be left", r.Event.Name, r.From.Name)
+			event := "event "
+			if r.Event.Other {
+				event = "an event of type "
+			}
+			p.findingf(r.Pos, "%s is postponed in state %s, which can never be left", event+r.Event.Name, r.From.Name)
 		}
 	}
 }

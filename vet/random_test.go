@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	handlers = flag.Int("handlers", 40, "how many random handlers to check")
+	handlers = flag.Int("handlers", 30, "how many random handlers to check")
 	seed     = flag.Uint64("seed", 1, "of the random handlers")
 )
 

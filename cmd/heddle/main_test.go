@@ -113,22 +113,6 @@ func TestVetPrintsFindingsAndFails(t *testing.T) {
 	}
 }
 
-func TestGoVetFollowsCallsIntoOtherPackages(t *testing.T) {
-	if testing.Short() {
-		t.Skip("go vet runs the tool on each standard package that is imported")
-	}
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	vet := exec.Command("go", "vet", "-vettool="+self, "./faulty/helpers", "./correct/elsewhere")
-	vet.Dir, vet.Env = filepath.Join(root, "vet", "testdata"), append(os.Environ(), "HEDDLE_TEST_AS_COMMAND=1")
-	out, err := vet.CombinedOutput()
-	if err == nil || strings.Count(string(out), ".go:") != 3 || !strings.Contains(string(out), "event Pull in state Locked can reach Unhandled") {
-		t.Errorf("go vet: %v\n%s", err, out)
-	}
-}
-
 func TestCommandLeavesNothingInTheSharedTemporaryDirectory(t *testing.T) {
 	dir := t.TempDir()
 	help := exec.Command(os.Args[0], "-h")

@@ -19,10 +19,11 @@ const (
 // An explorer runs a machine's callbacks in every state that it can find.
 type explorer struct {
 	*Machine
-	prog *ir.Program
-	in   *interp.Interp
-	pkg  string
-	work int
+	prog       *ir.Program
+	in         *interp.Interp
+	pkg        string
+	work       int
+	resumption *Event // stands for a call of a durable machine's Resume
 
 	states    map[string]*State        // by name
 	general   map[*State]*interp.Value // for each declared state, the value that covers it
@@ -49,7 +50,7 @@ type variant struct {
 func newExplorer(prog *ir.Program, in *interp.Interp, pkg string, spec *interp.Spec) *explorer {
 	x := &explorer{
 		Machine: &Machine{Name: spec.Label, Pos: spec.Pos, StateType: spec.State, EventType: spec.Event},
-		prog:    prog, in: in, pkg: pkg,
+		prog:    prog, in: in, pkg: pkg, resumption: &Event{Name: "on resume"},
 		states: map[string]*State{}, general: map[*State]*interp.Value{}, events: map[string]bool{}, reactions: map[Reaction]bool{},
 	}
 	x.Name = cmp.Or(x.Name, spec.Handler.Name)
@@ -186,6 +187,9 @@ func (x *explorer) close() {
 
 func (x *explorer) enter(v *variant) {
 	v.entered = true
+	for _, run := range x.in.Resumes(x.spec, v.value) {
+		x.record(v, x.resumption, run)
+	}
 	if run := x.in.OnEnter(x.spec, v.value); run != nil {
 		x.record(v, nil, run)
 		v.transient = !slices.ContainsFunc(run.Outcomes, func(o interp.Outcome) bool {

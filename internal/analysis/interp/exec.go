@@ -22,8 +22,9 @@ import (
 
 // An Interp interprets code on behalf of one package.
 type Interp struct {
-	prog *ir.Program
-	pkg  string
+	prog    *ir.Program
+	pkg     string
+	resumes []*ir.Func
 
 	serial   int
 	fuel     int // instructions left to the run in progress

@@ -38,6 +38,16 @@ func (in *Interp) OnEnter(s *Spec, state *Value) *Run {
 	return in.callback(s, s.onEnter, state, in.fresh(0))
 }
 
+// Resumes runs each function of the package that could resume s as a durable machine.
+func (in *Interp) Resumes(s *Spec, state *Value) (runs []*Run) {
+	for _, fn := range in.resumes {
+		if fn.Resumes[0] == s.State && fn.Resumes[1] == s.Event {
+			runs = append(runs, in.callback(s, &Value{kind: function, fn: fn, elems: in.unknowns(fn.Free)}, state, in.fresh(0)))
+		}
+	}
+	return runs
+}
+
 // OnEvent runs s's OnEvent.
 func (in *Interp) OnEvent(s *Spec, state, event *Value) *Run {
 	if event.kind != record {

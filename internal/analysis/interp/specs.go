@@ -39,10 +39,19 @@ type search struct {
 
 type sighting struct {
 	*Spec
-	root *ir.Func
-	key  string
-	used bool // it was started or returned, and not just left in a variable
+	root  *ir.Func
+	key   string
+	stage stage
 }
+
+// A stage is how far a Spec had come when it was seen. The latest says most.
+type stage int
+
+const (
+	declared stage = iota
+	kept           // in a variable, when its function returned
+	used           // started, returned or handed on
+)
 
 // Specs finds the Specs that pkg builds. missed has the places that build one
 // which the search did not come to.
@@ -67,12 +76,15 @@ func (in *Interp) Specs(pkg *ir.Package) (specs []*Spec, missed []token.Pos) {
 	})
 	seen := map[string]bool{}
 	for _, x := range s.sighted {
-		if !seen[x.key] && (x.used || !slices.ContainsFunc(s.sighted, func(y sighting) bool { return y.Pos == x.Pos && y.used })) {
+		if !seen[x.key] && !slices.ContainsFunc(s.sighted, func(y sighting) bool { return y.Pos == x.Pos && y.stage > x.stage }) {
 			seen[x.key], specs = true, append(specs, x.Spec)
 		}
 	}
 	slices.SortStableFunc(specs, func(a, b *Spec) int { return int(a.Pos - b.Pos) })
 	for _, fn := range pkg.Funcs {
+		if fn.Resumes != nil {
+			in.resumes = append(in.resumes, fn)
+		}
 		for _, block := range fn.Blocks {
 			for _, instr := range block.Instrs {
 				if declares(fn, &instr) && !s.reached[instr.Pos] && instr.Pos.IsValid() {
@@ -122,9 +134,9 @@ func (s *search) from(fn *ir.Func) {
 	results, _ := in.execute(f, &world{}, in.unknowns(fn.Params), in.unknowns(fn.Free))
 	in.initialising = ""
 	for _, r := range results {
-		s.sight(r.world, true, r.value)
+		s.sight(r.world, used, r.value)
 		for _, name := range sortedNames(r.heap) {
-			s.sight(r.world, false, r.heap[name])
+			s.sight(r.world, kept, r.heap[name])
 		}
 	}
 }
@@ -136,7 +148,7 @@ func (in *Interp) escape(f *frame, w *world, instr *ir.Instr, vs []*Value) {
 	if s == nil {
 		return
 	}
-	s.sight(w, true, vs...)
+	s.sight(w, used, vs...)
 	var callbacks []*Value
 	var collect func(v *Value)
 	collect = func(v *Value) {
@@ -154,28 +166,28 @@ func (in *Interp) escape(f *frame, w *world, instr *ir.Instr, vs []*Value) {
 	for _, v := range callbacks {
 		if v.fn != nil && s.builds(v.fn) && f.depth < maxDepth/4 {
 			for _, r := range in.enter(f, w.clone(), instr, v, in.unknowns(v.fn.Params)) {
-				s.sight(r.world, true, r.value)
+				s.sight(r.world, used, r.value)
 			}
 		}
 	}
 }
 
 // sight records the Specs that can be reached from vs.
-func (s *search) sight(w *world, used bool, vs ...*Value) {
+func (s *search) sight(w *world, at stage, vs ...*Value) {
 	s.in.reaches(w, func(v *Value) bool {
 		if v.kind != record || len(v.elems) <= ir.SpecOrigin {
 			return false
 		}
-		if o := v.part(ir.SpecOrigin); o.kind == origin && o.pos.IsValid() {
+		if o := v.part(ir.SpecOrigin); o.kind == origin && o.pos.IsValid() && (at > declared || s.counts[o.pos] == 0) {
 			if s.counts[o.pos]++; s.counts[o.pos] > maxSightings {
 				return false
 			} else if s.counts[o.pos] == maxSightings && len(slices.DeleteFunc(slices.Clone(s.sighted), func(y sighting) bool { return y.Pos != o.pos })) > maxSightings/16 {
 				s.crowded = append(s.crowded, o.pos) // and not just one Spec, on many paths
 				return false
 			}
-			x := sighting{Spec: s.in.spec(w, v), root: s.root, used: used}
+			x := sighting{Spec: s.in.spec(w, v), root: s.root, stage: at}
 			x.key = x.Identity + s.in.describe(x.heap, x.Initial, x.init, x.onEnter)
-			if !slices.ContainsFunc(s.sighted, func(y sighting) bool { return y.key == x.key && y.Pos == x.Pos && y.root == x.root && y.used == used }) {
+			if !slices.ContainsFunc(s.sighted, func(y sighting) bool { return y.key == x.key && y.Pos == x.Pos && y.root == x.root && y.stage == at }) {
 				s.sighted = append(s.sighted, x)
 			}
 		}
@@ -235,6 +247,9 @@ func (in *Interp) declare(f *frame, w *world, instr *ir.Instr, spec *Value) {
 	field, o := in.address(spec).child(ir.SpecOrigin), in.origin(f, instr, f.substAll(instr.Types))
 	if old := in.load(w, field); old.kind != origin || !old.pos.IsValid() {
 		in.store(w, field, o)
+	}
+	if in.search != nil {
+		in.search.sight(w, declared, in.load(w, spec))
 	}
 }
 

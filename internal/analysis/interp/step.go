@@ -86,7 +86,11 @@ func (in *Interp) primitive(f *frame, w *world, instr *ir.Instr, name string, ca
 		return &Value{kind: step, step: &s}
 	case "New":
 		spec := tuple().withPart([]int{ir.SpecState}, args[0]).withPart([]int{ir.SpecData}, args[1])
-		return spec.withPart([]int{ir.SpecOnEvent}, args[2]).withPart([]int{ir.SpecOrigin}, in.origin(f, instr, callee.types))
+		spec = spec.withPart([]int{ir.SpecOnEvent}, args[2]).withPart([]int{ir.SpecOrigin}, in.origin(f, instr, callee.types))
+		if in.search != nil {
+			in.search.sight(w, declared, spec)
+		}
+		return spec
 	case "StartWith":
 		in.escape(f, w, instr, []*Value{args[1].withPart([]int{ir.SpecInit}, args[2])})
 		return in.fresh(0)

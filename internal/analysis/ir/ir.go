@@ -34,6 +34,7 @@ type Func struct {
 	Yield   bool     // it is the body of a loop over an iterator
 	Literal bool     // it is a function literal, and Name is that of the function around it
 	Private bool     // no other package can name it
+	Resumes []TypeID // the state and event types, if it could be a durable machine's Resume
 	Handles []TypeID // the state and event types, if it could be an OnEvent
 }
 

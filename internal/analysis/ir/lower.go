@@ -125,6 +125,8 @@ func (l *lowerer) function(f *ssa.Function) *Func {
 	if n := len(f.Params); n == 3 && f.Signature.Results().Len() == 1 && Named(f.Signature.Results().At(0).Type(), MachinePath, "Step") != nil {
 		if turn := Named(f.Params[1].Type(), MachinePath, "Turn"); turn != nil && types.Identical(turn.TypeArgs().At(1), f.Params[2].Type()) {
 			out.Handles = l.typeArgs(turn)
+		} else if entry := Named(f.Params[1].Type(), MachinePath, "Entry"); entry != nil && IDOf(f.Params[2].Type()) == "[]string" {
+			out.Resumes = l.typeArgs(entry)
 		}
 	}
 	b := &body{lowerer: l, out: out, regs: map[ssa.Value]Operand{}, literals: map[any]Operand{}}
