@@ -153,7 +153,7 @@ func BenchmarkExplore(b *testing.B) {
 }
 
 // BenchmarkMemory measures the live heap throughout that search, and reports
-// the most that it held for each configuration.
+// it for each configuration: near the end, and at worst, which is near the start.
 func BenchmarkMemory(b *testing.B) {
 	live := func() float64 {
 		var m runtime.MemStats
@@ -161,11 +161,15 @@ func BenchmarkMemory(b *testing.B) {
 		runtime.ReadMemStats(&m)
 		return float64(m.HeapAlloc)
 	}
-	most := 0.0
+	var most, last float64
 	for b.Loop() {
 		s, before := upTo(2), live()
-		s.Progress = func(r machinetest.Report) { most = max(most, (live()-before)/float64(r.States)) }
+		s.Progress = func(r machinetest.Report) {
+			last = (live() - before) / float64(r.States)
+			most = max(most, last)
+		}
 		machinetest.ExploreSystem(s)
 	}
-	b.ReportMetric(most, "B/configuration")
+	b.ReportMetric(last, "B/configuration")
+	b.ReportMetric(most, "worst-B/configuration")
 }

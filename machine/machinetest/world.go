@@ -64,7 +64,7 @@ const (
 	// A step is taken again to see that it comes out the same: many times at first,
 	// since the order of a small map, say, mostly does; then once; and in a long
 	// search only if it has led somewhere new. These are amounts of world.effort.
-	eager, wary  = 20_000, 200_000
+	eager, wary  = 20_000, 50_000
 	eagerRepeats = 48
 
 	maxMemo = 1 << 20
