@@ -183,6 +183,8 @@ func TestPairsAreThoseThatRandomHandlersReallyLeaveUnhandled(t *testing.T) {
 	files["types.go"] = randomPrelude
 	files["main.go"] = oracle +
 		"func main() {\ns := task.Open(context.Background())\ndefer s.Close()\n" + calls + "}\n"
+	// A package with so large a function is read in another way.
+	files["huge.go"] = "//go:build huge\n\npackage main\nfunc _(b bool) {\n" + strings.Repeat("if b { return }\n", 2001) + "}\n"
 	dir := t.TempDir()
 	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
@@ -197,7 +199,21 @@ func TestPairsAreThoseThatRandomHandlersReallyLeaveUnhandled(t *testing.T) {
 	}
 	want := slices.Compact(slices.Sorted(strings.Lines(string(out))))
 
-	pkgs, err := load.Packages(load.Config{Dir: dir})
+	if len(want) == 0 || len(want) == 12**handlers {
+		t.Fatalf("the handlers leave %d pairs unhandled, which tests little", len(want))
+	}
+	for _, tags := range []string{"", "huge"} {
+		got := reportedPairs(t, load.Config{Dir: dir, Tags: tags})
+		for _, pair := range slices.Concat(want, got) {
+			if is, reported := slices.Contains(want, pair), slices.Contains(got, pair); is != reported {
+				t.Fatalf("tags %q: unhandled: %t, reported: %t: %s%s", tags, is, reported, pair, files[strings.Fields(pair)[0]+".go"])
+			}
+		}
+	}
+}
+
+func reportedPairs(t *testing.T, cfg load.Config) (got []string) {
+	pkgs, err := load.Packages(cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -205,7 +221,6 @@ func TestPairsAreThoseThatRandomHandlersReallyLeaveUnhandled(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var got []string
 	finding := regexp.MustCompile(`^event \*?(E\d) in state (S\d) can reach Unhandled`)
 	for _, d := range graph.Roots[0].Diagnostics {
 		name := strings.TrimSuffix(filepath.Base(pkgs[0].Fset.File(d.Pos).Name()), ".go")
@@ -215,12 +230,5 @@ func TestPairsAreThoseThatRandomHandlersReallyLeaveUnhandled(t *testing.T) {
 			t.Errorf("%s: %s", name, d.Message)
 		}
 	}
-	if len(want) == 0 || len(want) == 12**handlers {
-		t.Fatalf("the handlers leave %d pairs unhandled, which tests little", len(want))
-	}
-	for _, pair := range slices.Concat(want, got) {
-		if is, reported := slices.Contains(want, pair), slices.Contains(got, pair); is != reported {
-			t.Fatalf("unhandled: %t, reported: %t: %s%s", is, reported, pair, files[strings.Fields(pair)[0]+".go"])
-		}
-	}
+	return got
 }

@@ -62,7 +62,7 @@ func (in *Interp) Specs(pkg *ir.Package) (specs []*Spec, missed []token.Pos) {
 	clear(in.entered)
 	for _, literals := range []bool{false, true} {
 		for _, fn := range pkg.Funcs {
-			if fn.Literal == literals && s.builds(fn) && !(literals && in.entered[fn]) {
+			if fn.Literal == literals && s.builds(fn) && (!literals || !in.entered[fn]) {
 				s.from(fn)
 			}
 		}

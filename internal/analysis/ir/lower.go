@@ -39,7 +39,8 @@ type lowerer struct {
 // Lower translates a package. deps holds what is known of its imports. unused
 // has the opening parenthesis of each call that makes a Step which is never used.
 func Lower(src Source, deps *Program) (pkg *Package, unused map[token.Pos]bool) {
-	prog := ssa.NewProgram(src.Fset, ssa.BuildSerially)
+	mode := builderMode(src.Files)
+	prog := ssa.NewProgram(src.Fset, mode)
 	for _, imp := range src.Pkg.Imports() {
 		prog.CreatePackage(imp, nil, nil, true)
 	}
@@ -61,6 +62,9 @@ func Lower(src Source, deps *Program) (pkg *Package, unused map[token.Pos]bool) 
 		}
 	}
 	for i := 0; i < len(l.queue); i++ {
+		if mode&ssa.NaiveForm != 0 {
+			forward(l.queue[i])
+		}
 		l.out.Funcs = append(l.out.Funcs, l.function(l.queue[i]))
 	}
 	l.globals()
