@@ -1,8 +1,8 @@
 package abort
 
 import (
+	"cmp"
 	"context"
-	"time"
 
 	"github.com/heddle-go/heddle/internal/list"
 )
@@ -67,16 +67,17 @@ func (in *input) peek(w *walk) *outcome {
 		return nil
 	case *TimeoutError:
 		deadline, _ := in.ctx.Deadline()
-		return &outcome{context.DeadlineExceeded, cause, deadline}
+		return &outcome{err: context.DeadlineExceeded, cause: cause, expired: deadline}
 	default:
-		return &outcome{context.Canceled, cause, time.Time{}}
+		return &outcome{err: context.Canceled, cause: cause}
 	}
 }
 
 // first returns the outcome of the input that ended first, or nil. A deadline
 // may have passed unnoticed, but its time is known. Any other end is noticed as
-// it happens, so it came later, though before that of latest, which is ending now.
-func (ins inputs) first(latest *core, w *walk) *outcome {
+// it happens, so it came later. A Controller's is the latest: had its Abort
+// returned, the Any would be decided already.
+func (ins inputs) first(w *walk) *outcome {
 	var best, last *outcome
 	for i := range ins {
 		in := &ins[i]
@@ -86,18 +87,15 @@ func (ins inputs) first(latest *core, w *walk) *outcome {
 			if best == nil || best.expired.IsZero() || o.expired.Before(best.expired) {
 				best = o
 			}
-		case in.signal != nil && in.signal.core == latest:
-			last = o
+		case o.pushed:
+			last = cmp.Or(last, o)
 		case best == nil && in.opaque: // there is no telling when
 			return o
 		case best == nil:
 			best = o
 		}
 	}
-	if best == nil {
-		return last
-	}
-	return best
+	return cmp.Or(best, last)
 }
 
 func (c *core) subscribe() {

@@ -40,6 +40,7 @@ type outcome struct {
 	err     error
 	cause   error     // an *Error or a *TimeoutError
 	expired time.Time // the deadline that ended it, or zero
+	pushed  bool      // it is a Controller's, which takes it to every Any before returning
 }
 
 func (c *core) open(values context.Context) context.Context {
@@ -57,11 +58,11 @@ func (c *core) peek(w *walk) *outcome {
 		return c.expiry
 	}
 	if !c.isNest {
-		return c.inputs.first(nil, w)
+		return c.inputs.first(w)
 	}
 	o, seen := w.seen[c]
 	if !seen && !c.rootsLive() {
-		o = c.inputs.first(nil, w)
+		o = c.inputs.first(w)
 		w.note(c, o)
 	}
 	return o
@@ -76,7 +77,7 @@ func (c *core) end(o *outcome) {
 	for i := 0; i < len(decided); i++ {
 		from := decided[i]
 		for l := from.popListener(); l != nil; l = from.popListener() {
-			if l.outcome.Load() == nil && l.outcome.CompareAndSwap(nil, l.inputs.first(from, new(walk))) {
+			if l.outcome.Load() == nil && l.outcome.CompareAndSwap(nil, l.inputs.first(new(walk))) {
 				decided = append(decided, l)
 			}
 		}

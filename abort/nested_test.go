@@ -93,3 +93,30 @@ func TestAskingALiveNestAllocatesNothing(t *testing.T) {
 		t.Errorf("Err allocates %v times", n)
 	}
 }
+
+// A hooked context calls a function whenever it is asked for its error.
+type hooked struct {
+	context.Context
+	hook *func()
+}
+
+func (h hooked) Err() error {
+	(*h.hook)()
+	return h.Context.Err()
+}
+
+func TestAbortInProgressDoesNotOvertakeAnEarlierEnd(t *testing.T) {
+	hook := func() {}
+	late := abort.NewController()
+	first := abort.Any(late.Signal(), hooked{context.Background(), &hook}) // the abort comes here first
+	early, cancel := context.WithCancel(t.Context())
+	s := abort.Any(late.Signal(), opaque{early})
+	cancel()
+
+	var midway string
+	hook = func() { midway = s.Reason() }
+	late.Abort("late")
+	if midway != context.Canceled.Error() || first.Reason() != "late" {
+		t.Errorf("the reasons are %q and %q", midway, first.Reason())
+	}
+}

@@ -39,7 +39,7 @@ func (c *Controller) AbortCause(cause error) {
 }
 
 func (c *Controller) abort(reason string, cause error) {
-	c.Signal().core.end(&outcome{err: context.Canceled, cause: &Error{cmp.Or(reason, defaultReason), cause}})
+	c.Signal().core.end(&outcome{err: context.Canceled, cause: &Error{cmp.Or(reason, defaultReason), cause}, pushed: true})
 }
 
 // A Signal is a context.Context that says why it ended. Once it is aborted,
@@ -62,7 +62,7 @@ func newSignal(c *core, values context.Context) *Signal {
 // channel and the contexts derived from it are no longer in use.
 func Timeout(d time.Duration) *Signal {
 	deadline := time.Now().Add(d)
-	expiry := &outcome{context.DeadlineExceeded, &TimeoutError{After: max(d, 0)}, deadline}
+	expiry := &outcome{err: context.DeadlineExceeded, cause: &TimeoutError{After: max(d, 0)}, expired: deadline}
 	return newSignal(&core{deadline: deadline, expiry: expiry}, context.Background())
 }
 
