@@ -27,6 +27,8 @@ type Chan[T any] struct {
 	values    fifo.Queue[T]
 	receivers list.List[*Task]
 	senders   list.List[sender[T]] // only while it is full
+
+	_ cacheLine // inboxes for different workers tend to be made in one loop
 }
 
 // A sender waits for room. Whoever takes it off the list accepts or refuses its

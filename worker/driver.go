@@ -12,6 +12,7 @@ type driver struct {
 	worker *worker // that it holds, or nil
 	pace
 	hosting
+	_ cacheLine
 }
 
 // answer is a new driver for w.

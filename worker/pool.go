@@ -44,6 +44,7 @@ type Pool struct {
 	mistakes mistakes
 }
 
+// A cacheLine keeps apart what different cores write.
 type cacheLine [64]byte
 
 // Start makes a pool as a service of s. An idle pool uses no CPU.
