@@ -60,7 +60,7 @@ func TestTheWaitThatClosesACycleFails(t *testing.T) {
 						s.send(a, cue{})
 					}
 					s.unfinished(ab())
-					err := s.ended(ba(), machine.ErrCallCycle)
+					err := s.endedWith(ba(), machine.ErrCallCycle)
 					s.mentions(err, fmt.Sprintf(`"right" -%s-> "left" -%s-> "right"`, secondName, firstName))
 				})
 			})
@@ -117,7 +117,7 @@ func TestACycleIsFoundThroughEveryKindOfRefAndDerivedContext(t *testing.T) {
 				})
 			}
 		}
-		s.mentions(s.ended(s.calling(a, hop(0)), machine.ErrCallCycle), `"c" -Call-> "a" -Call-> "b" -Call-> "c"`)
+		s.mentions(s.endedWith(s.calling(a, hop(0)), machine.ErrCallCycle), `"c" -Call-> "a" -Call-> "b" -Call-> "c"`)
 		s.equal(s.status(c).Handled, uint64(1))
 	})
 }

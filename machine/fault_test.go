@@ -74,7 +74,7 @@ func TestAnEscapeFromUserCodeFailsTheMachineAndItsScope(t *testing.T) {
 				call := s.calling(m, echoIn("never", "waiting"))
 				s.step(m, func(m cueTurn) cueStep { return site(m, escape) })
 
-				check(s.ended(call, machine.ErrStopped))
+				check(s.endedWith(call, machine.ErrStopped))
 				check(m.Wait(s.ctx))
 				check(s.scope.Close())
 				s.equal(len(reasons), 1)
@@ -102,7 +102,7 @@ func TestTheEventOfAnEscapedHandlerIsHandledAndTheRestAreDropped(t *testing.T) {
 		call := s.calling(m, func(cueReply) cue { return doing("2", func(cueTurn) { escape() }) })
 		s.send(m, plain("3"), plain("4"))
 		release()
-		check(s.ended(call, machine.ErrStopped))
+		check(s.endedWith(call, machine.ErrStopped))
 		s.expect("1@a", "2@a", "drop 3", "drop 4", "stop")
 	})
 }

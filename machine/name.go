@@ -46,8 +46,10 @@ func (n *Name[E]) TrySend(ev E) error {
 	return labelled(n.label, ErrNoHolder)
 }
 
+//nolint:unused // called through native
 func (n *Name[E]) is(r Ref[E]) bool { return r == Ref[E](n) }
 
+//nolint:unused // called through native
 func (n *Name[E]) deliver(p post, ev E) (receipt, error) {
 	if h := n.holder.Load(); h != nil {
 		return (*h).deliver(p, ev)

@@ -105,6 +105,9 @@ type adapter[T, E any] struct {
 
 func (a *adapter[T, E]) Send(ctx context.Context, v T) error { return a.to.Send(ctx, a.as(v)) }
 func (a *adapter[T, E]) TrySend(v T) error                   { return a.to.TrySend(a.as(v)) }
-func (a *adapter[T, E]) is(Ref[T]) bool                      { return true } // nobody can embed it
 
+//nolint:unused // called through native
+func (a *adapter[T, E]) is(Ref[T]) bool { return true } // nobody can embed it
+
+//nolint:unused // called through native
 func (a *adapter[T, E]) deliver(p post, v T) (receipt, error) { return deliver(a.to, p, a.as(v)) }

@@ -68,6 +68,7 @@ func (p *post) origin() engine.Origin {
 	return engine.Origin{Sender: p.ctx, Call: p.call}
 }
 
+//nolint:unused // called through native
 func (m *Machine[S, D, E]) is(r Ref[E]) bool { return r == Ref[E](m) }
 
 func (m *Machine[S, D, E]) deliver(p post, ev E) (receipt, error) {

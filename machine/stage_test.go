@@ -251,7 +251,13 @@ func (s *stage) unfinished(f finishing) {
 
 // ended checks that a future or a machine has finished, with no time passing,
 // and that its error is all of want.
-func (s *stage) ended(f finishing, want ...error) (err error) {
+func (s *stage) ended(f finishing, want ...error) {
+	s.t.Helper()
+	_ = s.endedWith(f, want...) // it has been checked
+}
+
+// endedWith is ended that returns the error.
+func (s *stage) endedWith(f finishing, want ...error) (err error) {
 	s.t.Helper()
 	if !finished(f) {
 		s.t.Fatal("it has not finished")

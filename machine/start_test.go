@@ -126,7 +126,7 @@ func TestCancellingTheScopeInterruptsStart(t *testing.T) {
 		start := s.begin(func() error { return errOf(machine.Start(s.scope, spec)) })
 		s.unfinished(start)
 		s.scope.Cancel("enough")
-		s.mentions(s.ended(start, context.Canceled), "enough")
+		s.mentions(s.endedWith(start, context.Canceled), "enough")
 		s.is(errOf(machine.Start(s.scope, spec)), context.Canceled)
 
 		s.is(s.scope.Close(), nil)

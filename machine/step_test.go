@@ -169,7 +169,7 @@ func TestUnhandledNamesTheStateAndTheEvent(t *testing.T) {
 			return m.Unhandled()
 		}))
 		s.is(errors.Join(err, m.TrySend(knock{})), nil)
-		s.mentions(s.ended(m, machine.ErrUnhandled), "locked", "knock")
+		s.mentions(s.endedWith(m, machine.ErrUnhandled), "locked", "knock")
 	})
 }
 

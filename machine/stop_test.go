@@ -88,7 +88,7 @@ func TestTheParentsExitIsNoFailureAndCrossesNoLink(t *testing.T) {
 			scope.Cancel("going home")
 			return err
 		}), nil)
-		s.mentions(s.ended(m, context.Canceled), "going home")
+		s.mentions(s.endedWith(m, context.Canceled), "going home")
 		s.expect("drop x")
 		s.unfinished(outsider)
 	})

@@ -182,7 +182,7 @@ func (m *Machine[S, E]) Kept(s Step[S, E]) bool {
 // a machine may at every event.
 func (m *Machine[S, E]) Extended(s Step[S, E], now Time) bool {
 	a, w := s.last, m.work
-	if s.word != m.turn.Load()<<turnShift|inArena|timed|keep || s.m != m ||
+	if s.word != m.turn.Load()<<turnShift|inArena|timed || s.m != m ||
 		a.prev != nil || a.kind != OfState || w.disturbed {
 		return false
 	}
@@ -228,9 +228,10 @@ func (m *Machine[S, E]) Apply(s Step[S, E], hand *Item[E], now Time) (out Outcom
 	switch kind {
 	case stop, fail, unhandled:
 		out.Stopped, m.entering = true, false
-		if kind == fail {
+		switch kind {
+		case fail:
 			out.Reason = s.last.reason
-		} else if kind == unhandled {
+		case unhandled:
 			out.Unhandled = true
 			out.Reason = fmt.Errorf("%w: %s in state %s", ErrUnhandled, Describe(hand.Event), Describe(m.state))
 		}
