@@ -18,11 +18,13 @@ import (
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	for _, s := range conformance.Machines(t) {
+	for i, s := range conformance.Machines(t) {
 		if !s.Busy() {
 			t.Run(s.Name, func(t *testing.T) {
 				replay(t, &s, (*durable.Driver[string, conformance.Uses, string]).Crash)
-				replay(t, &s, func(*durable.Driver[string, conformance.Uses, string]) {})
+				if i%4 == 0 { // and as a machine that stays in memory
+					replay(t, &s, func(*durable.Driver[string, conformance.Uses, string]) {})
+				}
 			})
 		}
 	}

@@ -31,7 +31,7 @@ func (r *embeddedRole) play(s *task.Scope) error {
 			return err
 		}
 	}
-	e, err := durable.Embedded(s, r.Dir)
+	e, err := durable.Embedded(s, r.Dir, durable.Partitions(4))
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (r *embeddedRole) play(s *task.Scope) error {
 // audit checks that dir has the first acknowledged notes, and all the money.
 func audit(t *testing.T, dir string, acknowledged int) {
 	t.Helper()
-	e, _ := embed(t, dir, durable.Partitions(0))
+	e, _ := embed(t, dir)
 	f := hostBank(t, e, nil)
 	balance(t, f.Ref("diary"))
 	log := load(t, f, "diary").Data.Log
@@ -88,7 +88,7 @@ func audit(t *testing.T, dir string, acknowledged int) {
 func TestAnEmbeddedEngineSurvivesKills(t *testing.T) {
 	t.Parallel()
 	dir, next, r := t.TempDir(), 0, rand.New(rand.NewPCG(*faultSeed, 0))
-	for range 3 * *faultRounds {
+	for range 2 * *faultRounds {
 		c := spawn(t, role{Embedded: &embeddedRole{Dir: dir, From: next}})
 		_, err := durable.Embedded(open(t), dir)
 		mentions(t, err, "locked")

@@ -150,14 +150,14 @@ func TestAStorageQuotaRefusesWholeCommits(t *testing.T) {
 	serve := func(quota int64) *server.Server {
 		return runServer(t, func(o *server.Options) { o.StoreDir, o.JetStreamMaxStore, o.JetStreamMaxMemory = dir, quota, 1<<20 })
 	}
-	srv := serve(300 << 10)
+	srv := serve(60 << 10)
 	e, s := connect(t, srv.ClientURL())
 	// The commit of this step would cross the quota after its first few messages.
 	ran := make(chan struct{}, 100)
 	spread := func(a *account, m bankTurn, _ custom) bankStep {
 		for i := range keys {
 			a.Balance++
-			if err := a.Refs(strconv.Itoa(i)).Send(m.Context(), note{strings.Repeat("x", 30<<10)}); err != nil {
+			if err := a.Refs(strconv.Itoa(i)).Send(m.Context(), note{strings.Repeat("x", 6<<10)}); err != nil {
 				panic(err)
 			}
 		}
@@ -171,7 +171,7 @@ func TestAStorageQuotaRefusesWholeCommits(t *testing.T) {
 	send(t, f.Ref("source"), custom{})
 	receive(t, ran)
 	eventually(t, "a send is refused", func() bool {
-		err := f.Ref("other").Send(ctx, note{strings.Repeat("x", 50<<10)})
+		err := f.Ref("other").Send(ctx, note{strings.Repeat("x", 20<<10)})
 		return err != nil && strings.Contains(err.Error(), "storage is full")
 	})
 	shut(t, s)

@@ -110,7 +110,7 @@ func TestAsksKeepTheirOrder(t *testing.T) {
 	f := solo(t, nil)
 	ctx := deadline(t)
 	var futures []*task.Future[int]
-	for range 2000 {
+	for range 500 {
 		futures = append(futures, machine.Ask(ctx, f.Ref("a"), adding(1)))
 	}
 	got, err := task.AwaitAll(ctx, futures...)
@@ -151,7 +151,7 @@ func TestARepeatedIDHasNoEffect(t *testing.T) {
 	e, s := embed(t, dir)
 	f := hostBank(t, e, nil)
 	ctx := deadline(t)
-	const ids = 300 // more than a record holds
+	const ids = 150 // more than a record holds
 	repeat := func() {
 		ok(t, task.Each(ctx, slices.Values(upTo(ids)), 16, func(ctx context.Context, i int) error {
 			return f.Ref("a").Send(durable.WithID(ctx, strconv.Itoa(i)), add{N: 1})

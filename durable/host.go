@@ -27,7 +27,7 @@ func Host[S comparable, D, E any](e *Engine, k Kind[S, D, E]) (*Fleet[S, D, E], 
 	if err != nil {
 		return nil, err
 	}
-	h := &host[S, D, E]{Fleet: f, id: nuid.Next(), store: e.store, world: world{
+	h := &host[S, D, E]{Fleet: f, id: nuid.Next(), store: e.store, spare: make(chan *actor[S, D, E]), world: world{
 		home: e.store.ID, limit: e.store.Limit, idWindow: e.idWindow,
 		now: time.Now, reply: e.reply, calls: e.calls, log: e.log.With("kind", k.Name),
 	}}
@@ -58,7 +58,8 @@ type host[S comparable, D, E any] struct {
 	id    string
 	store *store.Store
 	view  *members.View
-	wg    sync.WaitGroup // all that may outlast a tenure: callbacks and tasks that are slow to end
+	spare chan *actor[S, D, E] // to workers that have nothing to do
+	wg    sync.WaitGroup       // all that may outlast a tenure: callbacks and tasks that are slow to end
 
 	// mu also guards the queues of tenures and actors.
 	mu     sync.Mutex

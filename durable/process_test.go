@@ -76,11 +76,12 @@ func TestMain(m *testing.M) {
 }
 
 func (r *serverRole) play(s *task.Scope) error {
-	srv, err := server.NewServer(&server.Options{
-		ServerName: r.Name, Host: "127.0.0.1", Port: r.Port, NoSigs: true, JetStream: true, StoreDir: r.Dir,
-		Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: r.RoutePort, PoolSize: -1},
-		Routes:  server.RoutesFromStr(r.Routes),
-	})
+	opts := &server.Options{ServerName: r.Name, Host: "127.0.0.1", Port: r.Port, NoSigs: true, JetStream: true, StoreDir: r.Dir}
+	if r.Routes != "" {
+		opts.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: r.RoutePort, PoolSize: -1}
+		opts.Routes = server.RoutesFromStr(r.Routes)
+	}
+	srv, err := server.NewServer(opts)
 	if err != nil {
 		return err
 	}

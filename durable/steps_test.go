@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
+	"github.com/nats-io/nats-server/v2/server"
 )
 
 func TestACallCanBeForwardedPostponedAndKeptAcrossHosts(t *testing.T) {
@@ -223,11 +224,12 @@ func TestDeadLettersAreRetriedOrDiscardedOnce(t *testing.T) {
 
 func TestOversizedThingsAreRefusedAndNothingIsLost(t *testing.T) {
 	t.Parallel()
-	f, ctx := solo(t, nil), deadline(t)
-	is(t, f.Ref("a").Send(ctx, note{strings.Repeat("x", 1<<20)}), durable.ErrTooLarge)
-	is(t, f.Ref(strings.Repeat("k", 1<<20)).Send(ctx, add{}), durable.ErrTooLarge)
+	e, _ := connect(t, startServer(t, func(o *server.Options) { o.MaxPayload = 128 << 10 }))
+	f, ctx := hostBank(t, e, nil), deadline(t)
+	is(t, f.Ref("a").Send(ctx, note{strings.Repeat("x", 64<<10)}), durable.ErrTooLarge)
+	is(t, f.Ref(strings.Repeat("k", 64<<10)).Send(ctx, add{}), durable.ErrTooLarge)
 
-	half := strings.Repeat("x", 500<<10)
+	half := strings.Repeat("x", 40<<10)
 	send(t, f.Ref("a"), note{half}, note{half}, note{"small"})
 	balance(t, f.Ref("a"))
 	equal(t, len(load(t, f, "a").Data.Log), 2)

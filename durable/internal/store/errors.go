@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -33,9 +34,16 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 	return ok && slices.Contains(codes, api.ErrorCode)
 }
 
+// refused reports whether err proves that a write was not stored, for a reason
+// that may pass.
+func refused(err error) bool {
+	return errors.Is(err, nats.ErrNoResponders) || hasCode(err, codeSubjectBusy, codeTooManyBatches, codeIncomplete)
+}
+
 // explain says what the server's more cryptic errors mean here.
 func explain(err error) error {
 	switch {
+	case err == nil:
 	case hasCode(err, codeWrongSequence):
 		return ErrConflict
 	case hasCode(err, codeAccountFull, codeServerFull, codeStorageFull):

@@ -97,10 +97,9 @@ func Open(setup, life context.Context, nc *nats.Conn, cfg Config) (*Store, error
 	if err := s.adopt(s.stream.CachedInfo().Config, cfg); err != nil {
 		return nil, err
 	}
-	if err := s.watch(); err != nil {
+	if err := errors.Join(s.watch(), s.writer.start(s)); err != nil {
 		return nil, fmt.Errorf("durable: %w", err)
 	}
-	s.writer.start(s)
 	return s, nil
 }
 
@@ -221,7 +220,9 @@ func (s *Store) once(ctx context.Context, request func(context.Context) error) e
 	s.mu.Unlock()
 	bounded, cancel := context.WithTimeout(era, s.timeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
+	if ctx.Done() != nil {
+		defer context.AfterFunc(ctx, cancel)()
+	}
 	err := request(bounded)
 	switch {
 	case err == nil:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/fifo"
+	"github.com/nats-io/nats.go"
 )
 
 // The writer has one flight of Units under way at a time, and gathers the next
@@ -73,15 +74,26 @@ const perMessage = 1024
 type writer struct {
 	wake chan struct{}
 
+	// Its goroutine's own.
+	inbox    string // the prefix of the subjects of acks
+	acks     chan *nats.Msg
+	requests uint64
+	costs    costs
+
 	mu     sync.Mutex
 	queue  fifo.Queue[*Unit] // guarded by mu
 	bytes  int               // guarded by mu
 	closed bool              // guarded by mu
 }
 
-func (w *writer) start(s *Store) {
-	w.wake = make(chan struct{}, 1)
+func (w *writer) start(s *Store) error {
+	w.wake, w.inbox, w.acks = make(chan struct{}, 1), s.nc.NewInbox()+".", make(chan *nats.Msg, 4*flightMessages)
+	sub, err := s.nc.ChanSubscribe(w.inbox+"*", w.acks)
+	if err != nil {
+		return err
+	}
 	s.wg.Go(func() {
+		defer sub.Unsubscribe() //nolint:errcheck // the connection may be closed
 		for open := true; open; {
 			select {
 			case <-w.wake:
@@ -95,6 +107,7 @@ func (w *writer) start(s *Store) {
 			}
 		}
 	})
+	return nil
 }
 
 // Submit queues u behind all earlier Units. done is called once, and must not
@@ -138,6 +151,26 @@ func (s *Store) Backlog() int {
 	s.writer.mu.Lock()
 	defer s.writer.mu.Unlock()
 	return s.writer.bytes
+}
+
+// linger gives those whom a batch has released a moment to write again. Without
+// it, a crowd splits into several batches that each cost nearly as much as one.
+func (w *writer) linger(pause time.Duration) {
+	for range 3 {
+		before := w.waiting()
+		if before >= flightMessages {
+			return
+		}
+		if time.Sleep(pause); w.waiting() == before {
+			return
+		}
+	}
+}
+
+func (w *writer) waiting() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.queue.Len()
 }
 
 // gather takes the next flight from the queue.
