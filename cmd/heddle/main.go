@@ -121,7 +121,8 @@ func (c *command) fail(err error) int {
 		}
 		fmt.Fprintln(c.stderr, problems)
 	} else {
-		fmt.Fprintf(c.stderr, "%s: %s\n", c.flags.Name(), strings.TrimSpace(err.Error()))
+		message := strings.TrimPrefix(err.Error(), "err: exit status 1: stderr: ") // as go/packages wraps the go command's
+		fmt.Fprintf(c.stderr, "%s: %s\n", c.flags.Name(), strings.TrimSpace(message))
 	}
 	return failed
 }

@@ -39,7 +39,7 @@ func (p *picture) dot(b *bytes.Buffer, indent string) {
 	line := func(format string, args ...any) { fmt.Fprintf(b, indent+format+";\n", args...) }
 	start, end := &node{id: p.id + "_start"}, &node{id: p.id + "_end"}
 	line("label=%s", dotText(p.title))
-	line("%s [shape=point, width=0.15]", start.id)
+	line("%s [shape=point, width=0.15, height=0.15]", start.id)
 	for _, n := range p.nodes {
 		lines := []string{n.name}
 		if len(n.lines) > 0 {
@@ -63,7 +63,7 @@ func (p *picture) dot(b *bytes.Buffer, indent string) {
 		line("%s -> %s [label=%s]", from.id, to.id, dotText(labels...))
 	}
 	if ends {
-		line("%s [shape=point, width=0.15, peripheries=2]", end.id)
+		line("%s [shape=point, width=0.15, height=0.15, peripheries=2]", end.id)
 	}
 }
 
