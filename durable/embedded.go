@@ -21,30 +21,54 @@ import (
 // disk before it is acknowledged. Only one engine can use a directory at a time.
 //
 // If the disk fails or fills up, the engine stops, and fails the scope with the
-// cause. What it acknowledged is there when it is next opened.
+// cause. What it acknowledged is there when the program next starts.
 func Embedded(s *task.Scope, dir string, opts ...Option) (*Engine, error) {
-	return start(s, opts, func(e *Engine) (*nats.Conn, func(), error) {
+	return start(s, opts, func(e *Engine) (*link, error) {
 		e.Local = true
 		if e.Replicas > 1 {
-			return nil, nil, fmt.Errorf("durable: Replicas(%d) needs a cluster: use Connect", e.Replicas)
+			return nil, fmt.Errorf("durable: Replicas(%d) needs a cluster: use Connect", e.Replicas)
 		}
 		lock, err := lockDir(dir)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		nc, shutDown, err := serve(dir, &serverLog{e.log, dir, e.fail})
+		log := &serverLog{e.log, dir, e.fail}
+		nc, shutDown, err := serve(dir, log)
 		if err != nil {
 			if cause := context.Cause(e.life); cause != nil {
 				err = cause
 			}
-			return nil, nil, errors.Join(err, lock.Unlock())
+			return nil, errors.Join(err, lock.Unlock())
 		}
-		return nc, func() {
-			shutDown()
-			_ = lock.Unlock() // the system releases it at the latest
-		}, nil
+		watch := func() {
+			if e.store.AwaitStall(maxStall) {
+				log.Fatalf("the embedded server has answered nothing for %d seconds", maxStall)
+			}
+		}
+		return &link{nc, watch, func() {
+			closed := make(chan struct{})
+			go func() {
+				defer close(closed)
+				shutDown()
+				_ = lock.Unlock() // the system releases it at the latest
+			}()
+			var giveUp <-chan time.Time
+			if cause := context.Cause(e.life); cause != nil && cause != errClosed {
+				giveUp = time.After(5 * time.Second)
+			}
+			select {
+			case <-closed:
+			case <-giveUp:
+				e.log.Error("embedded NATS server is stuck, and keeps its directory until the process exits", "dir", dir)
+			}
+		}}, nil
 	})
 }
+
+// maxStall is after how many seconds of silence the embedded server is given up.
+// If the disk fills while it is removing a message, it deadlocks without a word,
+// and cannot even be shut down.
+const maxStall = 20
 
 // lockDir does what the server does not: two on one directory would both win
 // the same compare-and-set.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/task"
@@ -21,13 +22,13 @@ import (
 type embeddedRole struct {
 	Dir   string
 	From  int
-	Small bool // its files cannot grow beyond 256 KB
+	Small bool // its files cannot grow beyond 64 KB
 }
 
 func (r *embeddedRole) play(s *task.Scope) error {
 	if r.Small {
 		signal.Ignore(syscall.SIGXFSZ)
-		if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 256 << 10, Max: 256 << 10}); err != nil {
+		if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 64 << 10, Max: 64 << 10}); err != nil {
 			return err
 		}
 	}
@@ -110,6 +111,7 @@ func TestAFullDiskStopsAnEmbeddedEngineAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	dir, acknowledged := t.TempDir(), 0
 	c := spawn(t, role{Embedded: &embeddedRole{Dir: dir, Small: true}})
+	defer time.AfterFunc(2*patience, func() { c.signal(syscall.SIGQUIT) }).Stop()
 	for c.stdout.Scan() && !strings.HasPrefix(c.stdout.Text(), "failed:") {
 		acknowledged++
 	}

@@ -42,11 +42,17 @@ type Engine struct {
 // nats.MaxReconnects(-1) if it is to outlast a long outage.
 func Connect(s *task.Scope, nc *nats.Conn, opts ...Option) (*Engine, error) {
 	check(nc != nil, "Connect with a nil connection")
-	return start(s, opts, func(*Engine) (*nats.Conn, func(), error) { return nc, func() {}, nil })
+	return start(s, opts, func(*Engine) (*link, error) { return &link{nc, func() {}, func() {}}, nil })
 }
 
-// A dialer returns an engine's connection, and how to give it up.
-type dialer func(*Engine) (nc *nats.Conn, hangUp func(), err error)
+// A link is an engine's way to its server.
+type link struct {
+	nc     *nats.Conn
+	watch  func() // runs while the engine does, and may fail it
+	hangUp func()
+}
+
+type dialer func(*Engine) (*link, error)
 
 func start(s *task.Scope, opts []Option, dial dialer) (*Engine, error) {
 	check(s != nil, "an engine needs a scope")
@@ -90,11 +96,14 @@ func (e *Engine) run(ctx, setup context.Context, dial dialer, ready chan<- error
 	defer endHosting()
 	e.hosting = hosting
 
-	hangUp, err := e.open(setup, dial)
+	l, err := e.open(setup, dial)
 	if ready <- err; err != nil {
 		return nil
 	}
-	defer hangUp()
+	defer l.hangUp()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(l.watch)
 	select {
 	case <-ctx.Done():
 	case <-e.life.Done():
@@ -114,29 +123,30 @@ func (e *Engine) run(ctx, setup context.Context, dial dialer, ready chan<- error
 	return failure
 }
 
-func (e *Engine) open(setup context.Context, dial dialer) (func(), error) {
+func (e *Engine) open(setup context.Context, dial dialer) (*link, error) {
 	if err := abort.Check(setup); err != nil {
 		return nil, err
 	}
-	nc, hangUp, err := dial(e)
+	l, err := dial(e)
 	if err != nil {
 		return nil, err
 	}
-	e.nc, e.calls = nc, newSwitchboard(nc.NewInbox())
+	e.nc, e.calls = l.nc, newSwitchboard(l.nc.NewInbox())
+	hangUp := l.hangUp
 	replies, err := e.nc.Subscribe(e.calls.prefix+"*", e.calls.hear)
 	if err != nil {
 		hangUp()
 		return nil, fmt.Errorf("durable: %w", err)
 	}
-	closeAll := func() {
+	l.hangUp = func() {
 		_ = replies.Unsubscribe() // it fails only if the connection is closed
 		hangUp()
 	}
 	if e.store, err = store.Open(setup, e.life, e.nc, e.Config); err != nil {
-		closeAll()
+		l.hangUp()
 		return nil, err
 	}
-	return closeAll, nil
+	return l, nil
 }
 
 // reply sends a result to its caller, in whatever process that is.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
@@ -60,6 +61,8 @@ type Store struct {
 	reads      chan struct{}
 	writer     writer
 	wg         sync.WaitGroup
+	waiting    atomic.Int64 // requests
+	answers    atomic.Uint64
 
 	mu  sync.Mutex
 	era context.Context // guarded by mu; ends soon after requests may have been lost
@@ -223,7 +226,11 @@ func (s *Store) once(ctx context.Context, request func(context.Context) error) e
 	if ctx.Done() != nil {
 		defer context.AfterFunc(ctx, cancel)()
 	}
+	s.waiting.Add(1)
 	err := request(bounded)
+	if s.waiting.Add(-1); bounded.Err() == nil {
+		s.answers.Add(1)
+	}
 	switch {
 	case err == nil:
 		return nil
@@ -235,6 +242,21 @@ func (s *Store) once(ctx context.Context, request func(context.Context) error) e
 		return errNoAnswer
 	}
 	return err
+}
+
+// AwaitStall returns true once the server has answered nothing for so many
+// seconds, and false if the Store's life ends first. It counts ticks, so a pause
+// of the whole process does not count.
+func (s *Store) AwaitStall(seconds int) bool {
+	for silent, answers := 0, uint64(0); silent < seconds; silent++ {
+		if task.Sleep(s.ctx, time.Second) != nil {
+			return false
+		}
+		if now := s.answers.Load(); now != answers || s.waiting.Load() == 0 {
+			silent, answers = -1, now
+		}
+	}
+	return true
 }
 
 // persist repeats a request that is safe to repeat, through an election.
