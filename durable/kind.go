@@ -153,8 +153,9 @@ func (k *kind[S, D, E]) encodeEvent(ev E, export func(call.Ticket) error) (store
 	stored.Version = k.Version
 	var p any = &ev
 	if k.names != nil {
-		t, listed := reflect.TypeOf(ev), false
-		if stored.Name, listed = k.names[t]; !listed {
+		t := reflect.TypeOf(ev)
+		name, listed := k.names[t]
+		if stored.Name = name; !listed {
 			return stored, nil, fmt.Errorf("durable: kind %q: Kind.Events does not list %v", k.Name, t)
 		}
 		v := reflect.New(t) // so that a marshaler with a pointer receiver is used
