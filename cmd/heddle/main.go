@@ -1,3 +1,5 @@
+//go:build !wasm
+
 // Heddle checks and draws the state machines of Go packages.
 //
 // Usage:
