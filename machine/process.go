@@ -2,6 +2,7 @@ package machine
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
@@ -100,17 +101,18 @@ func (p *proc) wait(ctx context.Context, op string) error {
 			return err
 		}
 		defer over.Store(true)
-		select {
-		case <-done:
-		case <-ctx.Done():
-			// This machine's failure may be just what cancelled ctx.
-			if known, _ := p.result(); !known {
-				return abort.Check(ctx)
-			}
-		}
 	}
-	<-done
-	_, reason := p.result()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	known, reason := p.result()
+	if !known {
+		return abort.Check(ctx)
+	}
+	if errors.Is(context.Cause(ctx), reason) {
+		<-done // its failure is what cancelled ctx, a moment before Done closes
+	}
 	return reason
 }
 
