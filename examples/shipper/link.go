@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"fmt"
@@ -57,7 +56,10 @@ type Link struct {
 	failures    int // since the last acknowledgement
 }
 
-type step = machine.Step[State, Event]
+type (
+	turn = machine.Turn[State, Event]
+	step = machine.Step[State, Event]
+)
 
 const silence = 200 * time.Millisecond
 
@@ -75,42 +77,61 @@ func newLink(name *machine.Name[Event], addr string, say *log.Logger) machine.Sp
 	return spec
 }
 
-func (l *Link) handle(m machine.Turn[State, Event], ev Event) step {
+func (l *Link) handle(m turn, ev Event) step {
+	state := m.State()
 	switch ev := ev.(type) {
 	case Ship:
-		end := ev.Offset + uint64(len(ev.Text))
-		switch {
-		case l.acked >= end:
-			ev.Done.Send(struct{}{})
-			return m.Keep()
-		case m.State() == Ready:
-			l.sent = end
-			return m.PostponeInto(Sending).StateTask(write(l.conn, ev, l.acked))
-		case m.State() == Sending:
-			return m.Postpone().EventTimeout(silence, Silent{})
-		}
-		return m.Postpone()
+		return l.ship(m, ev)
 	case Dialed:
-		l.conn = ev.Conn
-		return m.Transition(Ready).NamedTask("acks", readAcks(ev.Conn))
+		if state == Connecting {
+			l.conn = ev.Conn
+			return m.Transition(Ready).NamedTask("acks", readAcks(ev.Conn))
+		}
 	case Acked:
-		if ev.Offset > l.sent {
-			return m.Fail(fmt.Errorf("the collector acknowledged %d bytes of %d", ev.Offset, l.sent))
+		if state == Sending {
+			return l.acknowledge(m, ev.Offset)
 		}
-		if l.acked, l.failures = ev.Offset, 0; l.acked == l.sent {
-			return m.Transition(Ready)
+	case Silent:
+		if state == Sending {
+			l.say.Printf("link: nothing heard for %v", silence)
+			return m.Transition(Backoff)
 		}
-		return m.Keep().EventTimeout(silence, Silent{})
 	case Lost:
 		l.say.Printf("link: %v", ev.Err)
 		return m.Transition(Backoff)
-	case Silent:
-		l.say.Printf("link: nothing heard for %v", silence)
-		return m.Transition(Backoff)
 	case Retry:
-		return m.Transition(Connecting)
+		if state == Backoff {
+			return m.Transition(Connecting)
+		}
+	default:
+		return m.Unhandled()
 	}
-	return m.Unhandled()
+	return m.Keep()
+}
+
+func (l *Link) ship(m turn, s Ship) step {
+	end := s.Offset + uint64(len(s.Text))
+	switch {
+	case l.acked >= end:
+		s.Done.Send(struct{}{})
+		return m.Keep()
+	case m.State() == Ready:
+		l.sent = end
+		return m.PostponeInto(Sending).StateTask(write(l.conn, s, l.acked))
+	case m.State() == Sending:
+		return m.Postpone().EventTimeout(silence, Silent{})
+	}
+	return m.Postpone() // the link is down
+}
+
+func (l *Link) acknowledge(m turn, offset uint64) step {
+	if offset > l.sent {
+		return m.Fail(fmt.Errorf("the collector acknowledged %d bytes of %d", offset, l.sent))
+	}
+	if l.acked, l.failures = offset, 0; l.acked == l.sent {
+		return m.Transition(Ready)
+	}
+	return m.Keep().EventTimeout(silence, Silent{})
 }
 
 func (l *Link) enter(m machine.Entry[State, Event], from State) step {
@@ -137,16 +158,16 @@ func dial(addr string) machine.Work[Event] {
 	}
 }
 
-// write sends the lines of s that lie beyond acked. It leaves a failure for
-// readAcks to report, and the closing of conn to interrupt it.
+// write sends the lines of s that lie beyond acked, in one Write, so that they
+// cannot mingle with those of a cancelled task that is still sending repeats.
 func write(conn net.Conn, s Ship, acked uint64) machine.Work[Event] {
 	return func(context.Context, func(Event) bool) {
-		w, offset := bufio.NewWriterSize(conn, 64<<10), max(s.Offset, acked)
+		wire, offset := make([]byte, 0, 2*len(s.Text)), max(s.Offset, acked)
 		for line := range bytes.Lines(s.Text[offset-s.Offset:]) {
-			writeLine(w, offset, line)
+			wire = appendLine(wire, offset, line)
 			offset += uint64(len(line))
 		}
-		_ = w.Flush()
+		_, _ = conn.Write(wire) // readAcks reports a failure, and closing conn interrupts it
 	}
 }
 

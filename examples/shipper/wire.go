@@ -11,10 +11,9 @@ import (
 // A line travels as its offset in the input and its length, both varints, and
 // then its bytes. An acknowledgement is an offset, in eight bytes.
 
-// writeLine leaves errors for Flush to return.
-func writeLine(w *bufio.Writer, offset uint64, line []byte) {
-	_, _ = w.Write(binary.AppendUvarint(binary.AppendUvarint(w.AvailableBuffer(), offset), uint64(len(line))))
-	_, _ = w.Write(line)
+func appendLine(wire []byte, offset uint64, line []byte) []byte {
+	wire = binary.AppendUvarint(binary.AppendUvarint(wire, offset), uint64(len(line)))
+	return append(wire, line...)
 }
 
 func readLine(r *bufio.Reader, buf []byte) (offset uint64, line []byte, err error) {
