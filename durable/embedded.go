@@ -54,7 +54,7 @@ func Embedded(s *task.Scope, dir string, opts ...Option) (*Engine, error) {
 			}()
 			var giveUp <-chan time.Time
 			if cause := context.Cause(e.life); cause != nil && cause != errClosed {
-				giveUp = time.After(5 * time.Second)
+				giveUp = time.After(3 * time.Second)
 			}
 			select {
 			case <-closed:
@@ -68,7 +68,7 @@ func Embedded(s *task.Scope, dir string, opts ...Option) (*Engine, error) {
 // maxStall is after how many seconds of silence the embedded server is given up.
 // If the disk fills while it is removing a message, it deadlocks without a word,
 // and cannot even be shut down.
-const maxStall = 20
+var maxStall = 20
 
 // lockDir does what the server does not: two on one directory would both win
 // the same compare-and-set.

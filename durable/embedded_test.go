@@ -27,6 +27,7 @@ type embeddedRole struct {
 
 func (r *embeddedRole) play(s *task.Scope) error {
 	if r.Small {
+		durable.SetMaxStall(6)
 		signal.Ignore(syscall.SIGXFSZ)
 		if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 64 << 10, Max: 64 << 10}); err != nil {
 			return err

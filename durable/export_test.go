@@ -29,3 +29,6 @@ func (d *Driver[S, D, E]) Plant(key string, data []byte) {
 	d.records[key], d.seq = data, 1<<63
 	d.Crash()
 }
+
+// SetMaxStall is for a process that has yet to start an engine.
+func SetMaxStall(seconds int) { maxStall = seconds }
