@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
@@ -203,11 +204,12 @@ func (a *actor[S, D, E]) unit(out *commit[E]) (*store.Unit, error) {
 	u := &store.Unit{Fence: t.fence, Writes: []store.Write{record}}
 	var errs []error
 	if out.wake != 0 {
-		// Firing clears a schedule's subject, so each has its own.
+		// Firing clears a schedule's subject, so each instant has its own. Arming
+		// the same instant again replaces the schedule.
 		letter, err := json.Marshal(format.Letter{Key: a.rec.Key, Op: format.Wake, At: out.wake})
 		errs = append(errs, err)
 		u.Writes = append(u.Writes, store.Write{
-			Subject: t.subjects.Wake(p, nuid.Next()), Data: format.Enclose(letter),
+			Subject: t.subjects.Wake(p, format.Digest(a.digest+strconv.FormatInt(out.wake, 10))), Data: format.Enclose(letter),
 			Target: t.subjects.Inbox(p), At: time.Unix(0, out.wake),
 		})
 	}

@@ -39,7 +39,9 @@ func (c *cell[S, D, E]) load() {
 			c.log.Error("durable machine cannot be loaded", "key", logKey(c.key), "error", err)
 			return
 		}
-		c.live = in
+		if len(rejects) < roundEffects { // or else it is not whole, and is loaded again
+			c.live = in
+		}
 		c.rec.Postponed, c.rec.Timers = m.Postponed, m.Timers
 		for _, r := range rejects {
 			c.bury(r.event, r.err)

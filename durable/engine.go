@@ -111,7 +111,10 @@ func (e *Engine) run(ctx, setup context.Context, dial dialer, ready chan<- error
 	e.mu.Lock()
 	endHosting()
 	e.mu.Unlock()
+	// A task or callback may be waiting for a call that no host will now answer.
+	unanswered := time.AfterFunc(2*graceTime, func() { e.calls.close(errClosed) })
 	e.hosts.Wait()
+	unanswered.Stop()
 
 	if e.nc.IsConnected() {
 		_ = e.nc.FlushTimeout(time.Second) // the last replies, before the caller closes the connection

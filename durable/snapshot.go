@@ -83,6 +83,10 @@ func (in *instance[S, D, E]) restore(m *format.Machine) (rejects []reject, err e
 	postponed, timers := m.Postponed, m.Timers
 	m.Postponed, m.Timers = nil, nil
 	for _, stored := range postponed {
+		if len(rejects) >= roundEffects { // the rest is for the next commit
+			m.Postponed = append(m.Postponed, stored)
+			continue
+		}
 		ev, tickets, ok := decode(stored)
 		if !ok {
 			continue
@@ -97,7 +101,9 @@ func (in *instance[S, D, E]) restore(m *format.Machine) (rejects []reject, err e
 		snap.Postponed = append(snap.Postponed, engine.Item[E]{Event: ev, Origin: engine.Origin{Sender: o}})
 	}
 	for _, t := range timers {
-		if ev, tickets, ok := decode(t.Event); ok {
+		if len(rejects) >= roundEffects {
+			m.Timers = append(m.Timers, t)
+		} else if ev, tickets, ok := decode(t.Event); ok {
 			m.Timers, in.tickets = append(m.Timers, t), append(in.tickets, tickets...)
 			snap.Timers = append(snap.Timers, engine.Timer[E]{
 				Kind: engine.Kind(slices.Index(format.TimerKinds, t.Kind)), Name: string(t.Name),

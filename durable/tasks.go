@@ -2,12 +2,15 @@ package durable
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"sync"
 	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/task"
+	"github.com/nats-io/nuid"
 )
 
 // restartPause keeps a task that always panics from being resumed in a tight loop.
@@ -62,6 +65,7 @@ func (t *tenure[S, D, E]) runTask(ctx context.Context, key string, started start
 		}
 		if err != nil && t.tasks.Err() == nil {
 			t.log.Error("durable task emitted an event that cannot be stored", "key", logKey(key), "error", err)
+			t.buryEmit(key, stored, err)
 		}
 		return err == nil && ctx.Err() == nil
 	}
@@ -79,6 +83,18 @@ func (t *tenure[S, D, E]) runTask(ctx context.Context, key string, started start
 			_ = t.insist(key, format.Letter{Op: op, Task: started.id}) // or the next host resumes it
 		}
 	})
+}
+
+// buryEmit leaves a dead letter, with no body, for an emit that cannot be stored.
+// The loss has been logged, so a failure here is not.
+func (t *tenure[S, D, E]) buryEmit(key string, ev format.Event, why error) {
+	dead, err := json.Marshal(format.DeadLetter{
+		Stamp: format.Now, Key: []byte(key), Event: format.Event{Version: ev.Version, Name: ev.Name},
+		Err: *format.FaultOf(why), Time: t.now().UnixNano(),
+	})
+	if err == nil {
+		_ = t.store.Commit(t.tasks, &store.Unit{Fence: t.fence, Writes: []store.Write{{Subject: t.subjects.Dead(nuid.Next()), Data: dead}}})
+	}
 }
 
 // post stores a letter of the host's own.

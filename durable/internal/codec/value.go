@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -142,6 +143,10 @@ func graft(dst, src reflect.Value, depth int) {
 		for i := range dst.NumField() {
 			if f := dst.Type().Field(i); skipped(f) {
 				exposed(dst.Field(i)).Set(exposed(src.Field(i)))
+			} else if f.Type.Kind() == reflect.Map && f.IsExported() && strings.Contains(f.Tag.Get("json"), ",omitempty") {
+				if m := dst.Field(i); m.CanSet() && m.IsNil() && !src.Field(i).IsNil() {
+					m.Set(reflect.MakeMap(f.Type)) // JSON cannot tell it from an empty one
+				}
 			} else if f.IsExported() || f.Anonymous {
 				graft(dst.Field(i), src.Field(i), depth+1)
 			}

@@ -47,6 +47,7 @@ type View struct {
 	mu      sync.Mutex
 	self    beat             // guarded by mu
 	peers   map[string]*peer // guarded by mu
+	left    []string         // guarded by mu; hosts that said goodbye while strangers were presumed alive
 	since   time.Time        // guarded by mu; from when it has listened without a break
 	ticked  time.Time        // guarded by mu
 	changed chan struct{}    // guarded by mu
@@ -100,6 +101,9 @@ func (v *View) hear(msg *nats.Msg) {
 	old := v.peers[b.Host]
 	if v.peers[b.Host] = (&peer{b, time.Now()}); b.Bye {
 		delete(v.peers, b.Host)
+		if time.Since(v.since) <= deadAfter {
+			v.left = append(v.left, b.Host)
+		}
 	}
 	if old == nil || b.Bye || !slices.Equal(old.Holds, b.Holds) {
 		v.announce()
@@ -170,7 +174,7 @@ func (v *View) Holds(host string, p int) bool {
 	if peer := v.peers[host]; peer != nil {
 		return slices.Contains(peer.Holds, p)
 	}
-	return host != "" && host != v.self.Host && !v.alone && time.Since(v.since) <= deadAfter
+	return host != "" && host != v.self.Host && !v.alone && !slices.Contains(v.left, host) && time.Since(v.since) <= deadAfter
 }
 
 // Await waits until Holds is false.

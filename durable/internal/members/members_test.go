@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
 )
 
 func TestSharesAreEvenAndMostlyStayPut(t *testing.T) {
@@ -31,5 +34,14 @@ func TestSharesAreEvenAndMostlyStayPut(t *testing.T) {
 			t.Errorf("the order of %d hosts matters", n)
 		}
 		before = owners
+	}
+}
+
+// A new view presumes that hosts it has yet to hear from are alive.
+func TestAHostThatSaidGoodbyeIsNoStranger(t *testing.T) {
+	v := &View{since: time.Now().Add(time.Hour), peers: map[string]*peer{}, changed: make(chan struct{})}
+	v.hear(&nats.Msg{Data: []byte(`{"host":"old","bye":true}`)})
+	if v.Holds("old", 0) || !v.Holds("stranger", 0) {
+		t.Errorf("the one that left holds: %v; a stranger holds: %v", v.Holds("old", 0), v.Holds("stranger", 0))
 	}
 }
