@@ -57,11 +57,11 @@ func (m *Machine[S, D, E]) advance(b *mailbox[E]) int {
 	case k == nil && m.p.observers.Load() == nil:
 		return m.handleRun(b)
 	case k == nil:
-		m.handle(&engine.Item[E]{Event: m.take(b), Origin: engine.Origin{Sender: b.sender}})
+		m.handle(&engine.Item[E]{Event: *m.take(b), Origin: engine.Origin{Sender: b.sender}})
 	case k.kind == markOrigin:
 		b.mark++
 		b.sender = k.Sender
-		it := engine.Item[E]{Event: m.take(b), Origin: k.Origin}
+		it := engine.Item[E]{Event: *m.take(b), Origin: k.Origin}
 		if k.n != 0 && !m.eng.Live(k.n) {
 			m.drop(&it)
 		} else {
@@ -92,8 +92,9 @@ func (m *Machine[S, D, E]) catchUp() {
 }
 
 // take removes the next event from the mailbox, which makes room for a sender.
-func (m *Machine[S, D, E]) take(b *mailbox[E]) E {
-	ev := b.out.events[b.pos]
+// The result is valid until the batch is recycled.
+func (m *Machine[S, D, E]) take(b *mailbox[E]) *E {
+	ev := &b.out.events[b.pos]
 	b.pos++
 	b.taken.Add(1)
 	if m.p.crowded.Load() {
@@ -123,10 +124,10 @@ func (m *Machine[S, D, E]) handleRun(b *mailbox[E]) (n int) {
 	for {
 		ev := m.take(b)
 		m.handled++
-		step := engine.Step[S, E](m.onEvent(&m.data, Turn[S, E](m.eng.Begin(b.sender)), ev))
+		step := engine.Step[S, E](m.onEvent(&m.data, Turn[S, E](m.eng.Begin(b.sender)), *ev))
 		if !m.eng.Kept(step) {
 			if now := m.timeFor(step); !m.eng.Extended(step, now) {
-				it := engine.Item[E]{Event: ev, Origin: engine.Origin{Sender: b.sender}}
+				it := engine.Item[E]{Event: *ev, Origin: engine.Origin{Sender: b.sender}}
 				if m.applied(m.eng.Apply(step, &it, now), &it); m.eng.Busy() {
 					break
 				}

@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"math"
+	"reflect"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -150,9 +151,28 @@ func (b *mailbox[E]) recycle() {
 	default:
 		*out = batch[E]{}
 	}
-	clear(out.events)
+	if len(out.events) < 256 || !flat(reflect.TypeFor[E]()) {
+		clear(out.events)
+	}
 	clear(out.marks)
 	out.events, out.marks, b.pos, b.mark = out.events[:0], out.marks[:0], 0, 0
+}
+
+// flat reports whether values of t are known to keep nothing alive, so that a
+// long batch of them need not be cleared.
+func flat(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return flat(t.Elem())
+	case reflect.Struct:
+		for i := range t.NumField() {
+			if !flat(t.Field(i).Type) {
+				return false
+			}
+		}
+		return true
+	}
+	return t.Kind() <= reflect.Complex128
 }
 
 // swap gives the runner, whose batch is recycled, what has arrived. The caller

@@ -228,7 +228,7 @@ func (m *Machine[S, D, E]) leftover(b *mailbox[E]) (engine.Item[E], bool) {
 			continue
 		}
 		if !b.spent() {
-			return engine.Item[E]{Event: m.take(b), Origin: engine.Origin{Sender: b.sender}}, true
+			return engine.Item[E]{Event: *m.take(b), Origin: engine.Origin{Sender: b.sender}}, true
 		}
 		b.recycle()
 		m.p.mu.Lock()
