@@ -23,7 +23,7 @@ func (b *boxed) weight() int { return b.n }
 func init() {
 	eventRows("int", 1, func(n int) int { return n })
 	eventRows[message]("interface", &boxed{1}, message.weight)
-	eventRows("48-byte struct", wide{n: 1}, func(w wide) int { return int(w.n) })
+	eventRows("48-byte struct", wide{n: 1, a: 2, b: 3, c: 4, d: 5, e: 6}, func(w wide) int { return int(w.n) })
 	const server = "goroutine, reply channel"
 	for _, r := range []struct {
 		work   string

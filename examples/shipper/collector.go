@@ -45,12 +45,13 @@ func (c *collector) serve(ctx context.Context, listener net.Listener) error {
 // receive returns nil when it has written patience new lines.
 func (c *collector) receive(conn net.Conn, out *bufio.Writer, patience int) error {
 	in := bufio.NewReaderSize(conn, 64<<10)
-	var line []byte
-	var offset uint64
-	for err := error(nil); ; {
-		if offset, line, err = readLine(in, line); err != nil {
+	var room []byte
+	for {
+		offset, line, err := readLine(in, room)
+		if err != nil {
 			return err
 		}
+		room = line
 		if offset == c.have { // or else it is a repeat
 			if patience--; patience < 0 {
 				return nil

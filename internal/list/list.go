@@ -39,10 +39,10 @@ func (l *List[T]) PushBack(e *Element[T]) {
 
 // Remove takes e out of l and reports whether it was there.
 func (l *List[T]) Remove(e *Element[T]) bool {
-	switch {
-	case e.next == nil:
+	switch e.next {
+	case nil:
 		return false
-	case e.next == e:
+	case e:
 		l.front = nil
 	default:
 		e.prev.next, e.next.prev = e.next, e.prev
