@@ -21,7 +21,7 @@ its initial state, transitions, timeouts, tasks, postponed events and stops.
 `
 
 func (c *command) graph(args []string) int {
-	format := c.flags.String("format", "mermaid", "write `mermaid`, dot or svg")
+	format := c.flags.String("format", "mermaid", "the `format` to write: mermaid, dot or svg")
 	only := c.flags.String("machine", "", "draw only the machine with this `name`: its Label, or else its OnEvent")
 	if status, proceed := c.parse(args, graphHelp); !proceed {
 		return status

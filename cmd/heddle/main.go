@@ -74,7 +74,7 @@ func run(args []string, stdout, stderr io.Writer) int {
 	case "graph":
 		return c.graph(args[1:])
 	case "help", "-h", "-help", "--help":
-		if len(args) > 1 {
+		if len(args) > 1 && args[1] != "help" && !strings.HasPrefix(args[1], "-") {
 			return run([]string{args[1], "-h"}, stdout, stderr)
 		}
 		fmt.Fprint(stdout, usage)
