@@ -2,6 +2,7 @@ package deep
 
 import (
 	"encoding/binary"
+	"log/slog"
 	"reflect"
 	"time"
 	"unsafe"
@@ -65,6 +66,10 @@ func (d *decoder) value(p *plan, ptr unsafe.Pointer) {
 		}
 	case opTime:
 		*(*time.Time)(ptr) = time.Unix(d.int(), int64(d.uint())).In(d.kept[d.uint()].Interface().(*time.Location))
+	case opLogValue:
+		var v any
+		d.dynamic(reflect.ValueOf(&v).Elem())
+		*(*slog.Value)(ptr) = slog.AnyValue(v)
 	case opPointer:
 		*(*unsafe.Pointer)(ptr) = d.block(p.elem, 1)
 	case opSlice:
@@ -87,7 +92,7 @@ func (d *decoder) block(elem *plan, n int) unsafe.Pointer {
 	case tagSeen:
 		return unsafe.Add(d.blocks[d.uint()], d.uint())
 	case tagInner:
-		elem, n, offset = d.types[d.uint()], d.uint(), d.uint()
+		elem, n, offset = d.types[d.uint()-1], d.uint(), d.uint()
 	}
 	s := span{elem: elem, len: n}
 	if n == 1 {

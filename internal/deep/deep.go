@@ -8,7 +8,7 @@
 // pointers to one variable, pointers into a struct or slice, overlapping slices.
 //
 // What has an identity that a copy would lose is not copied but kept by the
-// Codec, and encoded as its number there: see plan.go.
+// Codec, and encoded as its number there: plan.go says what, and kept.go how.
 package deep
 
 import (
@@ -21,8 +21,7 @@ import (
 // A Codec encodes values, and decodes what it has encoded. The zero Codec is
 // ready for use, by one goroutine at a time.
 type Codec struct {
-	// Pin makes each error that is encoded distinct from every other, as sentinels
-	// are. Otherwise a new one is taken for an earlier one with the same contents.
+	// Pin makes a sentinel of each error that is encoded.
 	Pin bool
 
 	plans map[reflect.Type]*plan
@@ -31,26 +30,31 @@ type Codec struct {
 	kept       []reflect.Value
 	byIdentity map[keptKey]int
 	byContent  map[keptKey]int
+	prints     map[int]string // the fingerprints of the immutables among them
+
+	sifting bool // in the first call of Twice
+	sighted map[sighting]bool
+	inside  []sighting // those whose contents are being encoded
 
 	enc encoder
 	dec decoder
-}
-
-type keptKey struct {
-	plan  *plan
-	bytes string
 }
 
 // An Error is a part of a value that can be neither compared nor copied.
 type Error struct {
 	Path string // such as .conns[2].done
 	Type reflect.Type
+
+	Changed bool // it is an error, which copies share, and has been modified
 }
 
 func (e *Error) Error() string {
 	what := "the value"
 	if e.Path != "" {
 		what = strings.TrimPrefix(e.Path, ".")
+	}
+	if e.Changed {
+		return fmt.Sprintf("%s, an error of type %v, has been modified, and errors are not copied", what, e.Type)
 	}
 	return fmt.Sprintf("cannot compare or copy %s, of type %v", what, e.Type)
 }
@@ -86,35 +90,9 @@ func Copy[T any](v T) (T, *Error) {
 	return *Decode[T](&c, b), nil
 }
 
-// keep holds a shallow copy of the value at ptr, and returns its number.
-func (c *Codec) keep(p *plan, ptr unsafe.Pointer) int {
-	if c.kept == nil {
-		c.byIdentity, c.byContent = make(map[keptKey]int), make(map[keptKey]int)
-	}
-	v := reflect.New(p.typ).Elem()
-	v.Set(p.at(ptr))
-	c.kept = append(c.kept, v)
-	c.byIdentity[keptKey{p, strings.Clone(p.memory(ptr))}] = len(c.kept) - 1
-	return len(c.kept) - 1
-}
-
-// identify is keep, unless that very value is kept already.
-func (c *Codec) identify(p *plan, ptr unsafe.Pointer) int {
-	if id, ok := c.byIdentity[keptKey{p, p.memory(ptr)}]; ok {
-		return id
-	}
-	return c.keep(p, ptr)
-}
-
-// represent is keep, unless a value with that content is kept already.
-func (c *Codec) represent(p *plan, ptr unsafe.Pointer, content string, distinct bool) int {
-	key := keptKey{p, content}
-	id, known := c.byContent[key]
-	if !known || distinct {
-		id = c.keep(p, ptr)
-	}
-	if !known {
-		c.byContent[key] = id
-	}
-	return id
+// Fingerprint returns text that is equal for equal values whatever Codec they came
+// from, since it takes a handle for what it prints as. It cannot be decoded.
+func Fingerprint(v any) string {
+	var c Codec
+	return c.fingerprint(c.plan(reflect.TypeFor[any]()), unsafe.Pointer(&v))
 }

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -187,6 +188,54 @@ func TestTypesOfTheStandardLibraryWorkWhenCopied(t *testing.T) {
 	}
 }
 
+func TestLogAttributesAreCopiedWhole(t *testing.T) {
+	a := slog.NewRecord(time.Time{}, slog.LevelInfo, "", 0)
+	a.Add("path", "/index.html", "size", 3, slog.Group("peer", "host", "a", "since", time.Unix(1, 0).UTC(), "err", io.EOF))
+	b := *clone(t, new(&a))
+	attrs := func(r *slog.Record) string { return fmt.Sprint(slices.Collect(r.Attrs)) }
+	if b == &a || attrs(b) != attrs(&a) {
+		t.Errorf("copy: %q", attrs(b))
+	}
+}
+
+type cyclicError struct{ self error }
+
+func (*cyclicError) Error() string { return "cyclic" }
+
+type hookedError struct{ hook func() }
+
+func (*hookedError) Error() string { return "hooked" }
+
+func TestTwiceTellsSentinelsFromErrorsMadeAfresh(t *testing.T) {
+	first, second, hooked := errors.New("a"), errors.New("a"), error(&hookedError{func() {}})
+	var c deep.Codec
+	sift := func(made func() error) (b []byte) {
+		var err *deep.Error
+		if c.Twice(func() { b, err = deep.Append(&c, nil, new(made())) }); err != nil {
+			t.Fatal(err)
+		}
+		return b
+	}
+	var seen []string
+	for i, made := range []func() error{
+		func() error { return errors.New("a") },
+		func() error { return errors.Join(errors.New("a")) },
+		func() error { return first },
+		func() error { return errors.Join(second) },
+		func() error { return errors.Join(first) },
+		func() error { return second },
+		func() error { return hooked },
+		func() error { e := new(cyclicError); e.self = errors.Join(e); return e },
+	} {
+		b := sift(made)
+		copied := func() error { return *deep.Decode[error](&c, b) }
+		if !bytes.Equal(b, sift(made)) || !bytes.Equal(b, sift(copied)) || slices.Contains(seen, string(b)) {
+			t.Errorf("error %d is %q, after %q", i, b, seen)
+		}
+		seen = append(seen, string(b))
+	}
+}
+
 func TestHandlesKeepTheirIdentity(t *testing.T) {
 	type data struct {
 		err, wrapped error
@@ -228,11 +277,15 @@ func TestWhatCannotBeCopiedIsNamed(t *testing.T) {
 		byName map[string]*conn
 		v      any
 		file   *os.File
+		timer  *time.Timer
 	}
+	timer := time.AfterFunc(time.Hour, func() {})
+	timer.Stop()
 	for want, v := range map[string]data{
 		"conns[1].done, of type chan int": {conns: []conn{{}, {done: make(chan int)}}},
 		"byName[a].hook, of type func()":  {byName: map[string]*conn{"a": {hook: func() {}}, "b": {}}},
 		"v.hook":                          {v: conn{hook: func() {}}},
+		"timer, of type time.Timer":       {timer: timer},
 		"file.":                           {file: os.Stdin},
 	} {
 		if _, err := deep.Copy(v); err == nil || !strings.Contains(err.Error(), "copy "+want) {
@@ -261,6 +314,7 @@ func TestFormatIsOneStableLine(t *testing.T) {
 		"go":     "go",
 		`"a\nb"`: "a\nb",
 		"nil":    nil,
+		"7":      big.NewInt(7),
 		"&ring{next: &{next: &{next: &{next: &...}}}}": loop,
 	} {
 		if got := deep.Format(v); got != want {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"log/slog"
 	"reflect"
 	"slices"
 	"time"
@@ -29,7 +30,8 @@ type encoder struct {
 
 	later   []table // maps whose keys lead to other memory
 	sorting bool    // the output is only to sort such a map by
-	inner   bool    // the output is the content of an immutable
+
+	portable bool // the output names types and handles, instead of numbering them
 }
 
 // A table is a map whose entries are yet to be encoded or decoded.
@@ -61,6 +63,20 @@ func (e *encoder) run(dst []byte, p *plan, ptr unsafe.Pointer) ([]byte, *Error) 
 
 func (e *encoder) uint(n int) { e.out = binary.AppendUvarint(e.out, uint64(n)) }
 
+func (e *encoder) text(s string) {
+	e.uint(len(s))
+	e.out = append(e.out, s...)
+}
+
+// typ never writes 0, which is for nil.
+func (e *encoder) typ(p *plan) {
+	if e.portable {
+		e.text(p.typ.String())
+	} else {
+		e.uint(p.id + 1)
+	}
+}
+
 func (e *encoder) value(p *plan, ptr unsafe.Pointer) {
 	switch p.op {
 	case opBits:
@@ -73,8 +89,7 @@ func (e *encoder) value(p *plan, ptr unsafe.Pointer) {
 			e.out = append(e.out, p.memory(ptr)...)
 		}
 	case opString:
-		e.uint(len(*(*string)(ptr)))
-		e.out = append(e.out, *(*string)(ptr)...)
+		e.text(*(*string)(ptr))
 	case opArray:
 		e.elements(span{ptr, p.elem, p.len}, true)
 	case opStruct:
@@ -86,6 +101,8 @@ func (e *encoder) value(p *plan, ptr unsafe.Pointer) {
 		}
 	case opTime:
 		e.time(p.elem, *(*time.Time)(ptr))
+	case opLogValue:
+		e.dynamic(reflect.ValueOf((*slog.Value)(ptr).Any()))
 	case opPointer:
 		e.block(span{*(*unsafe.Pointer)(ptr), p.elem, 1}, false)
 	case opSlice:
@@ -97,7 +114,11 @@ func (e *encoder) value(p *plan, ptr unsafe.Pointer) {
 	case opInterface:
 		e.dynamic(p.at(ptr).Elem())
 	case opShared:
-		e.uint(e.identify(p, ptr))
+		if e.portable {
+			e.text(Format(p.at(ptr).Interface()))
+		} else {
+			e.uint(e.identify(p, ptr))
+		}
 	default:
 		if p.op == opRefused || *(*unsafe.Pointer)(ptr) != nil {
 			e.err = &Error{Type: p.typ}
@@ -109,10 +130,14 @@ func (e *encoder) time(location *plan, t time.Time) {
 	e.out = binary.AppendVarint(e.out, t.Unix())
 	e.uint(t.Nanosecond())
 	loc := t.Location()
+	if e.portable {
+		e.text(loc.String())
+		return
+	}
 	id, ok := e.byIdentity[keptKey{location, location.memory(unsafe.Pointer(&loc))}]
 	if !ok {
 		_, offset := t.Zone()
-		id = e.represent(location, unsafe.Pointer(&loc), fmt.Sprint(loc, offset), false)
+		id = e.represent(location, unsafe.Pointer(&loc), fmt.Sprint(loc, offset))
 	}
 	e.uint(id)
 }
@@ -139,7 +164,7 @@ func (e *encoder) block(s span, indexed bool) {
 		e.elements(s, indexed)
 	default:
 		e.uint(tagInner)
-		e.uint(root.elem.id)
+		e.typ(root.elem)
 		e.uint(root.len)
 		e.uint(offset)
 		e.elements(root, indexed)
@@ -171,19 +196,11 @@ func (e *encoder) dynamic(v reflect.Value) {
 	defer e.pool.release(p, scratch, 1)
 	scratch.Index(0).Set(v)
 	ptr := scratch.UnsafePointer()
-	if e.uint(p.id + 1); !p.immutable || e.inner {
+	if e.typ(p); p.immutable && !e.portable {
+		e.immutable(p, ptr)
+	} else {
 		e.value(p, ptr)
-		return
 	}
-	id, ok := e.byIdentity[keptKey{p, p.memory(ptr)}]
-	if !ok {
-		var content []byte
-		if content, e.err = (&encoder{Codec: e.Codec, inner: true}).run(nil, p, ptr); e.err != nil {
-			return
-		}
-		id = e.represent(p, ptr, string(content), e.Pin && p.typ.Implements(errorType))
-	}
-	e.uint(id)
 }
 
 // table encodes a map. If its keys lead to other memory its entries come last,

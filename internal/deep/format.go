@@ -59,7 +59,7 @@ func (p *printer) value(v reflect.Value, depth int, typed bool) {
 	t := v.Type()
 	switch x := v.Interface().(type) {
 	case error, fmt.Stringer:
-		p.WriteString(Line(fmt.Sprintf("%.*v", maxText, x)))
+		p.WriteString(Line(fmt.Sprintf("%.*s", maxText, fmt.Sprint(x)))) // to a Formatter, a precision may mean padding
 		return
 	}
 	switch {

@@ -1,6 +1,8 @@
 package deep
 
 import (
+	"errors"
+	"log/slog"
 	"reflect"
 	"slices"
 	"time"
@@ -16,7 +18,7 @@ type plan struct {
 	key, elem  *plan
 	len        int // of an array
 	fields     []field
-	immutable  bool // a pointer that, held in an interface, is kept by its content
+	immutable  bool // a pointer that, held in an interface, is kept, not copied
 }
 
 type field struct {
@@ -33,6 +35,7 @@ const (
 	opArray
 	opStruct
 	opTime
+	opLogValue // whose pointers lead to more than their types say
 	opPointer
 	opSlice
 	opMap
@@ -52,7 +55,7 @@ func isShared(t reflect.Type) bool {
 	}
 	switch t = t.Elem(); t.PkgPath() {
 	case "context", "log", "log/slog", "reflect", "testing", module + "abort", module + "internal/call":
-		return !reflect.PointerTo(t).Implements(errorType)
+		return !reflect.PointerTo(t).Implements(errorType) && !slices.Contains(logData, t)
 	}
 	return t.Kind() == reflect.Struct && slices.Contains(handles[t.PkgPath()], TypeName(t))
 }
@@ -69,7 +72,11 @@ func isAdapter(t reflect.Type) bool {
 	return t.PkgPath() == module+"machine" && TypeName(t) == "adapter"
 }
 
-var errorType = reflect.TypeFor[error]()
+var (
+	errorType  = reflect.TypeFor[error]()
+	plainError = reflect.TypeOf(errors.ErrUnsupported) // what errors.New returns
+	logData    = []reflect.Type{reflect.TypeFor[slog.Value](), reflect.TypeFor[slog.Attr](), reflect.TypeFor[slog.Record]()}
+)
 
 func (c *Codec) plan(t reflect.Type) *plan {
 	if p := c.plans[t]; p != nil {
@@ -86,7 +93,9 @@ func (c *Codec) plan(t reflect.Type) *plan {
 		p.op = opShared
 	case t == reflect.TypeFor[time.Time]():
 		p.op, p.elem = opTime, c.plan(reflect.TypeFor[*time.Location]())
-	case t.PkgPath() == "internal/poll": // an open file or socket
+	case t == reflect.TypeFor[slog.Value]():
+		p.op = opLogValue
+	case t.PkgPath() == "internal/poll", t == reflect.TypeFor[time.Timer](): // the rest is in the runtime
 		p.op = opRefused
 	case kind == reflect.String:
 		p.op = opString

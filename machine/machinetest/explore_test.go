@@ -339,3 +339,60 @@ func TestAMistakenModelPanics(t *testing.T) {
 	mentions(t, panicOf(func() { machinetest.Explore(model{}) }), "Model.Spec is nil")
 	mentions(t, panicOf(func() { machinetest.ExploreSystem(system{Spec: func(int, []ref) spec { return spec{} }}) }), "Nodes")
 }
+
+func TestSentinelErrorsWithOneTextStayApart(t *testing.T) {
+	read, write := errors.New("closed"), errors.New("closed")
+	for _, wrap := range []func(error) error{
+		func(err error) error { return err },
+		func(err error) error { return fmt.Errorf("session: %w", err) },
+	} {
+		m := machinetest.Model[int, error, string]{
+			Events: []string{"read", "write"},
+			Spec: func() machine.Spec[int, error, string] {
+				return machine.New(0, error(nil), func(last *error, m machine.Turn[int, string], ev string) machine.Step[int, string] {
+					*last = wrap(map[string]error{"read": read, "write": write}[ev])
+					return m.Keep()
+				})
+			},
+			Reach: func(_ int, last *error) bool { return errors.Is(*last, write) },
+		}
+		passes(t, machinetest.Explore(m), 3)
+	}
+
+	m := machinetest.Model[int, int, error]{
+		Emits: func(int, string) []error { return []error{read, write, errors.New("closed")} },
+		Spec: func() machine.Spec[int, int, error] {
+			s := machine.New(0, 0, func(_ *int, m machine.Turn[int, error], err error) machine.Step[int, error] {
+				if errors.Is(err, write) {
+					return m.Fail(errBoom)
+				}
+				return m.Keep()
+			})
+			s.Init = func(_ *int, m machine.Entry[int, error]) machine.Step[int, error] {
+				return m.Keep().StateTask(func(context.Context, func(error) bool) {})
+			}
+			return s
+		},
+	}
+	fails(t, machinetest.Explore(m), errBoom, "emit closed from state task")
+}
+
+type tally struct{ failures int }
+
+func (e *tally) Error() string { return fmt.Sprint(e.failures, " failures") }
+
+func TestAnErrorThatChangesIsNotSharedInSilence(t *testing.T) {
+	type data struct{ err error }
+	r := machinetest.Explore(machinetest.Model[int, data, string]{Events: []string{"x"}, Spec: func() machine.Spec[int, data, string] {
+		return machine.New(0, data{}, func(d *data, m machine.Turn[int, string], _ string) machine.Step[int, string] {
+			if e, ok := errors.AsType[*tally](d.err); ok {
+				e.failures++
+			} else {
+				d.err = fmt.Errorf("session: %w", &tally{})
+			}
+			return m.Keep()
+		})
+	}})
+	fails(t, r, machinetest.ErrUnexplorable, "send x", "send x")
+	mentions(t, r.Failure.Err, "Data.err")
+}

@@ -221,7 +221,8 @@ func (w *world[S, D, E]) emitsOf(n *node[S, D, E], task string) (ids []uint32, e
 	key := emitter{n.index, w.states.Add(n.Engine.State()), task}
 	ids, ok := w.emits[key]
 	if !ok && w.sys.Emits != nil {
-		if ids, err = w.numberInputs(Emit, task, w.sys.Emits(n.index, n.Engine.State(), task)); err == nil {
+		w.codec.Twice(func() { ids, err = w.numberInputs(Emit, task, w.sys.Emits(n.index, n.Engine.State(), task)) })
+		if err == nil {
 			w.emits[key] = ids
 		}
 	}
@@ -251,8 +252,11 @@ func (w *world[S, D, E]) attempt(n *node[S, D, E], local, input uint32) (err err
 // take works out the step for m, and remembers it.
 func (w *world[S, D, E]) take(c *config, m move) (st step) {
 	n, local, known := w.node[m.node], c.locals[m.node], len(w.locals)
-	w.cover.begin(w.inputList.List[m.input])
-	err := w.attempt(n, local, m.input)
+	var err error
+	w.codec.Twice(func() {
+		w.cover.begin(w.inputList.List[m.input])
+		err = w.attempt(n, local, m.input)
+	})
 	st.handled = w.cover.end()
 	if err == nil {
 		st.sends = w.numberList(w.sends)
