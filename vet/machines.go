@@ -21,6 +21,9 @@ func checkMachines(p *pass) {
 	for _, gap := range gaps {
 		p.notef(gap.Pos, "cannot follow %s, so nothing is proved of it", gap.What)
 	}
+	for _, fn := range p.charts.Loose {
+		p.notef(fn.Pos, "cannot follow this handler into a machine of its package, so nothing is proved of it here")
+	}
 }
 
 type pair struct {

@@ -116,6 +116,17 @@ func TestVetPrintsFindingsAndFails(t *testing.T) {
 	}
 }
 
+func TestAHelperIsNotedUnlessAMachineThatHasItIsCheckedToo(t *testing.T) {
+	t.Chdir(filepath.Join(root, "vet", "testdata"))
+	const note = "parts.go:14:6: note: cannot follow this handler"
+	if stdout, _, status := heddle("vet", "-strict", "./shared/parts"); status != failed || !strings.Contains(stdout, note) {
+		t.Errorf("alone: status %d\n%s", status, stdout)
+	}
+	if stdout, _, _ := heddle("vet", "./shared/parts", "./correct/elsewhere"); strings.Contains(stdout, note) {
+		t.Errorf("with its user:\n%s", stdout)
+	}
+}
+
 func TestCommandLeavesNothingInTheSharedTemporaryDirectory(t *testing.T) {
 	dir := t.TempDir()
 	help := exec.Command(os.Args[0], "-h")

@@ -7,13 +7,12 @@ import (
 	"cmp"
 	"fmt"
 	"go/token"
-	"os"
+	"maps"
 	"slices"
-	"strings"
 
-	"golang.org/x/tools/go/analysis"
-	"golang.org/x/tools/go/analysis/unitchecker"
+	"golang.org/x/tools/go/analysis/checker"
 
+	"github.com/heddle-go/heddle/internal/analysis/chart"
 	"github.com/heddle-go/heddle/vet"
 )
 
@@ -46,13 +45,17 @@ func (c *command) vet(args []string) int {
 	if !proceed {
 		return status
 	}
-	actions, err := c.analyze(vet.Analyzers()...)
+	actions, err := c.analyze(append(vet.Analyzers(), chart.Analyzer)...)
 	if err != nil {
 		return c.fail(err)
 	}
 	var all []diagnostic
+	checked := checkedElsewhere(actions)
 	for _, action := range actions {
 		for _, d := range action.Diagnostics {
+			if d.Category == vet.Note && checked[d.Pos] {
+				continue
+			}
 			all = append(all, diagnostic{action.Package.Fset.Position(d.Pos), d.Message})
 			if d.Category != vet.Note || *strict {
 				status = failed
@@ -72,29 +75,21 @@ func (c *command) vet(args []string) int {
 	return status
 }
 
-// isVetTool reports whether args are those that go vet gives to its tool.
-func isVetTool(args []string) bool {
-	if len(args) == 0 || args[0] == "vet" || args[0] == "graph" {
-		return false
-	}
-	return args[0] == "-flags" || strings.HasPrefix(args[0], "-V") || strings.HasSuffix(args[len(args)-1], ".cfg")
-}
-
-// vetTool answers the go command, and exits. To go vet every diagnostic is a
-// failure, so notes go to standard error unless they are meant to be.
-func vetTool() {
-	check := vet.Machines.Run
-	strict := vet.Machines.Flags.Bool("strict", false, "fail on notes too")
-	vet.Machines.Run = func(pass *analysis.Pass) (any, error) {
-		report := pass.Report
-		pass.Report = func(d analysis.Diagnostic) {
-			if d.Category != vet.Note || *strict {
-				report(d)
-			} else {
-				fmt.Fprintf(os.Stderr, "%s: %s\n", pass.Fset.Position(d.Pos), d.Message)
-			}
+// checkedElsewhere returns the positions of the handlers that no machine of their
+// own package has, but one of another does. An analyzer cannot know that, since
+// it does not see a package's importers.
+func checkedElsewhere(actions []*checker.Action) map[token.Pos]bool {
+	var loose []chart.Loose
+	covered := map[string]bool{}
+	for _, action := range actions {
+		if result, ok := action.Result.(*chart.Result); ok {
+			loose = append(loose, result.Loose...)
+			maps.Copy(covered, result.Covered)
 		}
-		return check(pass)
 	}
-	unitchecker.Main(vet.Analyzers()...)
+	checked := map[token.Pos]bool{}
+	for _, fn := range loose {
+		checked[fn.Pos] = covered[fn.ID]
+	}
+	return checked
 }

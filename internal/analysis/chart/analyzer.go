@@ -35,6 +35,8 @@ type Result struct {
 	Unused   map[token.Pos]bool   // calls, by opening parenthesis, whose Step is never used
 	Machines []*Machine
 	Gaps     []Gap // outside any machine
+	Loose    []Loose
+	Covered  coverage // the functions of the Machines, in any package
 }
 
 // code is the fact that lets importers follow calls into a package. Drivers
@@ -68,7 +70,7 @@ func run(pass *analysis.Pass) (any, error) {
 	if fact.Heddle {
 		result.Files, result.Syntax, result.Unused = src.Files, inspector.New(src.Files), unused
 		if path != ir.MachinePath {
-			result.Machines, result.Gaps = Machines(ir.Link(fact.Packages...), pkg)
+			result.find(ir.Link(fact.Packages...), pkg)
 		}
 	}
 	if !ir.IsLibrary(path) {

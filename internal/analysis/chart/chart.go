@@ -80,40 +80,39 @@ type Gap struct {
 // Moves reports whether r is a transition, to a known state or not.
 func (r Reaction) Moves() bool { return r.Kind == interp.Transition || r.Kind == interp.PostponeInto }
 
-// Machines returns those that pkg declares, and the places that seem to declare
-// one which could not be read. prog holds pkg and its imports.
-func Machines(prog *ir.Program, pkg *ir.Package) (machines []*Machine, gaps []Gap) {
+// find charts the machines that pkg declares, and lists what seems to belong to
+// one and could not be read. prog holds pkg and its imports.
+func (r *Result) find(prog *ir.Program, pkg *ir.Package) {
 	in := interp.New(prog, pkg.Path)
 	specs, missed := in.Specs(pkg)
 	for _, pos := range missed {
-		gaps = append(gaps, Gap{pos, "the code that builds this Spec"})
+		r.Gaps = append(r.Gaps, Gap{pos, "the code that builds this Spec"})
 	}
-	orphans := slices.DeleteFunc(in.Orphans(pkg), func(o *interp.Spec) bool {
-		return slices.ContainsFunc(specs, func(s *interp.Spec) bool { return s.State == o.State && s.Event == o.Event })
-	})
-	specs = append(specs, orphans...)
 	explorers := map[string]*explorer{}
 	for _, spec := range specs {
 		switch {
 		case spec.State.IsParam() || spec.Event.IsParam(): // plumbing, until it is instantiated
 		case spec.Handler == nil:
-			gaps = append(gaps, Gap{spec.Pos, "this Spec's OnEvent to a function"})
+			r.Gaps = append(r.Gaps, Gap{spec.Pos, "this Spec's OnEvent to a function"})
 		default:
 			x := explorers[spec.Identity]
 			if x == nil {
 				x = newExplorer(prog, in, pkg.Path, spec)
-				explorers[spec.Identity], machines = x, append(machines, x.Machine)
+				explorers[spec.Identity], r.Machines = x, append(r.Machines, x.Machine)
 			}
 			x.explore(spec)
 		}
 	}
-	for _, m := range machines {
+	r.Covered = coverage{}
+	r.Covered.add(prog, in.Ran()...)
+	r.adopt(prog, in, pkg)
+	r.Loose = r.loose(prog, pkg)
+	for _, m := range r.Machines {
 		m.markReached()
 	}
-	for _, m := range machines {
-		m.setAsideSpares(machines)
+	for _, m := range r.Machines {
+		m.setAsideSpares(r.Machines)
 	}
-	return machines, gaps
 }
 
 func (m *Machine) markReached() {

@@ -33,6 +33,7 @@ type Interp struct {
 	chains   map[*ir.Block]*chain
 	tooHard  map[*ir.Func]bool
 	entered  map[*ir.Func]bool // by a call
+	ran      map[*ir.Func]bool // as a callback, or by one
 
 	globals      heap // as initialisation left them
 	initialised  map[string]bool
@@ -46,7 +47,7 @@ type Interp struct {
 // New returns an interpreter that gives positions in the package at path.
 func New(prog *ir.Program, path string) *Interp {
 	return &Interp{
-		prog: prog, pkg: path, globals: heap{}, initialised: map[string]bool{},
+		prog: prog, pkg: path, globals: heap{}, initialised: map[string]bool{}, ran: map[*ir.Func]bool{},
 		literals: map[*ir.Func][]*Value{}, chains: map[*ir.Block]*chain{}, tooHard: map[*ir.Func]bool{}, entered: map[*ir.Func]bool{},
 	}
 }
@@ -151,7 +152,9 @@ func (in *Interp) literalsOf(fn *ir.Func) []*Value {
 func (in *Interp) execute(f *frame, w *world, args, free []*Value) (results []result, ok bool) {
 	first := &thread{world: w, regs: make([]*Value, f.fn.Regs)}
 	copy(first.regs[copy(first.regs[:f.fn.Params], args):], free)
-	f.literals = in.literalsOf(f.fn)
+	if f.literals = in.literalsOf(f.fn); in.run != nil {
+		in.ran[f.fn] = true
+	}
 	for pending := []*thread{first}; len(pending) > 0; {
 		t := pending[0] // the shortest paths first, so that they are the ones kept exact
 		pending = pending[1:]

@@ -72,8 +72,11 @@ func (in *Interp) callback(s *Spec, callee, state *Value, args ...*Value) *Run {
 	var results []result
 	ok := callee.fn != nil
 	if ok {
+		if args = append([]*Value{{kind: pointer, name: dataObject}, aTurn}, args...); callee == s.onEvent {
+			args = slices.Concat(s.receiver, args)
+		}
 		f := &frame{fn: callee.fn, types: callee.types, site: s.Pos}
-		results, ok = in.execute(f, &world{}, append([]*Value{{kind: pointer, name: dataObject}, aTurn}, args...), callee.elems)
+		results, ok = in.execute(f, &world{}, args, callee.elems)
 	}
 	if run.Work = runFuel - in.fuel; !ok {
 		run.Outcomes = []Outcome{{Step: Step{Kind: Opaque}}}

@@ -23,6 +23,7 @@ type Spec struct {
 	Initial      *Value
 
 	data, init, onEvent, onEnter *Value
+	receiver                     []*Value // of an OnEvent that is a method yet to be bound
 	heap                         heap
 }
 
@@ -42,6 +43,16 @@ type sighting struct {
 	root  *ir.Func
 	key   string
 	stage stage
+}
+
+// public reports whether other packages can have the Spec built to their order.
+func (x sighting) public() bool {
+	return !x.root.Private && !x.root.Literal && x.root.Params > 0 && x.Handler != nil
+}
+
+// completes reports whether s has a callback that part lacks.
+func (s *Spec) completes(part *Spec) bool {
+	return part.init.isZero() && !s.init.isZero() || part.onEnter.isZero() && !s.onEnter.isZero()
 }
 
 // A stage is how far a Spec had come when it was seen. The latest says most.
@@ -70,9 +81,12 @@ func (in *Interp) Specs(pkg *ir.Package) (specs []*Spec, missed []token.Pos) {
 	in.search = nil
 
 	// A function's callers know more than it does: its arguments, and what is
-	// added to its result.
+	// added to its result. But other packages may give it other arguments.
+	all := slices.Clone(s.sighted)
 	s.sighted = slices.DeleteFunc(s.sighted, func(x sighting) bool {
-		return in.entered[x.root] && slices.ContainsFunc(s.sighted, func(y sighting) bool { return y.Pos == x.Pos && !in.entered[y.root] })
+		return in.entered[x.root] && slices.ContainsFunc(all, func(y sighting) bool {
+			return y.Pos == x.Pos && !in.entered[y.root] && (!x.public() || y.completes(x.Spec))
+		})
 	})
 	seen := map[string]bool{}
 	for _, x := range s.sighted {
@@ -251,24 +265,4 @@ func (in *Interp) declare(f *frame, w *world, instr *ir.Instr, spec *Value) {
 	if in.search != nil {
 		in.search.sight(w, declared, in.load(w, spec))
 	}
-}
-
-// Orphans returns a Spec for each function of pkg that could be an OnEvent and
-// that nothing mentions, as when only tests start the machine.
-func (in *Interp) Orphans(pkg *ir.Package) (specs []*Spec) {
-	mentioned := map[string]bool{}
-	for _, fn := range pkg.Funcs {
-		for _, l := range fn.Literals {
-			mentioned[l.Func] = mentioned[l.Func] || l.Func != fn.ID
-		}
-	}
-	for _, fn := range pkg.Funcs {
-		if fn.Handles != nil && fn.Private && !fn.Literal && !mentioned[fn.ID] {
-			specs = append(specs, &Spec{
-				Pos: fn.Pos, Handler: fn, Identity: fn.ID, State: fn.Handles[0], Event: fn.Handles[1], Initial: in.fresh(0),
-				data: in.fresh(0), init: zero, onEnter: zero, onEvent: &Value{kind: function, name: fn.ID, fn: fn}, heap: heap{},
-			})
-		}
-	}
-	return specs
 }

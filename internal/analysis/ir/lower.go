@@ -111,8 +111,9 @@ func (l *lowerer) function(f *ssa.Function) *Func {
 		Dull:   true,
 	}
 	out.Name, _, _ = strings.Cut(f.Name(), "$")
-	out.Private = f.Parent() != nil || f.Synthetic == "" && !token.IsExported(out.Name)
 	out.Literal = f.Parent() != nil
+	out.Wrapper = !out.Literal && f.Synthetic != ""
+	out.Private = !out.Literal && !out.Wrapper && (!token.IsExported(out.Name) || l.src.Pkg.Name() == "main")
 	if obj, ok := f.Object().(*types.Func); ok && obj.Signature().Recv() != nil {
 		out.Name = IDOf(Deref(obj.Signature().Recv().Type())).Base().Name() + "." + out.Name
 	}
@@ -126,10 +127,11 @@ func (l *lowerer) function(f *ssa.Function) *Func {
 	for _, p := range f.Params {
 		out.Open = out.Open || l.configures(p.Type(), 2)
 	}
-	if n := len(f.Params); n == 3 && f.Signature.Results().Len() == 1 && Named(f.Signature.Results().At(0).Type(), MachinePath, "Step") != nil {
-		if turn := Named(f.Params[1].Type(), MachinePath, "Turn"); turn != nil && types.Identical(turn.TypeArgs().At(1), f.Params[2].Type()) {
+	if n := len(f.Params); (n == 3 || f.Signature.Params().Len() == 3) && f.Signature.Results().Len() == 1 && Named(f.Signature.Results().At(0).Type(), MachinePath, "Step") != nil {
+		view, last := f.Params[n-2].Type(), f.Params[n-1].Type()
+		if turn := Named(view, MachinePath, "Turn"); turn != nil && types.Identical(turn.TypeArgs().At(1), last) {
 			out.Handles = l.typeArgs(turn)
-		} else if entry := Named(f.Params[1].Type(), MachinePath, "Entry"); entry != nil && IDOf(f.Params[2].Type()) == "[]string" {
+		} else if entry := Named(view, MachinePath, "Entry"); entry != nil && n == 3 && IDOf(last) == "[]string" {
 			out.Resumes = l.typeArgs(entry)
 		}
 	}

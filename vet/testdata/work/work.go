@@ -54,7 +54,7 @@ func once(f func() int) machine.Work[int] {
 	return func(_ context.Context, emit func(int) bool) { emit(f()) } // want `through f`
 }
 
-func (d *data) Copies(m Turn, ev int) Step {
+func (d *data) copies(m Turn, ev int) Step {
 	n, c, whole := d.n, d.client, *d
 	return m.Keep().
 		StateTask(func(ctx context.Context, emit func(int) bool) { emit(n + ev + whole.n); c.poll(ctx, emit) }).

@@ -11,7 +11,7 @@ type (
 	Step = machine.Step[words.State, words.Event]
 )
 
-func Shut(m Turn, ev words.Event) Step {
+func Shut(m Turn, ev words.Event) Step { // want `^note: cannot follow this handler`
 	switch ev.(type) {
 	case words.Push:
 		return m.Transition(words.Open)
@@ -28,7 +28,7 @@ type Rule[S, E comparable] struct {
 }
 
 func FromRules[S, E comparable](rules ...Rule[S, E]) machine.Spec[S, int, E] {
-	return machine.New(rules[0].From, 0, func(_ *int, m machine.Turn[S, E], ev E) machine.Step[S, E] {
+	return machine.New(rules[0].From, 0, func(_ *int, m machine.Turn[S, E], ev E) machine.Step[S, E] { // want `^note: cannot follow this handler`
 		for _, r := range rules {
 			if r.From == m.State() && r.On == ev {
 				return m.Transition(r.To)
