@@ -95,6 +95,12 @@ type Values[T comparable] struct {
 	ids  map[T]uint32
 }
 
+// Has reports whether v has a number.
+func (s *Values[T]) Has(v T) bool {
+	_, ok := s.ids[v]
+	return ok
+}
+
 // Add returns the number of v.
 func (s *Values[T]) Add(v T) uint32 {
 	id, ok := s.ids[v]

@@ -126,12 +126,12 @@ func (h *harness[S, D, E]) settle() {
 func (h *harness[S, D, E]) post(l letter[E]) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	switch capacity := cmp.Or(h.Spec.Mailbox, 1<<16); {
+	switch {
 	case h.refusal != nil:
 		return h.refusal
 	case h.draining.Load():
 		return h.labelled(machine.ErrStopped)
-	case l.own && capacity != machine.Unbounded && len(h.mailbox) >= capacity:
+	case l.own && h.overflows(len(h.mailbox)):
 		return h.labelled(machine.ErrMailboxFull)
 	}
 	if h.mailbox = append(h.mailbox, l); l.Call.IsCall() {
@@ -173,12 +173,9 @@ func (h *harness[S, D, E]) Reclaim() (serial uint64, ok bool) {
 }
 
 func (h *harness[S, D, E]) Closing() (mail []engine.Item[E]) {
-	refusal := machine.ErrStopped
-	if h.reason != nil {
-		refusal = fmt.Errorf("%w: %w", refusal, h.reason)
-	}
+	refusal := h.errStopped()
 	h.mu.Lock()
-	h.refusal = h.labelled(refusal)
+	h.refusal = refusal
 	for _, l := range h.mailbox {
 		mail = append(mail, l.Item)
 	}
@@ -228,6 +225,7 @@ func (h *harness[S, D, E]) Self() machine.Ref[E]           { return &h.self }
 func (h *harness[S, D, E]) Process() machine.Process       { return &h.process }
 func (h *harness[S, D, E]) Handling(*engine.Item[E])       {}
 func (h *harness[S, D, E]) Handled(*engine.Item[E], bool)  {}
+func (h *harness[S, D, E]) Signalled()                     {}
 func (h *harness[S, D, E]) Dropping(ev E)                  { h.dropped = append(h.dropped, ev) }
 
 // A door is a Ref to a Driver's machine. The machine's own only leaves events in

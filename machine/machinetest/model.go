@@ -89,8 +89,8 @@ type System[S comparable, D, E any] struct {
 	Nodes int
 
 	// Spec returns machine i. peers[j] sends to machine j, and peers[i] is its Self.
-	// A send copies the event into the network and never waits. One to a machine
-	// that has stopped is lost. [machine.Call] and Ask cannot be explored.
+	// A send to another copies the event into the network and never waits. One to a
+	// machine that has stopped is lost. [machine.Call] and Ask cannot be explored.
 	Spec func(i int, peers []machine.Ref[E]) machine.Spec[S, D, E]
 
 	// Events returns what the world may send to machine i.

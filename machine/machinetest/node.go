@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/call"
 	"github.com/heddle-go/heddle/internal/deep"
 	"github.com/heddle-go/heddle/internal/engine"
 	"github.com/heddle-go/heddle/machine"
@@ -24,6 +23,7 @@ type node[S comparable, D, E any] struct {
 	process process[S, D, E]
 	unborn  uint32   // the local that holds the Spec's data
 	events  []uint32 // inputs from the world
+	mailbox []E      // what it has sent to itself
 
 	// Scratch.
 	snapshot engine.Snapshot[S, E]
@@ -35,6 +35,7 @@ type node[S comparable, D, E any] struct {
 type frozen[D, E any] struct {
 	Data      *D
 	Postponed []E
+	Mailbox   []E
 	Timeouts  []armed[E] // by kind and name
 	Tasks     []running  // sorted and distinct, since equal tasks can do no more than one
 }
@@ -56,7 +57,9 @@ func (n *node[S, D, E]) freeze(dst []byte) ([]byte, error) {
 	*f = frozen[D, E]{Data: n.Data}
 	stopped := uint32(1)
 	if !n.stopped {
-		stopped = 0
+		if stopped = 0; len(n.mailbox) > 0 {
+			f.Mailbox = n.mailbox
+		}
 		n.Engine.Save(s)
 		for _, it := range s.Postponed {
 			f.Postponed = append(f.Postponed, it.Event)
@@ -98,6 +101,7 @@ func (n *node[S, D, E]) thaw(state S, f *frozen[D, E]) {
 	}
 	n.Engine.Restore(s)
 	n.revive(f.Data)
+	n.mailbox = f.Mailbox
 }
 
 // feed gives an input to a copy of a local.
@@ -108,7 +112,7 @@ func (n *node[S, D, E]) feed(local, id uint32) {
 		local = n.unborn
 	}
 	state, f := w.open(local)
-	switch {
+	switch n.mailbox = nil; {
 	case id == crashInput && w.sys.Restart != nil:
 		n.start(new(w.sys.Restart(n.index, f.Data)))
 	case id == crashInput || id == startInput:
@@ -117,12 +121,52 @@ func (n *node[S, D, E]) feed(local, id uint32) {
 		n.thaw(state, f)
 		it, _ := n.Engine.Expire(in.timer, in.name)
 		n.deliver("timeout", it)
+	case in.own:
+		n.thaw(state, f)
+		n.collect()
 	default:
 		n.thaw(state, f)
 		n.deliver(in.kind.String(), engine.Item[E]{Event: w.event(in.event)})
 	}
-	if !n.stopped && n.draining.Load() {
-		n.stop(nil)
+	for !n.stopped && n.draining.Load() {
+		if len(n.mailbox) > 0 {
+			n.collect()
+		} else {
+			n.stop(nil)
+		}
+	}
+}
+
+// post accepts an event from the machine itself.
+func (n *node[S, D, E]) post(ev E) error {
+	switch {
+	case n.stopped || n.draining.Load():
+		return n.errStopped()
+	case n.overflows(len(n.mailbox)):
+		return n.labelled(machine.ErrMailboxFull)
+	}
+	n.mailbox = append(n.mailbox, ev)
+	return nil
+}
+
+// collect handles the oldest such event.
+func (n *node[S, D, E]) collect() {
+	ev := n.mailbox[0]
+	n.mailbox = n.mailbox[1:]
+	n.deliver("self", engine.Item[E]{Event: ev})
+}
+
+func (n *node[S, D, E]) Closing() (mail []engine.Item[E]) {
+	for _, ev := range n.mailbox {
+		mail = append(mail, engine.Item[E]{Event: ev})
+	}
+	return mail
+}
+
+// Signalled refuses a request from another node: a step changes only its own.
+func (n *node[S, D, E]) Signalled() {
+	if n.w.active != n {
+		_ = n.w.refuse(fmt.Errorf("%w: a Stop or Exit of %v by another node: send it an event", ErrUnexplorable, &n.ref))
 	}
 }
 
@@ -130,7 +174,6 @@ func (n *node[S, D, E]) Context(uint64) context.Context { return context.Backgro
 func (n *node[S, D, E]) Self() machine.Ref[E]           { return &n.ref }
 func (n *node[S, D, E]) Process() machine.Process       { return &n.process }
 func (n *node[S, D, E]) Reclaim() (uint64, bool)        { return 0, false }
-func (n *node[S, D, E]) Closing() []engine.Item[E]      { return nil }
 func (n *node[S, D, E]) Dropping(E)                     {}
 
 func (n *node[S, D, E]) Scope() *task.Scope {
@@ -141,36 +184,4 @@ func (n *node[S, D, E]) Handling(it *engine.Item[E]) { n.w.cover.before(n, it) }
 
 func (n *node[S, D, E]) Handled(it *engine.Item[E], postponed bool) {
 	n.w.cover.after(n.index, it.Serial != 0, postponed)
-}
-
-// A peer is the Ref to a node. The sender is whichever node is taking a step.
-type peer[S comparable, D, E any] struct {
-	w  *world[S, D, E]
-	to int
-}
-
-func (p *peer[S, D, E]) String() string { return fmt.Sprintf("node %d", p.to) }
-
-func (p *peer[S, D, E]) Send(_ context.Context, ev E) error { return p.TrySend(ev) }
-
-func (p *peer[S, D, E]) TrySend(ev E) error {
-	w := p.w
-	if w.active == nil {
-		return fmt.Errorf("%w: a send to %v from outside a callback", ErrUnexplorable, p)
-	}
-	event, err := w.numberEvent(ev)
-	if err != nil {
-		return w.refuse(err)
-	}
-	w.sends = append(w.sends, w.messageList.Add(message{w.active.index, p.to, w.numberInput(input{kind: Deliver, event: event})}))
-	w.messages = w.messageList.List
-	if log := w.active.log; log.open() {
-		log.add(0, fmt.Sprintf("  send %s to %v", deep.Format(ev), p))
-	}
-	return nil
-}
-
-// Deliver makes a peer a call.Remote, so that a call fails instead of hanging.
-func (p *peer[S, D, E]) Deliver(context.Context, E, call.Ticket, bool) error {
-	return p.w.refuse(fmt.Errorf("%w: a Call or Ask to %v: have it send its answer as an event", ErrUnexplorable, p))
 }

@@ -41,15 +41,15 @@ func (x *search[S, D, E]) routeThrough(last arrival) (r route) {
 // export returns m, which is possible in c, as the user sees it.
 func (x *search[S, D, E]) export(c *config, m move) Move {
 	in := x.inputList.List[m.input]
-	out := Move{Kind: m.kind, Node: m.node, Name: in.name, timer: in.timer, several: x.nodes > 1}
-	if m.kind == Crash {
-		return out
+	out := Move{Kind: m.kind, Node: m.node, From: x.sender(c, m), Name: in.name, several: x.nodes > 1}
+	if m.kind != Crash {
+		out.Event = x.event(in.event)
 	}
-	if out.Event = x.event(in.event); m.kind >= Deliver {
-		out.From = x.messages[c.flight[m.at]].from
-		for i := m.at - 1; i >= 0 && x.link(c.flight[i]) == x.link(c.flight[m.at]); i-- {
-			out.place++
-		}
+	if m.kind == Expire {
+		out.timer = in.timer.String()
+	}
+	for i := m.at - 1; i >= 0 && x.link(c.flight[i]) == x.link(c.flight[m.at]); i-- {
+		out.place++
 	}
 	return out
 }
@@ -105,6 +105,9 @@ func formatLocal[S comparable, D, E any](state S, f *frozen[D, E]) string {
 	if len(f.Postponed) > 0 {
 		text += ", postponed " + deep.Format(f.Postponed)
 	}
+	if len(f.Mailbox) > 0 {
+		text += ", mailbox " + deep.Format(f.Mailbox)
+	}
 	if len(f.Timeouts) > 0 {
 		var events []E
 		for _, t := range f.Timeouts {
@@ -122,7 +125,7 @@ func (w *world[S, D, E]) formatSends(ids []uint32) string {
 	sends := make([]string, len(ids))
 	for i, id := range ids {
 		m := w.messages[id]
-		sends[i] = fmt.Sprintf("%s to node %d", deep.Format(w.event(w.inputList.List[m.input].event)), m.to)
+		sends[i] = fmt.Sprintf("%s to node %d", deep.Format(w.eventOf(m)), m.to)
 	}
 	return "[" + strings.Join(sends, ", ") + "]"
 }

@@ -18,11 +18,12 @@ type process[S comparable, D, E any] struct {
 
 var errNoDebugPlane = fmt.Errorf("machinetest: a machine under test has no debug plane: %w", errors.ErrUnsupported)
 
-// StandIn is how machine.Link knows to refuse it.
+// StandIn is how machine.Link and inspect.TraceMachine know that it is not live.
 func (p *process[S, D, E]) StandIn() {}
 
 func (p *process[S, D, E]) Exit(reason error) {
 	if reason != nil {
+		p.r.around.Signalled()
 		p.r.exit.CompareAndSwap(nil, &reason)
 	}
 }
@@ -31,6 +32,7 @@ func (p *process[S, D, E]) Kill()                 { p.Exit(machine.ErrKilled) }
 func (p *process[S, D, E]) Done() <-chan struct{} { return p.done }
 
 func (p *process[S, D, E]) Stop(ctx context.Context) error {
+	p.r.around.Signalled()
 	p.r.draining.Store(true)
 	return p.Wait(ctx)
 }

@@ -3,7 +3,6 @@ package machinetest
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"testing"
 
@@ -40,7 +39,7 @@ func (d *Driver[S, D, E]) make(m Move) error {
 	switch {
 	case h.stopped:
 		return errors.New("the machine has stopped")
-	case m.several || m.Kind > Deliver:
+	case m.several || m.Node != 0 || m.Kind > Deliver:
 		return errors.New("it belongs to a System: use System.Replay")
 	case !ok && event != nil:
 		return fmt.Errorf("its event is a %T", event)
@@ -50,8 +49,13 @@ func (d *Driver[S, D, E]) make(m Move) error {
 	case Emit:
 		how, ok = "emit", slices.Contains(d.Tasks(), m.Name)
 	case Expire:
-		how = "timeout"
-		it, ok = h.Engine.Expire(m.timer, m.Name)
+		timers := d.snapshot().Timers
+		i := slices.IndexFunc(timers, func(t engine.Timer[E]) bool {
+			return t.Name == m.Name && (m.timer == t.Kind.String() || m.timer == "" && deep.Format(t.Event) == deep.Format(m.Event))
+		})
+		if how, ok = "timeout", i >= 0; ok {
+			it, _ = h.Engine.Expire(timers[i].Kind, m.Name)
+		}
 	case Deliver:
 		var l letter[E]
 		l, ok = h.collect()
@@ -61,8 +65,8 @@ func (d *Driver[S, D, E]) make(m Move) error {
 		return errors.New("there is no such task, timeout or message")
 	}
 	h.fromOutside()
-	if h.deliver(how, it); !h.stopped && h.draining.Load() {
-		h.stop(nil)
+	if h.deliver(how, it); h.draining.Load() {
+		h.settle()
 	}
 	return nil
 }
@@ -95,17 +99,23 @@ func (s System[S, D, E]) Replay(moves []Move) ([]Node[S, D], error) {
 // match returns the possible move that is most like want, which may come from
 // another search and hold that one's Refs.
 func (x *search[S, D, E]) match(c *config, want Move) (best move, ok bool) {
-	most := 0
+	most, text, fingerprint := 0, deep.Format(want.Event), deep.Fingerprint(want.Event)
+	ev, _ := want.Event.(E)
+	event, err := x.numberEvent(ev)
 	for _, m := range x.moves(nil, c) {
 		got, likeness := x.export(c, m), 1
-		if got.several = want.several; got.Node != want.Node || got.String() != want.String() {
+		if got.Kind != want.Kind || got.Node != want.Node || got.From != want.From || got.Name != want.Name ||
+			want.timer != "" && got.timer != want.timer || deep.Format(got.Event) != text {
 			continue
 		}
-		if got.place == want.place {
-			likeness++
-		}
-		if reflect.DeepEqual(got.Event, want.Event) {
-			likeness += 2
+		for i, alike := range []bool{ // from the weakest sign to the strongest
+			got.place == want.place,
+			deep.Fingerprint(got.Event) == fingerprint,
+			err == nil && x.inputList.List[m.input].event == event,
+		} {
+			if alike {
+				likeness += 1 << i
+			}
 		}
 		if likeness > most {
 			best, most = m, likeness

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/heddle-go/heddle/internal/deep"
-	"github.com/heddle-go/heddle/internal/engine"
 )
 
 // Errors of this package. They are wrapped: test for them with errors.Is.
@@ -20,7 +19,8 @@ var (
 	// ErrNondeterministic is for a move that has had two different results.
 	ErrNondeterministic = errors.New("machinetest: a callback is not deterministic")
 	// ErrUnexplorable is for something that a search cannot follow: a field that
-	// cannot be copied, a call between nodes, or a child in the machine's scope.
+	// cannot be copied, a call or an exit signal between nodes, or a child in the
+	// machine's scope.
 	ErrUnexplorable = errors.New("machinetest: cannot be explored")
 	// ErrUnreached is for a Reach that was never true.
 	ErrUnreached = errors.New("machinetest: Reach was never true")
@@ -107,7 +107,8 @@ func (k MoveKind) String() string {
 	return moveNames[k]
 }
 
-// A Move is one thing that happened, with all that followed in that machine.
+// A Move is one thing that happened, with all that followed in that machine. To
+// keep a path as a test, write out its Moves: their exported fields are enough.
 type Move struct {
 	Kind  MoveKind
 	Node  int    // the machine that it happened to, or that a message was for
@@ -115,9 +116,10 @@ type Move struct {
 	Name  string // of a named task or timeout
 	Event any    // nil for a crash
 
-	timer   engine.Kind
-	place   int  // of a message, among those from From to Node
-	several bool // there are other nodes
+	// A search sets these. A Move that is written out by hand can do without.
+	timer   string // the kind of timeout
+	place   int    // of a message, among those from From to Node
+	several bool   // there are other nodes
 }
 
 // String returns the move as one line.
@@ -129,16 +131,16 @@ func (m Move) String() string {
 	switch {
 	case m.Kind == Emit:
 		text += " from " + taskName(m.Name)
-	case m.Kind == Expire && m.timer < engine.Named:
-		text += fmt.Sprintf(" (%v timeout)", m.timer)
-	case m.Kind == Expire:
+	case m.Kind == Expire && m.Name != "":
 		text += fmt.Sprintf(" (timeout %q)", m.Name)
+	case m.Kind == Expire && m.timer != "":
+		text += " (" + m.timer + " timeout)"
 	case m.Kind >= Deliver && m.Kind < Crash && m.From == m.Node:
 		text += " from itself"
 	case m.Kind >= Deliver && m.Kind < Crash:
 		text += fmt.Sprintf(" from node %d", m.From)
 	}
-	if m.several {
+	if m.several || m.Node != 0 {
 		text = fmt.Sprintf("node %d: %s", m.Node, text)
 	}
 	return text

@@ -1,6 +1,7 @@
 package machinetest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,8 @@ type surroundings[E any] interface {
 	Handling(it *engine.Item[E])
 	Handled(it *engine.Item[E], postponed bool)
 	Dropping(ev E)
+	// Signalled is called when the machine is told to stop through its Process.
+	Signalled()
 	// Closing cancels all that the machine owns, and empties its mailbox.
 	Closing() []engine.Item[E]
 }
@@ -224,6 +227,20 @@ func (r *runner[S, D, E]) stop(reason error) {
 		cancel(machine.ErrStopped)
 	}
 	r.log.stop(r.now, r.reason)
+}
+
+// errStopped is what a send gets once the machine is stopping.
+func (r *runner[S, D, E]) errStopped() error {
+	if r.reason == nil {
+		return r.labelled(machine.ErrStopped)
+	}
+	return r.labelled(fmt.Errorf("%w: %w", machine.ErrStopped, r.reason))
+}
+
+// overflows reports whether a mailbox with that many events waiting is full.
+func (r *runner[S, D, E]) overflows(waiting int) bool {
+	const defaultCapacity = 1 << 16
+	return r.Spec.Mailbox != machine.Unbounded && waiting >= cmp.Or(r.Spec.Mailbox, defaultCapacity)
 }
 
 func (r *runner[S, D, E]) labelled(err error) error {

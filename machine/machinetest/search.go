@@ -55,7 +55,7 @@ func newSearch[S comparable, D, E any](sys *System[S, D, E]) *search[S, D, E] {
 	x := &search[S, D, E]{nextProgress: progressStep, lastLog: time.Now()}
 	c, err := x.init(sys)
 	for i := 0; i < sys.Nodes && err == nil; i++ {
-		m := move{kind: Send, node: i, input: startInput}
+		m := move{kind: Send, node: i, input: startInput, at: -1}
 		st := x.take(&c, m)
 		if err = x.failures[st.failure]; err == nil {
 			var next config
@@ -104,7 +104,7 @@ func (x *search[S, D, E]) full() string {
 		return ""
 	}
 	size := x.seen.Size() + x.localKeys.Size() + x.tuples.Size() + x.eventKeys.Size() +
-		8*len(x.trail) + 12*len(x.locals) + 48*len(x.states.List) + x.starved.size()
+		8*len(x.trail) + 16*len(x.locals) + 48*len(x.states.List) + x.starved.size()
 	if size >= maxMemory {
 		return "a gigabyte of memory (set MaxStates)"
 	}

@@ -39,10 +39,11 @@ type space struct {
 }
 
 type local struct {
-	menu    uint32 // the list of inputs that need no message
+	menu    uint32 // the list of inputs that need no message in flight
 	held    uint32 // the sorted list of distinct postponed events
+	mail    uint32 // how many events it has sent to itself and not yet handled
 	stopped bool
-	crowded bool // by postponed events
+	crowded bool // by those, or by postponed events
 }
 
 type message struct {
@@ -83,7 +84,18 @@ type move struct {
 	kind  MoveKind
 	node  int
 	input uint32
-	at    int // of a message, in flight
+	at    int // of a message in flight, or else -1
+}
+
+// sender returns the node that m's message is from, or 0 if it has none.
+func (s *space) sender(c *config, m move) int {
+	switch {
+	case m.at >= 0:
+		return s.messages[c.flight[m.at]].from
+	case m.kind == Deliver:
+		return m.node
+	}
+	return 0
 }
 
 func (m move) runs() bool { return m.kind != Drop && m.kind != Duplicate }
@@ -132,7 +144,7 @@ func (s *space) affords(c *config, fault MoveKind) bool {
 func (s *space) moves(dst []move, c *config) []move {
 	for node, id := range c.locals {
 		for _, input := range s.lists[s.locals[id].menu] {
-			dst = append(dst, move{kind: s.inputs[input], node: node, input: input})
+			dst = append(dst, move{kind: s.inputs[input], node: node, input: input, at: -1})
 		}
 	}
 	for kind := Deliver; kind <= Duplicate; kind++ {
@@ -141,17 +153,14 @@ func (s *space) moves(dst []move, c *config) []move {
 		}
 		for i, id := range c.flight {
 			m := s.messages[id]
-			own, first := m.from == m.to, i == 0 || s.link(c.flight[i-1]) != s.link(id)
-			switch {
-			case i > 0 && c.flight[i-1] == id:
-			case kind == Deliver && (first || s.reorder && !own), kind != Deliver && !own:
+			if i == 0 || c.flight[i-1] != id && (kind != Deliver || s.reorder || s.link(c.flight[i-1]) != s.link(id)) {
 				dst = append(dst, move{kind, m.to, m.input, i})
 			}
 		}
 	}
 	for node, id := range c.locals {
 		if s.affords(c, Crash) && !s.locals[id].stopped {
-			dst = append(dst, move{kind: Crash, node: node, input: crashInput})
+			dst = append(dst, move{kind: Crash, node: node, input: crashInput, at: -1})
 		}
 	}
 	return dst
@@ -177,16 +186,13 @@ func (s *space) apply(next, c *config, m move, st step) {
 		next.spent[m.kind-Drop]++
 	}
 	flight := append(next.flight[:0], c.flight...)
-	switch m.kind {
-	case Deliver, Drop:
-		flight = slices.Delete(flight, m.at, m.at+1)
-	case Duplicate:
+	if m.kind == Duplicate {
 		flight = slices.Insert(flight, m.at, flight[m.at])
+	} else if m.at >= 0 {
+		flight = slices.Delete(flight, m.at, m.at+1)
 	}
-	if stopped := s.locals[st.local].stopped; stopped || m.kind == Crash {
-		flight = slices.DeleteFunc(flight, func(id uint32) bool {
-			return s.messages[id].to == m.node && (stopped || s.messages[id].from == m.node)
-		})
+	if s.locals[st.local].stopped {
+		flight = slices.DeleteFunc(flight, func(id uint32) bool { return s.messages[id].to == m.node })
 	}
 	for _, id := range s.lists[st.sends] {
 		if !s.locals[next.locals[s.messages[id].to]].stopped {
@@ -197,10 +203,10 @@ func (s *space) apply(next, c *config, m move, st step) {
 }
 
 func (s *space) enqueue(flight []uint32, id uint32) []uint32 {
-	link, free := s.link(id), s.reorder && s.messages[id].from != s.messages[id].to
+	link := s.link(id)
 	flight = append(flight, id)
 	for i := len(flight) - 1; i > 0; i-- {
-		if before := s.link(flight[i-1]); before < link || before == link && (!free || flight[i-1] <= id) {
+		if before := s.link(flight[i-1]); before < link || before == link && (!s.reorder || flight[i-1] <= id) {
 			break
 		}
 		flight[i-1], flight[i] = id, flight[i-1]
@@ -208,14 +214,14 @@ func (s *space) enqueue(flight []uint32, id uint32) []uint32 {
 	return flight
 }
 
-// congested reports whether a link has more than limit messages.
+// congested reports whether a link, or a machine's own mailbox, has more than limit messages.
 func (s *space) congested(c *config, limit int) bool {
 	for i := limit; i < len(c.flight); i++ {
 		if s.link(c.flight[i]) == s.link(c.flight[i-limit]) {
 			return true
 		}
 	}
-	return false
+	return slices.ContainsFunc(c.locals, func(id uint32) bool { return int(s.locals[id].mail) > limit })
 }
 
 // holds reports whether any machine in c has postponed an event.

@@ -269,3 +269,27 @@ func TestWalksFindAndShrinkADeepFailureTheSameWayForOneSeed(t *testing.T) {
 		t.Error("another seed took the same walk")
 	}
 }
+
+func TestTheReportDoesNotDependOnTheOrderOfSendsThatMayOvertake(t *testing.T) {
+	s := wire("")
+	receiver := s.Spec
+	s.Reorder, s.Spec = true, func(i int, peers []ref) spec {
+		sp := receiver(i, peers)
+		if i == 0 {
+			sp.Init = func(_ *int, m entry) step {
+				for letter := range map[string]int{"a": 0, "b": 0, "c": 0, "d": 0} {
+					_ = peers[1].TrySend(letter)
+				}
+				return m.Keep()
+			}
+		}
+		return sp
+	}
+	s.Invariant = func(nodes []node) error { return below(2)("", new(len(nodes[1].State))) }
+	for s.Walks = range 2 {
+		want := machinetest.ExploreSystem(s).String()
+		for range 10 {
+			equal(t, machinetest.ExploreSystem(s).String(), want)
+		}
+	}
+}

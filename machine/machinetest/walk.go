@@ -20,11 +20,7 @@ type choice struct {
 }
 
 func (s *space) choiceOf(c *config, m move) choice {
-	ch := choice{kind: m.kind, node: m.node, input: m.input}
-	if m.kind >= Deliver && m.kind < Crash {
-		ch.from = s.messages[c.flight[m.at]].from
-	}
-	return ch
+	return choice{m.kind, m.node, s.sender(c, m), m.input}
 }
 
 // A result is what came of a move.

@@ -36,7 +36,7 @@ type world[S comparable, D, E any] struct {
 
 	// The step being taken.
 	active  *node[S, D, E]
-	sends   []uint32
+	outbox  []message
 	refusal error
 	effort  int // of all steps so far: callbacks, and more for large data
 
@@ -45,6 +45,7 @@ type world[S comparable, D, E any] struct {
 	copies []any
 
 	key, scratch []byte
+	sends        []uint32
 }
 
 type input struct {
@@ -52,6 +53,7 @@ type input struct {
 	timer engine.Kind
 	name  string
 	event uint32
+	own   bool // it delivers what the machine sent to itself
 }
 
 type emitter struct {
@@ -206,14 +208,21 @@ func (w *world[S, D, E]) numberLocal(n *node[S, D, E]) (uint32, error) {
 	}
 	for _, t := range f.Timeouts {
 		event, _ := w.numberEvent(t.Event) // it has been encoded once already
-		menu = append(menu, w.numberInput(input{Expire, t.Kind, t.Name, event}))
+		menu = append(menu, w.numberInput(input{kind: Expire, timer: t.Kind, name: t.Name, event: event}))
+	}
+	if len(f.Mailbox) > 0 {
+		event, _ := w.numberEvent(f.Mailbox[0])
+		menu = append(menu, w.numberInput(input{kind: Deliver, event: event, own: true}))
 	}
 	for _, ev := range f.Postponed {
 		event, _ := w.numberEvent(ev)
 		held = append(held, event)
 	}
 	slices.Sort(held)
-	w.locals = append(w.locals, local{w.numberList(menu), w.numberList(slices.Compact(held)), n.stopped, len(held) >= crowd})
+	w.locals = append(w.locals, local{
+		menu: w.numberList(menu), held: w.numberList(slices.Compact(held)), mail: uint32(len(f.Mailbox)),
+		stopped: n.stopped, crowded: len(held) >= crowd || len(f.Mailbox) >= crowd,
+	})
 	return w.localKeys.Append(w.key), nil
 }
 
@@ -229,23 +238,15 @@ func (w *world[S, D, E]) emitsOf(n *node[S, D, E], task string) (ids []uint32, e
 	return ids, err
 }
 
-// attempt runs the callbacks of one step, and leaves the results in w.key and w.sends.
+// attempt runs the callbacks of one step, and leaves the results in w.key and w.outbox.
 func (w *world[S, D, E]) attempt(n *node[S, D, E], local, input uint32) (err error) {
-	w.active, w.sends, w.refusal = n, w.sends[:0], nil
+	w.active, w.outbox, w.refusal = n, w.outbox[:0], nil
 	escaped := catch(func() {
 		if n.feed(local, input); n.reason == nil {
 			w.key, err = n.freeze(w.key[:0])
 		}
 	})
 	w.active, w.effort = nil, w.effort+max(n.callbacks, 1)+len(w.key)/64
-
-	// The order of sends matters only within a link that keeps it.
-	slices.SortStableFunc(w.sends, func(a, b uint32) int {
-		if to := w.messages[a].to; to != w.messages[b].to || !w.reorder || to == n.index {
-			return cmp.Compare(to, w.messages[b].to)
-		}
-		return cmp.Compare(a, b)
-	})
 	return cmp.Or(w.refusal, escaped, n.reason, err)
 }
 
@@ -259,7 +260,7 @@ func (w *world[S, D, E]) take(c *config, m move) (st step) {
 	})
 	st.handled = w.cover.end()
 	if err == nil {
-		st.sends = w.numberList(w.sends)
+		st.sends = w.numberList(w.sent())
 		if escaped := catch(func() { st.local, err = w.numberLocal(n) }); escaped != nil || err != nil {
 			return w.failed(cmp.Or(escaped, err)) // in Emits
 		}
@@ -295,7 +296,7 @@ func (w *world[S, D, E]) confirm(index int, local, input uint32, st step) error 
 		return nil
 	case err != nil || was != nil:
 		return fmt.Errorf("%w: the last move only sometimes fails: %w", ErrNondeterministic, cmp.Or(err, was))
-	case !slices.Equal(w.sends, w.lists[st.sends]):
+	case !slices.Equal(w.sent(), w.lists[st.sends]):
 		return fmt.Errorf("%w: the last move sent %s, and another time %s",
 			ErrNondeterministic, w.formatSends(w.lists[st.sends]), w.formatSends(w.sends))
 	case !bytes.Equal(w.key, w.localKeys.Key(st.local)):
