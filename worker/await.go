@@ -19,7 +19,6 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 	w.enter()
 	impl := (*future.Future[T])(f)
 	if impl.Settled() {
-		w.share()
 		return impl.Result()
 	}
 	var zero T

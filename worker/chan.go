@@ -67,7 +67,6 @@ func (c *Chan[T]) Send(w *Task, v T) error {
 	}
 	c.add(v)
 	c.mu.Unlock()
-	w.share()
 	return nil
 }
 
@@ -104,7 +103,6 @@ func (c *Chan[T]) TrySend(v T) bool {
 // task's cancellation, or [ErrClosed] once the Chan is closed and drained.
 func (c *Chan[T]) Recv(w *Task) (v T, err error) {
 	w.enter()
-	w.share()
 	for {
 		c.mu.Lock()
 		c.receivers.Remove(&w.link)

@@ -42,8 +42,7 @@ func (d *driver) run(w *worker) {
 // carryOn takes the place of a goroutine that ended in the middle of a turn.
 func (d *driver) carryOn() {
 	w := d.worker
-	w.mu.Lock()
-	w.endTurn()
+	d.lockAndEnd(w, nil)
 	d.run(w)
 }
 

@@ -21,23 +21,26 @@ const (
 )
 
 // budget is how many calls a task may make without having to wait, before one
-// of them yields. Otherwise a task that always finds room or data in a Chan
+// of them yields. Otherwise a task whose calls always succeed or fail at once
 // would keep its worker for ever.
 const budget = 256
 
 // enter begins each call that may give the worker up.
 func (t *Task) enter() {
-	if t == nil || !t.active {
-		panic("worker: a *Task was used outside its own function")
+	if t == nil || !t.active || t.steps >= budget {
+		t.enterSlowly()
 	}
 	t.steps++
 }
 
-// share yields if the task has used up its budget.
-func (t *Task) share() {
-	if t.steps >= budget {
-		t.yield()
+// enterSlowly is apart so that enter is inlined.
+//
+//go:noinline
+func (t *Task) enterSlowly() {
+	if t == nil || !t.active {
+		panic("worker: a *Task was used outside its own function")
 	}
+	t.yield()
 }
 
 func (t *Task) yield() {

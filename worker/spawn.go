@@ -62,14 +62,20 @@ func (j *job) Launch() {
 	}
 }
 
+// begin returns the Task for a function that the scope runs with ctx.
+func (j *job) begin(ctx context.Context) *Task {
+	j.task.values = ctx
+	return &j.task
+}
+
 type funcJob struct {
 	job
 	fn func(*Task) error
 }
 
-func (j *funcJob) Run(context.Context) error { return j.fn(&j.task) }
-func (j *funcJob) Settle(error)              { j.task.finish() }
-func (j *funcJob) Func() any                 { return j.fn }
+func (j *funcJob) Run(ctx context.Context) error { return j.fn(j.begin(ctx)) }
+func (j *funcJob) Settle(error)                  { j.task.finish() }
+func (j *funcJob) Func() any                     { return j.fn }
 
 type valueJob[T any] struct {
 	job
@@ -78,8 +84,8 @@ type valueJob[T any] struct {
 	val    T
 }
 
-func (j *valueJob[T]) Run(context.Context) (err error) {
-	j.val, err = j.fn(&j.task)
+func (j *valueJob[T]) Run(ctx context.Context) (err error) {
+	j.val, err = j.fn(j.begin(ctx))
 	return err
 }
 

@@ -19,6 +19,7 @@ import (
 type Task struct {
 	pool   *Pool
 	scope  owner.Scope
+	values context.Context // the scope's, and what its observers add; set as the task starts
 	placed owner.Placed
 	pinned bool
 	home   atomic.Pointer[worker] // changed under its own lock
@@ -137,5 +138,5 @@ func (c *taskContext) Value(key any) any {
 	if key == (taskKey{}) {
 		return (*Task)(c)
 	}
-	return c.scope.Value(key)
+	return c.values.Value(key)
 }

@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/owner"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 	"github.com/heddle-go/heddle/worker"
@@ -112,6 +114,25 @@ func TestCurrentIsZeroOutsideATask(t *testing.T) {
 	})
 }
 
+// A tagger is an observer that adds to each task's context, as profile labels do.
+type tagger struct{ observe.Nop }
+
+func (tagger) Task(ctx context.Context, _ string, _ any) (context.Context, func()) {
+	return context.WithValue(ctx, tagger{}, "tag"), nil
+}
+
+func TestContextHasWhatObserversAdd(t *testing.T) {
+	bubble(t, two, func(s *task.Scope, p *worker.Pool) {
+		check := func(w *worker.Task) error {
+			equal(t, "value", w.Context().Value(tagger{}), "tag")
+			equal(t, "Current", worker.Current(w.Context()), 1)
+			return nil
+		}
+		worker.Go(s, p.At(1), check)
+		worker.Spawn(s, p.At(1), func(w *worker.Task) (int, error) { return 0, check(w) })
+	}, func(c *owner.Config) { c.Observers = append(c.Observers, tagger{}) })
+}
+
 func TestErrorFailsTheScopeAndCancelsParkedTasks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var woken atomic.Int32
@@ -187,6 +208,22 @@ func TestWorkerSurvivesPanicAndGoexit(t *testing.T) {
 	}, task.Isolate(func(error) { reports++ }))
 	equal(t, "reports", reports, 40)
 	equal(t, "unwound", unwound, 40)
+}
+
+func TestTimeBeforeAGoexitIsNotChargedToTheNextTurn(t *testing.T) {
+	bubble(t, one, func(s *task.Scope, p *worker.Pool) {
+		worker.Go(s, p.At(0), func(*worker.Task) error {
+			time.Sleep(50 * ms)
+			worker.Go(s, p.At(0), func(w *worker.Task) error {
+				worker.Go(s, w.Here(), hold(0))
+				return hold(1200 * time.Microsecond)(w) // too brief for a rescue
+			})
+			runtime.Goexit()
+			return nil
+		})
+		time.Sleep(time.Second)
+		equal(t, "Count", p.Count(), 1)
+	}, task.Isolate(func(error) {}))
 }
 
 func TestTaskKeepsItsSlotWhileParked(t *testing.T) {
@@ -288,6 +325,31 @@ func TestTaskThatNeverHasToWaitStillSharesItsWorker(t *testing.T) {
 					}
 				}
 				return errors.New(name + " starved its neighbour")
+			})
+		})
+	}
+}
+
+func TestTaskWhoseCallsFailAtOnceStillSharesItsWorker(t *testing.T) {
+	never, _ := task.NewFuture[int]()
+	closed := worker.NewChan[int]()
+	closed.Close()
+	for name, call := range map[string]func(*worker.Task){
+		"Sleep": func(w *worker.Task) { _ = w.Sleep(time.Hour) },
+		"Send":  func(w *worker.Task) { _ = closed.Send(w, 0) },
+		"Recv":  func(w *worker.Task) { _, _ = closed.Recv(w) },
+		"Await": func(w *worker.Task) { _, _ = worker.Await(w.Context(), w, never) },
+	} {
+		run(t, one, func(s *task.Scope, p *worker.Pool) {
+			s.Cancel("")
+			worker.Go(s, p.At(0), func(w *worker.Task) error {
+				served := false
+				worker.Go(s, p.At(0), func(*worker.Task) error { served = true; return nil })
+				for range 1000 {
+					call(w)
+				}
+				equal(t, "neighbour served despite "+name, served, true)
+				return nil
 			})
 		})
 	}
