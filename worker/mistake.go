@@ -2,13 +2,14 @@ package worker
 
 import (
 	"fmt"
-	"reflect"
 	"runtime"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/clock"
+	"github.com/heddle-go/heddle/internal/exec"
+	"github.com/heddle-go/heddle/internal/observe"
 	"github.com/heddle-go/heddle/internal/owner"
 )
 
@@ -19,8 +20,8 @@ import (
 //     the program, so dumps are spaced to take a hundredth of its time at most.
 //  3. A wait is logged once for each function or machine. A computation is looked
 //     at again when it has lasted twice as long.
-//  4. With too many goroutines to dump, a turn that lasts blindAfter is logged
-//     whichever it does.
+//  4. With too many goroutines to dump, or a dump that does not tell, a turn that
+//     lasts blindAfter is logged whichever it does.
 const (
 	suspectAfter  = 100 * time.Millisecond
 	blindAfter    = 2 * time.Second
@@ -53,9 +54,14 @@ type suspect struct {
 }
 
 // consider returns the turn of a stalled worker if it is time to look at it, and
-// how long until it may next be. The caller holds Pool.mu and w.mu.
-func (m *mistakes) consider(w *worker, age time.Duration, now clock.Time) (*suspect, time.Duration) {
-	due := suspectAfter
+// how long until it may next be. The caller holds Pool.mu.
+func (m *mistakes) consider(w *worker, now clock.Time) (*suspect, time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.stalled || w.queue.len == 0 {
+		return nil, never // the end of a stall, or more work, sets the alarm
+	}
+	age, due := w.turnAge(now), suspectAfter
 	if last := m.looked[w]; last.turn == w.turns {
 		due = 2 * last.age
 	}
@@ -64,10 +70,10 @@ func (m *mistakes) consider(w *worker, age time.Duration, now clock.Time) (*susp
 	}
 	s := &suspect{worker: w, look: look{w.turns, age}, queued: w.queue.len}
 	if t := w.task; t != nil {
-		s.kind, s.name = "task", runtime.FuncForPC(reflect.ValueOf(t.placed.Func()).Pointer()).Name()
+		s.kind, s.name = "task", observe.FuncOf(t.placed.Func()).Name
 		s.frame, s.env = fmt.Sprintf("worker.(*Task).execute(%p", t), t.scope.Env()
 	} else {
-		s.kind, s.name = "machine", w.job.Label()
+		s.kind, s.name = "machine", machineName(w.job)
 		s.frame, s.env = fmt.Sprintf("worker.(*driver).runJob(%p", w.driver), w.pool.scope.Env()
 	}
 	if m.logged[s.name] {
@@ -86,6 +92,15 @@ func (m *mistakes) consider(w *worker, age time.Duration, now clock.Time) (*susp
 	return s, age
 }
 
+// machineName returns the label of j's machine or, for want of one, its type.
+func machineName(j exec.Job) string {
+	if label := j.Label(); label != "" {
+		return label
+	}
+	_, arguments, _ := strings.Cut(fmt.Sprintf("%T", j), "[")
+	return "Machine[" + arguments
+}
+
 // investigate logs the suspects that are waiting. It is called with no lock held.
 func (p *Pool) investigate(suspects []suspect) {
 	start := clock.Now()
@@ -100,7 +115,7 @@ func (p *Pool) investigate(suspects []suspect) {
 		stack, guilty := "", s.look.age >= blindAfter
 		if i := slices.IndexFunc(goroutines, func(g string) bool { return strings.Contains(g, s.frame) }); i >= 0 {
 			stack = goroutines[i]
-			guilty = isWaiting(stack)
+			guilty = inState(stack, waitStates) || guilty && inState(stack, unclearStates)
 		}
 		if guilty && p.convict(s) {
 			s.env.Logger().Warn("an ordinary wait is holding a worker, with work queued behind it",
@@ -137,11 +152,17 @@ func dump() string {
 	}
 }
 
-// isWaiting reads the state from a header such as "goroutine 7 [select]:".
-func isWaiting(stack string) bool {
+// How the states of a goroutine begin. In an unclear one, it has resumed an
+// iter.Pull that may be doing either, or it waits for a file or for the runtime.
+var (
+	waitStates    = []string{"chan ", "select", "sleep", "sync.", "IO wait", "syscall"}
+	unclearStates = []string{"coroutine", "semacquire"}
+)
+
+// inState reads the state from a header such as "goroutine 7 [select]:".
+func inState(stack string, states []string) bool {
 	_, state, _ := strings.Cut(stack, "[")
-	return slices.ContainsFunc([]string{"chan ", "select", "sleep", "sync.", "IO wait", "syscall"},
-		func(wait string) bool { return strings.HasPrefix(state, wait) })
+	return slices.ContainsFunc(states, func(s string) bool { return strings.HasPrefix(state, s) })
 }
 
 // remedy names what to use in place of the wait that stack shows.

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"iter"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -58,7 +59,7 @@ func TestOrdinaryWaitIsLoggedOnceWithItsRemedy(t *testing.T) {
 				worker.Go(s, p.At(0), func(w *worker.Task) error { wait(s, w); return nil })
 			}
 		}, logger)
-		log.expectOne(t, "task=github.com/heddle-go/heddle/worker_test."+t.Name(), `use="`+remedy, "mistake_test.go")
+		log.expectOne(t, "task=worker_test."+t.Name(), `use="`+remedy, "mistake_test.go")
 	}
 }
 
@@ -72,15 +73,54 @@ func TestWaitingCallbackIsLoggedByLabel(t *testing.T) {
 	log.expectOne(t, "machine=napper", "StateTask")
 }
 
-func TestWaitThatDelaysNothingIsNotLogged(t *testing.T) {
+func napOn[E any](t *testing.T, s *task.Scope, at worker.Place, ev E) {
+	spec := machine.New(0, 0, func(_ *int, m machine.Turn[int, E], _ E) machine.Step[int, E] {
+		worker.Go(s, at, hold(0))
+		time.Sleep(time.Second)
+		return m.Keep()
+	})
+	spec.On = at
+	isErr(t, "Send", start(t, s, spec).Send(s.Context(), ev), nil)
+	time.Sleep(2 * time.Second)
+}
+
+func TestMachinesWithNoLabelAreToldApartByType(t *testing.T) {
 	log, logger := logging()
-	bubble(t, two, func(s *task.Scope, p *worker.Pool) {
-		worker.Go(s, p.At(0), func(w *worker.Task) error {
-			worker.Go(s, w.Here(), hold(0)) // is rescued
-			return hold(10 * time.Second)(w)
-		})
+	bubble(t, one, func(s *task.Scope, p *worker.Pool) {
+		napOn(t, s, p.At(0), "")
+		napOn(t, s, p.At(0), "")
+		log.expectOne(t, "machine=Machine[int,int,string]")
+		napOn(t, s, p.At(0), false)
+		log.expectOne(t, "machine=Machine[int,int,bool]")
 	}, logger)
-	equal(t, "lines logged", len(log), 0)
+}
+
+func TestWaitInsideAPulledIteratorIsLogged(t *testing.T) {
+	log, logger := logging()
+	bubble(t, one, func(s *task.Scope, p *worker.Pool) {
+		worker.Go(s, p.At(0), func(*worker.Task) error {
+			next, stop := iter.Pull(func(func(int) bool) { time.Sleep(4 * time.Second) })
+			defer stop()
+			next()
+			return nil
+		})
+		worker.Go(s, p.At(0), hold(0))
+	}, logger)
+	log.expectOne(t, t.Name(), "Task.Block")
+}
+
+func TestWaitThatDelaysNothingIsNotLogged(t *testing.T) {
+	for _, before := range []time.Duration{0, time.Second} {
+		log, logger := logging()
+		bubble(t, two, func(s *task.Scope, p *worker.Pool) {
+			worker.Go(s, p.At(0), func(w *worker.Task) error {
+				time.Sleep(before)
+				worker.Go(s, w.Here(), hold(0)) // is rescued
+				return hold(10 * time.Second)(w)
+			})
+		}, logger)
+		equal(t, "lines logged", len(log), 0)
+	}
 }
 
 // The two turns become suspect together, so the log of one shows that the other

@@ -67,24 +67,27 @@ func (p *Pool) tick() {
 	p.alarm.soon.Store(false)
 	now, next := clock.Now(), never
 	waiting := false
-	var suspects []suspect
+	var jammed []*worker
 	for _, w := range p.all() {
 		w.mu.Lock()
-		age := w.turnAge(now)
-		w.stalled = age >= stallAfter
+		w.stalled = w.turnAge(now) >= stallAfter
 		switch {
 		case w.queue.len == 0:
 		case !w.stalled:
 			next, waiting = tickEvery, true
 		default:
-			s, wait := p.mistakes.consider(w, age, now)
-			if next = min(next, wait); s != nil {
-				suspects = append(suspects, *s)
-			}
+			jammed = append(jammed, w)
 		}
 		w.mu.Unlock()
 	}
 	p.rebalanceLocked(now)
+	var suspects []suspect
+	for _, w := range jammed { // only now, since work that was rescued is not held up
+		s, wait := p.mistakes.consider(w, now)
+		if next = min(next, wait); s != nil {
+			suspects = append(suspects, *s)
+		}
+	}
 	if p.scheduler == affine && p.help.review(p, now, waiting) {
 		next = tickEvery
 	}
