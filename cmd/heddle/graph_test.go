@@ -70,3 +70,37 @@ func TestGraphPicksAMachineByName(t *testing.T) {
 		t.Errorf("status %d: %s", status, stderr)
 	}
 }
+
+func TestEachMachineAndEachStateIsDrawnOnce(t *testing.T) {
+	inModule(t, map[string]string{"a.go": `package a
+
+import "github.com/heddle-go/heddle/machine"
+
+type State struct { Up bool; Name string }
+type Kind int
+const Dial, Drop Kind = 0, 1
+type Event struct{ Kind Kind }
+
+func link(addr string) machine.Spec[State, string, *Event] {
+	return machine.New(State{}, "", func(last *string, m machine.Turn[State, *Event], ev *Event) machine.Step[State, *Event] {
+		if *last = addr; ev.Kind == Dial {
+			return m.Transition(State{Up: true}).StateTimeout(1e9, &Event{Drop})
+		}
+		return m.Transition(State{false, ""})
+	})
+}
+
+var A, B = link("a"), link("b")
+`})
+	const want = `stateDiagram-v2
+    state "State#123;#125;" as s0
+    state "State#123;Up#58; true#125;" as s1
+    s1 : Drop after 1s
+    [*] --> s0
+    s0 --> s1 : Dial
+    s1 --> s0 : Drop
+`
+	if got, stderr, _ := heddle("graph"); got != want {
+		t.Errorf("got:\n%s%s", got, stderr)
+	}
+}

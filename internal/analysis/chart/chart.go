@@ -132,7 +132,7 @@ func (m *Machine) markReached() {
 	}
 }
 
-// setAsideSpares marks the constants that count the states, the states that
+// setAsideSpares marks the constants that are no states, the states that
 // belong to another machine of the same type, and values reached only from those.
 func (m *Machine) setAsideSpares(all []*Machine) {
 	for _, s := range m.States {

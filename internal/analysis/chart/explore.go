@@ -82,12 +82,13 @@ func (x *explorer) declareStates() {
 
 func (x *explorer) declareEvents() {
 	consts, value := x.prog.Consts(x.EventType), func(c ir.Scalar) *interp.Value { return interp.Constant(x.EventType, c) }
-	if t := x.prog.Type(x.EventType); t != nil && t.Kind != nil {
-		consts, value = x.prog.Consts(t.Kind.Type), func(c ir.Scalar) *interp.Value { return x.in.OfKind(t.Kind, c) }
+	elem, _ := x.EventType.Elem()
+	if t := x.prog.Type(elem); t != nil && t.Kind != nil {
+		consts, value = x.prog.Consts(t.Kind.Type), func(c ir.Scalar) *interp.Value { return x.in.OfKind(x.EventType, t.Kind, c) }
 	}
 	for _, c := range consts {
 		e := x.event(value(c.Scalar))
-		e.sentinel, e.named = c.Sentinel, x.EventType == "bool"
+		e.sentinel, e.named = c.Sentinel && !c.Made, x.EventType == "bool"
 	}
 	members, sealed := x.prog.Members(x.EventType)
 	for _, m := range members {
@@ -266,7 +267,7 @@ func (x *explorer) record(from *variant, e *Event, run *interp.Run) {
 	}
 	for _, o := range run.Outcomes {
 		r := Reaction{From: from.State, Event: e, Kind: o.Kind, Pos: o.Pos, Changes: o.Kind == interp.Reenter || o.Kind == interp.Opaque}
-		r.Unsure = o.Unsure && slices.ContainsFunc(run.Outcomes, func(p interp.Outcome) bool { return p.Kind != o.Kind })
+		r.Unsure = o.Unsure && slices.ContainsFunc(run.Outcomes, func(p interp.Outcome) bool { return p.Kind != o.Kind || !p.Unsure })
 		if r.Moves() {
 			r.To = x.destination(from, o.Step)
 			r.Changes = r.To != from.State || !o.To.Current() && (!o.To.Known() || o.To.Shape() != from.shape)

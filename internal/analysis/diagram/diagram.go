@@ -2,6 +2,7 @@
 package diagram
 
 import (
+	"bytes"
 	"cmp"
 	"regexp"
 	"slices"
@@ -35,11 +36,17 @@ type arrow struct {
 const maxLabels = 6 // lines on an arrow
 
 // pictures lays out machines with identifiers that are distinct across them all.
+// Machines that look the same, as those from one factory may, have one picture.
 func pictures(machines []*chart.Machine) (ps []*picture) {
-	ids := identifiers{}
-	for i, m := range machines {
-		ps = append(ps, draw(m, ids))
-		ps[i].id = ids.next("machine" + strconv.Itoa(i+1))
+	ids, seen := identifiers{}, map[string]bool{}
+	for _, m := range machines {
+		look := bytes.NewBufferString(m.Name + " " + string(m.StateType))
+		if draw(m, identifiers{}).mermaid(look, ""); seen[look.String()] {
+			continue
+		}
+		seen[look.String()] = true
+		p := draw(m, ids)
+		p.id, ps = ids.next("machine"+strconv.Itoa(len(ps)+1)), append(ps, p)
 	}
 	return ps
 }

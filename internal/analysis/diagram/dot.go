@@ -24,8 +24,9 @@ func Dot(machines []*chart.Machine) []byte {
 	node [fontname="Helvetica", fontsize=12, shape=box, style=rounded, margin="0.2,0.08"];
 	edge [fontname="Helvetica", fontsize=10];
 `)
-	for _, p := range pictures(machines) {
-		if len(machines) == 1 {
+	ps := pictures(machines)
+	for _, p := range ps {
+		if len(ps) == 1 {
 			p.dot(&b, "\t")
 			break
 		}

@@ -12,8 +12,9 @@ import (
 func Mermaid(machines []*chart.Machine) []byte {
 	var b bytes.Buffer
 	b.WriteString("stateDiagram-v2\n")
-	for _, p := range pictures(machines) {
-		if len(machines) == 1 {
+	ps := pictures(machines)
+	for _, p := range ps {
+		if len(ps) == 1 {
 			p.mermaid(&b, "    ")
 			break
 		}

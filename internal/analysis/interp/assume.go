@@ -96,7 +96,9 @@ func (in *Interp) declared(conds []*Value) (values []ir.Scalar, ok bool) {
 	if !strings.HasPrefix(c.name, typeOf) {
 		consts := in.prog.Consts(c.typ)
 		for _, c := range consts {
-			values = append(values, c.Scalar)
+			if !c.Sentinel || c.Made {
+				values = append(values, c.Scalar)
+			}
 		}
 		// One constant is a default, and those with gaps that are compared for size are amounts.
 		ok = len(consts) > 1 && (consts[len(consts)-1].Int-consts[0].Int < int64(len(consts)) ||

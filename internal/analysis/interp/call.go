@@ -19,6 +19,9 @@ var neverReturns = regexp.MustCompile(`^(os\.Exit|runtime\.Goexit|log\.(Logger\.
 
 // call carries out a Call, an Invoke or a Builtin.
 func (in *Interp) call(f *frame, w *world, instr *ir.Instr, op ir.Op, args []*Value) []result {
+	if op == ir.Builtin && instr.Name == "recover" {
+		return in.recovered(w)
+	}
 	if op == ir.Builtin {
 		return []result{{w, in.builtin(f, w, instr, args)}}
 	}
@@ -61,6 +64,9 @@ func (in *Interp) apply(f *frame, w *world, instr *ir.Instr, callee *Value, args
 		}
 	}
 	w.acted = w.acted || instr.Fallback
+	if v := in.errorCall(callee.name, args); v != nil {
+		return []result{{w, v}}
+	}
 	switch {
 	case callee.isZero():
 		return nil
@@ -92,7 +98,7 @@ func (in *Interp) worthFollowing(w *world, callee *Value, args []*Value) bool {
 	if fn.Name == "init" && fn.Params+fn.Free == 0 && !fn.Private { // of an imported package
 		return false
 	}
-	if !fn.Dull || fn.Free > 0 || len(fn.Blocks) == 1 && len(fn.Blocks[0].Instrs) < 16 ||
+	if !fn.Dull || fn.Predicate || fn.Free > 0 || len(fn.Blocks) == 1 && len(fn.Blocks[0].Instrs) < 16 ||
 		in.initialising != "" || in.search != nil && in.search.builds(fn) {
 		return true
 	}
@@ -158,8 +164,8 @@ func (in *Interp) opaque(f *frame, w *world, instr *ir.Instr, callee *Value, arg
 		results[i].pos = in.at(f, instr)
 		if isError && (callee == nil || callee.kind == function && callee.fn == nil) {
 			results[i].marks = 0 // a write may fail, whatever is written
-			if callee != nil && (callee.name == "errors.New" || callee.name == "fmt.Errorf") {
-				results[i] = &Value{kind: box, typ: "*errors.errorString", base: in.address(results[i])}
+			if callee != nil && callee.name == "fmt.Errorf" {
+				results[i] = &Value{kind: box, typ: formattedError, base: in.address(results[i])}
 			}
 		}
 	}

@@ -56,8 +56,11 @@ func (in *Interp) isVariable(name string) bool {
 // Name returns what to call v, a state or an event of type typ. It is "" if too
 // little is known of it.
 func (in *Interp) Name(v *Value, typ ir.TypeID) string {
-	t := in.prog.Type(typ)
+	elem, _ := typ.Elem()
+	t := in.prog.Type(elem)
 	switch {
+	case v.kind == pointer && t != nil && t.Kind != nil && in.globals[v.name] != nil && !in.isVariable(v.name) && v.name[0] == final:
+		return in.Name(in.globals[v.name], elem)
 	case v.kind == box:
 		return v.typ.Name()
 	case t != nil && t.Kind != nil && (v.kind == record || v.kind == scalar):
@@ -74,7 +77,7 @@ func (in *Interp) Name(v *Value, typ ir.TypeID) string {
 		case t != nil && t.Interface:
 			return "nil"
 		case t != nil && t.Struct:
-			return typ.Name() + "{}"
+			return elem.Name() + "{}"
 		}
 		return strconv.FormatInt(v.Int, 10)
 	case !v.Known():
@@ -88,7 +91,12 @@ func (in *Interp) Name(v *Value, typ ir.TypeID) string {
 	}
 	var parts []string
 	for i := range v.elems {
-		parts = append(parts, in.Name(v.part(i), v.part(i).typ))
+		switch part := v.part(i); {
+		case t == nil || i >= len(t.Fields):
+			parts = append(parts, in.Name(part, part.typ))
+		case part.key() != "": // a zero is left out, whether or not it was written
+			parts = append(parts, t.Fields[i].Name+": "+in.Name(part, t.Fields[i].Type))
+		}
 	}
-	return typ.Name() + "{" + strings.Join(parts, ", ") + "}"
+	return elem.Name() + "{" + strings.Join(parts, ", ") + "}"
 }

@@ -105,10 +105,14 @@ func (in *Interp) binary(f *frame, w *world, instr *ir.Instr, x, y *Value) *Valu
 	}
 	a, b := x.Int, y.Int
 	if x.kind != scalar || y.kind != scalar || len(x.Str)+len(y.Str) > 1<<10 || instr.N == 64 && (a < 0 || b < 0) {
+		v := in.fresh(m & lost)
 		if name := "(" + x.key() + instr.Token.String() + y.key() + ")"; len(name) < 100 {
-			return &Value{kind: unknown, name: name, marks: m & lost}
+			v.name = name
 		}
-		return in.fresh(m & lost)
+		if y.kind == scalar && b > 0 {
+			in.bound(w, v, instr.Token, b, instr.N > 0 || strings.HasPrefix(x.name, "len "))
+		}
+		return v
 	}
 	switch op := instr.Token; {
 	case op == token.ADD:
@@ -140,6 +144,22 @@ func (in *Interp) binary(f *frame, w *world, instr *ir.Instr, x, y *Value) *Valu
 		a = truncate(a, instr.N)
 	}
 	return &Value{Scalar: ir.Scalar{Int: a, Str: x.Str + y.Str}, marks: m & derived}
+}
+
+// bound gives v the range of something op n, if op is a remainder or a mask.
+// natural is whether that something cannot be negative.
+func (in *Interp) bound(w *world, v *Value, op token.Token, n int64, natural bool) {
+	low, high := int64(0), n
+	switch {
+	case op != token.REM && op != token.AND, len(w.assumed.about(v.name)) > 0:
+		return
+	case op == token.REM && natural:
+		high = n - 1
+	case op == token.REM:
+		low, high = 1-n, n-1
+	}
+	in.assume(w, &Value{kind: condition, name: v.name, rel: greater | equal, Scalar: ir.Scalar{Int: low}})
+	in.assume(w, &Value{kind: condition, name: v.name, rel: less | equal, Scalar: ir.Scalar{Int: high}})
 }
 
 // subjects says whether v is, or is a struct made of, the state or the event.

@@ -50,7 +50,7 @@ func (in *Interp) Resumes(s *Spec, state *Value) (runs []*Run) {
 
 // OnEvent runs s's OnEvent.
 func (in *Interp) OnEvent(s *Spec, state, event *Value) *Run {
-	if event.kind != record {
+	if event.kind != record && event.kind != pointer {
 		event = event.with(isEvent)
 	}
 	return in.callback(s, s.onEvent, state, event)
@@ -166,9 +166,16 @@ func (in *Interp) OfType(typ ir.TypeID) *Value {
 	return &Value{kind: box, typ: typ, base: in.payload(typ, in.fresh(0).name)}
 }
 
-// OfKind returns an event of a struct type whose field is c, and the rest unknown.
-func (in *Interp) OfKind(kind *ir.Kind, c ir.Scalar) *Value {
-	return in.fresh(0).withPart([]int{kind.Field}, Constant(kind.Type, c).with(isEvent))
+// OfKind returns an event whose field is c, and the rest unknown. typ is a
+// struct type, or a pointer to one.
+func (in *Interp) OfKind(typ ir.TypeID, kind *ir.Kind, c ir.Scalar) *Value {
+	v := in.fresh(0).withPart([]int{kind.Field}, Constant(kind.Type, c).with(isEvent))
+	if _, indirect := typ.Elem(); !indirect {
+		return v
+	}
+	name := string(final) + v.base.name
+	in.globals[name] = v
+	return &Value{kind: pointer, name: name}
 }
 
 // Constant returns a value of an enumeration.

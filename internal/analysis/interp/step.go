@@ -75,13 +75,15 @@ func (in *Interp) primitive(f *frame, w *world, instr *ir.Instr, name string, ca
 			return aTurn
 		case method == "State" && in.run != nil:
 			return in.run.state
+		case method == "Postponed":
+			return &Value{kind: unknown, name: "len postponed"}
 		}
 		return in.fresh(0)
 	case "Step":
 		s := stepOf(args[0])
 		s.Plain = false
 		if in.run != nil {
-			in.act(s, method, instr.Text, args[1:])
+			in.act(w, s, method, instr.Text, args[1:])
 		}
 		return &Value{kind: step, step: &s}
 	case "New":
@@ -109,7 +111,7 @@ func stepOf(v *Value) Step {
 }
 
 // act records an action. text is how its arguments were written, if known.
-func (in *Interp) act(s Step, method string, text []string, args []*Value) {
+func (in *Interp) act(w *world, s Step, method string, text []string, args []*Value) {
 	text = slices.Concat(make([]string, len(args)), text)[len(text):]
 	a := Action{Step: s, Method: method}
 	switch method {
@@ -132,7 +134,9 @@ func (in *Interp) act(s Step, method string, text []string, args []*Value) {
 		}
 	}
 	if !strings.HasSuffix(method, "Task") {
-		a.Event = args[len(args)-1]
+		if a.Event = args[len(args)-1]; a.Event.kind == pointer && w.heap[a.Event.name] != nil {
+			a.Event = in.load(w, a.Event)
+		}
 	}
 	if len(in.run.Actions) < 1<<10 {
 		in.run.Actions = append(in.run.Actions, a)

@@ -3,7 +3,7 @@ package ir
 import (
 	"cmp"
 	"go/ast"
-	"go/constant"
+	"go/token"
 	"go/types"
 	"regexp"
 	"slices"
@@ -12,24 +12,14 @@ import (
 
 var kindName = regexp.MustCompile(`(?i)(?:kind|type|typ|tag|op|cmd|command)$`)
 
-// counts reports whether a constant is named as numStates or eventCount is.
-func counts(constant, typ string) bool {
-	name := strings.ReplaceAll(strings.ToLower(constant), "_", "")
-	for _, noun := range []string{strings.ToLower(typ), "state", "event", "kind"} {
-		if before, after, ok := strings.Cut(name, noun); ok {
-			name = before + after
-		}
-	}
-	return len(name) < len(constant) && slices.Contains([]string{"n", "num", "max", "count", "sentinel", "total"}, strings.TrimSuffix(name, "s"))
-}
-
 // declarations collects the package's constants and named types, local ones
 // included, and describes the types.
 func (l *lowerer) declarations() {
 	var objs []types.Object
-	bounds := map[types.Object]bool{}
+	l.bounds, l.made = map[types.Object]bool{}, map[*types.Const]bool{}
 	for _, file := range l.src.Files {
 		ast.Inspect(file, func(n ast.Node) bool {
+			l.noteConstants(n)
 			switch n := n.(type) {
 			case *ast.ValueSpec:
 				for _, name := range n.Names {
@@ -39,13 +29,13 @@ func (l *lowerer) declarations() {
 				objs = append(objs, l.src.Info.Defs[n.Name])
 			case *ast.ArrayType:
 				if id, ok := n.Len.(*ast.Ident); ok {
-					bounds[l.src.Info.Uses[id]] = true
+					l.bounds[l.src.Info.Uses[id]] = true
 				}
 			}
 			return true
 		})
 	}
-	l.objects[l.src.Pkg], l.bounds = objs, bounds
+	l.objects[l.src.Pkg] = objs
 	for _, obj := range objs {
 		if name, ok := obj.(*types.TypeName); ok {
 			l.typeID(name.Type())
@@ -94,7 +84,10 @@ func (l *lowerer) describe(n *types.Named) {
 		*t = *known
 		t.Consts = slices.Clone(t.Consts)
 		l.types[id] = t
-		if l.constants(t, n, l.src.Pkg); len(t.Consts) > len(known.Consts) {
+		if !l.constants(t, n, l.src.Pkg) {
+			t.Consts = nil
+		}
+		if len(t.Consts) != len(known.Consts) {
 			l.out.Types = append(l.out.Types, t)
 		}
 		return
@@ -106,9 +99,8 @@ func (l *lowerer) describe(n *types.Named) {
 	standard := pkg != l.src.Pkg && !strings.Contains(root, ".")
 	switch u := n.Underlying().(type) {
 	case *types.Basic:
-		if !standard {
-			l.constants(t, n, pkg)
-			l.constants(t, n, l.src.Pkg)
+		if standard || !l.constants(t, n, pkg) || pkg != l.src.Pkg && !l.constants(t, n, l.src.Pkg) {
+			t.Consts = nil
 		}
 	case *types.Interface:
 		t.Interface = true
@@ -118,6 +110,9 @@ func (l *lowerer) describe(n *types.Named) {
 		return
 	case *types.Struct:
 		t.Struct, t.Empty = true, isEmpty(u)
+		for f := range u.Fields() {
+			t.Fields = append(t.Fields, StructField{f.Name(), IDOf(f.Type())})
+		}
 		for i := 0; i < u.NumFields() && t.Kind == nil && !standard; i++ {
 			f := u.Field(i)
 			if (kindName.MatchString(f.Name()) || kindName.MatchString(IDOf(f.Type()).Name())) && l.isEnum(f.Type()) {
@@ -137,46 +132,13 @@ func (l *lowerer) isEnum(t types.Type) bool {
 	return desc != nil && len(desc.Consts) > 0
 }
 
-// constants adds those of type n that pkg declares. Of several names for one
-// value, the first is kept.
-func (l *lowerer) constants(t *Type, n *types.Named, pkg *types.Package) {
-	for _, obj := range l.declared(pkg) {
-		c, ok := obj.(*types.Const)
-		if !ok || c.Name() == "_" || !types.Identical(c.Type(), n) {
-			continue
-		}
-		s, ok := scalar(c.Val())
-		if ok && !slices.ContainsFunc(t.Consts, func(old Const) bool { return old.Scalar == s }) {
-			t.Consts = append(t.Consts, Const{c.Name(), s, pkg.Path(), c.Pos(), l.bounds[c] || counts(c.Name(), n.Obj().Name())})
-		}
-	}
-	for i := 0; i < len(t.Consts)-1; i++ {
-		t.Consts[i].Sentinel = false
-	}
-}
-
-func scalar(v constant.Value) (s Scalar, ok bool) {
-	switch v.Kind() {
-	case constant.Bool:
-		if constant.BoolVal(v) {
-			s.Int = 1
-		}
-		return s, true
-	case constant.String:
-		return Scalar{Str: constant.StringVal(v)}, true
-	case constant.Int:
-		s.Int, ok = constant.Int64Val(v)
-	}
-	return s, ok
-}
-
 // members lists the types that implement n, if only its own package can add one.
 func (l *lowerer) members(n *types.Named, iface *types.Interface) (members []Member) {
 	if !slices.ContainsFunc(slices.Collect(iface.Methods()), func(m *types.Func) bool { return !m.Exported() }) {
 		return nil
 	}
 	var found []types.Type
-	embedded := map[TypeID]bool{}
+	embedded, wrappers, direct := map[TypeID]int{}, map[TypeID]bool{}, []TypeID(nil)
 	for _, obj := range l.declared(n.Obj().Pkg()) {
 		name, ok := obj.(*types.TypeName)
 		if !ok || name.IsAlias() || types.IsInterface(name.Type()) {
@@ -190,17 +152,27 @@ func (l *lowerer) members(n *types.Named, iface *types.Interface) (members []Mem
 		}
 	}
 	for _, t := range found {
+		id, embeds := IDOf(Deref(t)).Base(), false
 		s, _ := Deref(t).Underlying().(*types.Struct)
 		for i := 0; s != nil && i < s.NumFields(); i++ {
-			if f := s.Field(i); f.Embedded() && types.IsInterface(f.Type()) && l.implements(f.Type(), n, iface) {
-				embedded[IDOf(Deref(t)).Base()] = true
+			f := s.Field(i)
+			if embeds = embeds || f.Embedded(); f.Embedded() && types.IsInterface(f.Type()) && l.implements(f.Type(), n, iface) {
+				wrappers[id] = true
 			} else if f.Embedded() {
-				embedded[IDOf(Deref(f.Type())).Base()] = true
+				embedded[IDOf(Deref(f.Type())).Base()]++
 			}
 		}
+		if !embeds {
+			direct = append(direct, id)
+		}
 	}
+	// Where members do without a marker, an exported one with fields that one other extends is not a marker.
+	unmarked := slices.ContainsFunc(direct, func(id TypeID) bool { return embedded[id] == 0 })
 	for _, t := range found {
-		members = append(members, Member{l.typeID(t), embedded[IDOf(Deref(t)).Base()]})
+		id := IDOf(Deref(t)).Base()
+		s, _ := Deref(t).Underlying().(*types.Struct)
+		extended := embedded[id] == 1 && unmarked && token.IsExported(id.Name()) && (s == nil || !isEmpty(s))
+		members = append(members, Member{l.typeID(t), wrappers[id] || embedded[id] > 0 && !extended})
 	}
 	return members
 }

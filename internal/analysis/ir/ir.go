@@ -28,15 +28,16 @@ type Func struct {
 	Literals      []Literal
 	Blocks        []Block
 
-	Dull    bool     // it returns nothing but numbers, text, booleans and errors
-	Specs   bool     // it has a machine.Spec among its values
-	Open    bool     // a parameter could supply a machine's handler or states
-	Yield   bool     // it is the body of a loop over an iterator
-	Literal bool     // it is a function literal, and Name is that of the function around it
-	Private bool     // it is declared with a name that no other package can use
-	Resumes []TypeID // the state and event types, if it could be a durable machine's Resume
-	Handles []TypeID // the state and event types, if it could be an OnEvent once any receiver is bound
-	Wrapper bool     // it has no source: it binds a receiver, or promotes a method
+	Dull      bool     // it returns nothing but numbers, text, booleans and errors
+	Predicate bool     // it is short, and returns one boolean
+	Specs     bool     // it has a machine.Spec among its values
+	Open      bool     // a parameter could supply a machine's handler or states
+	Yield     bool     // it is the body of a loop over an iterator
+	Literal   bool     // it is a function literal, and Name is that of the function around it
+	Private   bool     // it is declared with a name that no other package can use
+	Resumes   []TypeID // the state and event types, if it could be a durable machine's Resume
+	Handles   []TypeID // the state and event types, if it could be an OnEvent once any receiver is bound
+	Wrapper   bool     // it has no source: it binds a receiver, or promotes a method
 }
 
 // An Operand is a register, or if negative the literal at its complement.

@@ -32,6 +32,8 @@ type lowerer struct {
 	uses    map[Use]bool
 	objects map[*types.Package][]types.Object
 	bounds  map[types.Object]bool // constants that are the length of an array
+	made    map[*types.Const]bool
+	sent    []ast.Expr // constants given to a machine as events
 	syntax  syntax
 	unused  map[token.Pos]bool
 }
@@ -124,6 +126,7 @@ func (l *lowerer) function(f *ssa.Function) *Func {
 		_, basic := types.Unalias(r.Type()).(*types.Basic)
 		out.Dull = out.Dull && (basic || isError(r.Type()))
 	}
+	out.Predicate = f.Signature.Results().Len() == 1 && IDOf(f.Signature.Results().At(0).Type()) == "bool" && len(f.Blocks) <= 16
 	for _, p := range f.Params {
 		out.Open = out.Open || l.configures(p.Type(), 2)
 	}

@@ -19,12 +19,19 @@ var standIns = map[string]string{
 	"slices.IndexFunc":    "indexFunc",
 	"slices.Contains":     "contains",
 	"slices.ContainsFunc": "containsFunc",
+
+	"cmp.Compare":       "compare",
+	"strings.Compare":   "compare",
+	"bytes.Compare":     "order",
+	"time.Time.Compare": "order",
+	"math/big.Int.Cmp":  "order",
 }
 
 const modelSource = `package models
 
 func unknown() any
 func more() bool
+func number() int
 
 func iterate0(yield func() bool) {
 	for more() && yield() {
@@ -57,6 +64,20 @@ func index(list []any, want any) int {
 func contains(list []any, want any) bool { return index(list, want) != -1 }
 
 func containsFunc(list []any, match func(any) bool) bool { return indexFunc(list, match) != -1 }
+
+type sign int // not a plain int, so that calls are always followed
+
+func compare(a, b int) sign {
+	switch {
+	case a < b:
+		return -1
+	case a > b:
+		return 1
+	}
+	return 0
+}
+
+func order(_, _ any) sign { return compare(number(), 0) }
 `
 
 var models = sync.OnceValue(func() *Program {

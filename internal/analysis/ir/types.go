@@ -24,11 +24,12 @@ type Type struct {
 	Pos       token.Pos
 	Interface bool
 	Struct    bool
-	Empty     bool     // a struct with only one value
-	Consts    []Const  // in order of declaration
-	Members   []Member // of a sealed interface
-	Methods   []Method // of the type and of pointers to it
-	Kind      *Kind    // of a struct that is a tagged union
+	Empty     bool          // a struct with only one value
+	Consts    []Const       // in order of declaration
+	Members   []Member      // of a sealed interface
+	Methods   []Method      // of the type and of pointers to it
+	Fields    []StructField // of a struct
+	Kind      *Kind         // of a struct that is a tagged union
 }
 
 // A Const is one value of an enumeration.
@@ -37,7 +38,8 @@ type Const struct {
 	Scalar
 	Pkg      string
 	Pos      token.Pos
-	Sentinel bool // it seems to count the others
+	Sentinel bool // it seems to count the others, or to be a zero that stands for none of them
+	Made     bool // code makes a value of it, so that even a Sentinel may turn up
 }
 
 // A Member is a type that has a sealed interface's methods.
@@ -51,6 +53,12 @@ type Method struct {
 	Name, Func string
 	Pointer    bool // it is for a pointer receiver
 	Deref      bool // which Func takes by value
+}
+
+// A StructField is a field of a struct type.
+type StructField struct {
+	Name string
+	Type TypeID
 }
 
 // A Kind is the field that tells the variants of a struct apart.

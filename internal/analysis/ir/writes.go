@@ -3,8 +3,10 @@ package ir
 import (
 	"go/token"
 	"go/types"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/tools/go/ssa"
 )
@@ -22,6 +24,7 @@ func (l *lowerer) globals() {
 		}
 	}
 	var operands []*ssa.Value
+	calls := sync.OnceValue(l.calls)
 	for _, f := range l.queue {
 		initial := f.Parent() == nil && f.Signature.Recv() == nil && (f.Name() == "init" || strings.HasPrefix(f.Name(), "init#"))
 		for _, block := range f.Blocks {
@@ -29,7 +32,7 @@ func (l *lowerer) globals() {
 				operands = instr.Operands(operands[:0])
 				for _, op := range operands {
 					g, ok := (*op).(*ssa.Global)
-					if ok && (!initial || g.Pkg != l.ssa) && (writes{deep: true, seen: map[ssa.Value]bool{}}).by(instr, g, true) {
+					if ok && (!initial || g.Pkg != l.ssa) && (writes{deep: true, calls: calls, seen: map[ssa.Value]bool{}}).by(instr, g, true) {
 						l.out.Written = append(l.out.Written, g.String())
 					}
 				}
@@ -39,6 +42,32 @@ func (l *lowerer) globals() {
 	slices.Sort(l.out.Written)
 	l.out.Written = slices.Compact(l.out.Written)
 }
+
+// calls returns the package's static calls, by the function called.
+func (l *lowerer) calls() map[*ssa.Function][]ssa.Value {
+	calls := map[*ssa.Function][]ssa.Value{}
+	for _, f := range l.queue {
+		for _, block := range f.Blocks {
+			for _, instr := range block.Instrs {
+				if call, ok := instr.(*ssa.Call); ok {
+					calls[calleeOf(&call.Call)] = append(calls[calleeOf(&call.Call)], call)
+				}
+			}
+		}
+	}
+	return calls
+}
+
+func calleeOf(call *ssa.CallCommon) *ssa.Function {
+	callee := call.StaticCallee()
+	if callee != nil && callee.Origin() != nil {
+		return callee.Origin()
+	}
+	return callee
+}
+
+// mutators matches the standard functions that change their first argument.
+var mutators = regexp.MustCompile(`^(maps\.(Copy|DeleteFunc|Insert)|slices\.(Compact|Delete|Insert|Replace|Reverse|Sort|SortStable)(Func)?)$`)
 
 func storage(a *ssa.Alloc) Storage {
 	switch {
@@ -52,8 +81,9 @@ func storage(a *ssa.Alloc) Storage {
 
 // writes searches for code that may change a variable.
 type writes struct {
-	deep    bool            // or anything that it refers to
-	allowed *ssa.BasicBlock // where stores are its initialisation
+	deep    bool                                 // or anything that it refers to
+	allowed *ssa.BasicBlock                      // where stores are its initialisation
+	calls   func() map[*ssa.Function][]ssa.Value // if deep
 	seen    map[ssa.Value]bool
 }
 
@@ -90,13 +120,15 @@ func (w writes) by(use ssa.Instruction, v ssa.Value, address bool) bool {
 		if builtin, ok := call.Value.(*ssa.Builtin); ok {
 			return i == 0 && slices.Contains([]string{"delete", "clear", "copy"}, builtin.Name())
 		}
-		callee := call.StaticCallee()
-		if callee != nil && callee.Origin() != nil {
-			callee = callee.Origin()
-		}
-		if i >= 0 && callee != nil && callee.Blocks != nil {
+		switch callee := calleeOf(call); {
+		case i < 0 || callee == nil:
+		case callee.Blocks != nil:
 			return w.through(callee.Params[i], address)
+		case i == 0 && mutators.MatchString(callee.String()):
+			return true
 		}
+	case *ssa.Return:
+		return address || w.deep && slices.ContainsFunc(w.calls()[use.Parent()], func(result ssa.Value) bool { return w.through(result, false) })
 	}
 	return address
 }

@@ -70,3 +70,26 @@ const (
 var Told = machine.New(Low, 0, func(_ *int, m machine.Turn[Level, int], n int) machine.Step[Level, int] {
 	return m.Transition(Level(n)) // want `^note: cannot follow which state this leads to, and nothing else leads to High`
 })
+
+var Recovering = machine.New(false, door{}, func(_ *door, m machine.Turn[bool, Event], ev Event) (step machine.Step[bool, Event]) {
+	defer func() {
+		if recover() != nil {
+			step = m.Unhandled() // want `^note: cannot follow the conditions that lead here`
+		}
+	}()
+	if ev == Key && m.State() {
+		return m.Unhandled() // want `event Key in state true`
+	}
+	return m.Transition(true)
+})
+
+type Flag uint64
+
+const Least, Greatest Flag = 1, 1 << 63
+
+var Flagged = machine.New(0, 0, func(_ *int, m machine.Turn[int, Flag], f Flag) machine.Step[int, Flag] {
+	if f == Least {
+		return m.Keep()
+	}
+	return m.Unhandled() // want `^note: cannot follow which events get here`
+})
