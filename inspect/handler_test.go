@@ -2,8 +2,10 @@ package inspect_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/heddle-go/heddle/inspect"
 	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/machine/machinetest"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -215,6 +218,39 @@ func TestPayloadsAreShownOnlyWhenAskedFor(t *testing.T) {
 				if strings.Contains(all, secret) != shown {
 					t.Errorf("with payloads %v, %q is shown: %v", shown, secret, !shown)
 				}
+			}
+		})
+	}
+}
+
+func TestAPayloadIsReadBeforeTheHandlerCanGiveItAway(t *testing.T) {
+	inBubble(t, func(p *program) {
+		p.handler = inspect.Handler(p.root, inspect.Payloads())
+		m, err := machine.Start(p.root, machine.New(0, 0, func(_ *int, m machine.Turn[int, map[string]int], order map[string]int) machine.Step[int, map[string]int] {
+			return m.Transition(1).StateTask(func(context.Context, func(map[string]int) bool) { clear(order) })
+		}))
+		p.must(err)
+		id := "id=" + p.find("machine").ID
+		p.tree(id)
+		p.must(m.Send(p.Context(), map[string]int{"apples": 3}))
+		synctest.Wait()
+		p.wantText(p.tree(id).Selected.Transitions[0].Payload, "map[apples:3]")
+	})
+}
+
+func TestAnErrorIsOnlyEverPrinted(t *testing.T) {
+	d := machinetest.NewDriver(t, puppetSpec(""))
+	d.Send("hunter2")
+	_, unhandled := d.Stopped()
+	for want, err := range map[string]error{
+		"<nil>":                                  (*fs.PathError)(nil),
+		"login: " + machine.ErrUnhandled.Error(): errors.New("login: " + unhandled.Error()),
+	} {
+		inBubble(t, func(p *program) {
+			p.root.Go(func(context.Context) error { return err })
+			synctest.Wait()
+			if got := inspect.Text(p.root); !strings.Contains(got, "failed: "+want) || strings.Contains(got, "hunter2") {
+				t.Error(got)
 			}
 		})
 	}

@@ -111,7 +111,10 @@ func (s *signs) next(it *item) *signs {
 			n.stalled = s.stalled
 		}
 		n.stalled = n.stalled.next(m.Busy, now)
-		n.full = s.full.next(m.Blocked > 0 || m.Mailbox == m.Capacity, now)
+		if m.Callbacks == s.callbacks || now-s.at <= trendGap { // or it may have emptied meanwhile
+			n.full = s.full
+		}
+		n.full = n.full.next(m.Blocked > 0 || m.Mailbox == m.Capacity, now)
 		n.mail = s.mail.next(m.Mailbox, now, s.at)
 	case it.Scope != nil:
 		n.unended = s.unended.next(it.Scope.Cause != nil && !it.Scope.Ending && len(it.Scope.Tasks) == 0, now)

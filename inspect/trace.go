@@ -21,10 +21,13 @@ func Trace(logger *slog.Logger) task.Option {
 
 // TraceMachine is [Trace] for one machine that is already running, from its next
 // event until stop is called. It does not wait for the machine, so a callback may
-// call it too.
+// call it too. It does nothing to a machine that package machinetest is running.
 func TraceMachine(p machine.Process, logger *slog.Logger) (stop func()) {
 	if p == nil {
 		panic("inspect: TraceMachine with a nil Process")
+	}
+	if _, underTest := p.(interface{ StandIn() }); underTest {
+		return func() {}
 	}
 	return observe.SourceOf(p).Describe().Machine.Attach(tracer{to: logger})
 }

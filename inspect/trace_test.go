@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle-go/heddle/inspect"
 	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/machine/machinetest"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -83,6 +84,17 @@ func labelsOf(p *program, function string) string {
 		}
 	}
 	return "no such goroutine"
+}
+
+func TestAMachineThatTracesItselfCanStillBeTested(t *testing.T) {
+	d := machinetest.NewDriver(t, puppetSpec("door"))
+	d.Send(do(func(m turn) step {
+		inspect.TraceMachine(m.Process(), nil)()
+		return m.Keep()
+	}))
+	if stopped, err := d.Stopped(); stopped {
+		t.Error(err)
+	}
 }
 
 func TestProfileLabelsNameTasksServicesAndEvents(t *testing.T) {

@@ -151,6 +151,23 @@ func TestFirstRequestFindsFullMailbox(t *testing.T) {
 	})
 }
 
+func TestMailboxFullAtTwoDistantRequestsIsWatchedAfresh(t *testing.T) {
+	inBubble(t, func(p *program) {
+		m := p.start("narrow", func(s *spec) { s.Mailbox = 1 })
+		p.must(m.Suspend(p.Context()))
+		p.send(m, ping{})
+		p.wantTrouble("full-mailbox narrow")
+		p.must(m.Resume(p.Context()))
+		time.Sleep(time.Hour)
+
+		p.must(m.Suspend(p.Context()))
+		p.send(m, ping{})
+		p.wantText(p.tree("").Trouble[0].Detail, "full at 1 for at least 250ms, with 0 senders waiting")
+		time.Sleep(time.Hour - 250*time.Millisecond)
+		p.wantText(p.tree("").Trouble[0].Detail, "full at 1 for at least 1h0m0s, with 0 senders waiting")
+	})
+}
+
 func TestPostponedEventsBecomeTroubleWithAge(t *testing.T) {
 	inBubble(t, func(p *program) {
 		m := p.start("gate")

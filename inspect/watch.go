@@ -106,6 +106,7 @@ type watch struct {
 	id       uint64
 	source   observe.Source
 	payloads bool
+	payload  string // of the event in hand; the machine's
 
 	mu     sync.Mutex // guards all below
 	detach func()     // fixed by newWatch
@@ -153,17 +154,18 @@ func (w *watch) expired() bool {
 	return w.over
 }
 
-func (w *watch) Event(observe.Subject, observe.Event) (context.Context, func(observe.Outcome)) {
-	w.expired()
+// Event prints a payload while it still can: OnEvent may give it to another goroutine.
+func (w *watch) Event(_ observe.Subject, e observe.Event) (context.Context, func(observe.Outcome)) {
+	if w.payload = ""; !w.expired() && w.payloads {
+		w.payload = observe.Clip(fmt.Sprintf("%+v", e.Value), maxPayload)
+	}
 	return nil, nil
 }
 
 func (w *watch) Transition(_ observe.Subject, t observe.Transition) {
 	r := record{transition{From: observe.StateName(t.From), To: observe.StateName(t.To)}, clock.Now(), true}
 	if !t.ByEnter {
-		if r.Event = observe.EventName(t.Event); w.payloads {
-			r.Payload = observe.Clip(fmt.Sprintf("%+v", t.Event), maxPayload)
-		}
+		r.Event, r.Payload = observe.EventName(t.Event), w.payload
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -2,7 +2,6 @@ package observe
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"runtime"
@@ -66,12 +65,12 @@ func EventName(event any) string {
 }
 
 // ErrorText is the text of err, less the event that ErrUnhandled goes on to give.
+// It goes by the text alone: err may hold that without wrapping it, or be a nil
+// pointer whose Unwrap panics.
 func ErrorText(err error) string {
-	text := fmt.Sprint(err)
-	if errors.Is(err, engine.ErrUnhandled) {
-		if before, _, found := strings.Cut(text, engine.ErrUnhandled.Error()); found {
-			return before + engine.ErrUnhandled.Error()
-		}
+	text, _, found := strings.Cut(fmt.Sprint(err), engine.ErrUnhandled.Error())
+	if found {
+		text += engine.ErrUnhandled.Error()
 	}
 	return text
 }
