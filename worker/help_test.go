@@ -77,6 +77,29 @@ func TestHelpIsWithdrawnWhenItStopsPaying(t *testing.T) {
 	}
 }
 
+// Some of these holds begin just before the loan, when worker 1 still looks idle.
+func TestUnstartedTasksLentToAHeldWorkerAreSpreadAgain(t *testing.T) {
+	const tasks = 500
+	for begin := 3 * ms; begin < 7*ms; begin += ms / 2 {
+		bubble(t, worker.Config{Workers: 2, NoRescue: true}, func(s *task.Scope, p *worker.Pool) {
+			var ran atomic.Int32
+			worker.Go(s, p.At(0), func(w *worker.Task) error {
+				for range tasks {
+					worker.Go(s, w.Here(), func(w *worker.Task) error {
+						ran.Add(1)
+						return hold(20 * time.Microsecond)(w) // too brief for a burst
+					})
+				}
+				return nil
+			})
+			time.Sleep(begin)
+			worker.Go(s, p.At(1), hold(90*ms))
+			time.Sleep(50 * ms)
+			equal(t, "ran", ran.Load(), tasks)
+		})
+	}
+}
+
 func TestPerCoreSchedulerGivesNoHelp(t *testing.T) {
 	t.Setenv("HEDDLE_SCHEDULER", "per-core")
 	_, away := contend(t, two, 8, func(*worker.Task, time.Duration) { time.Sleep(slice) })

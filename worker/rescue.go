@@ -159,6 +159,9 @@ func (w *worker) give(to *worker, most, woken int, as *loan) int {
 	for _, t := range moved {
 		to.add(entry{task: t})
 	}
+	if to.is(held) && to.queue.fresh.Len() > 0 && w.pool.scheduler == affine {
+		to.burst = true // its turn may be a long one, which began before they came
+	}
 	to.mu.Unlock()
 	return len(moved)
 }
