@@ -2,8 +2,10 @@ package vet
 
 import (
 	"go/ast"
+	"go/token"
 	"go/types"
 	"iter"
+	"slices"
 
 	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
@@ -112,6 +114,39 @@ func (p *pass) receiver(c inspector.Cursor) *types.Var {
 		}
 	}
 	return nil
+}
+
+// soleValue returns the value of the local variable that e names, if it is
+// given one where it is declared and never another.
+func (p *pass) soleValue(e ast.Expr) (value inspector.Cursor, ok bool) {
+	v := p.variable(e)
+	if v == nil || v.Kind() != types.LocalVar || slices.ContainsFunc(p.index().uses[v], isAssigned) {
+		return value, false
+	}
+	name, ok := p.index().root.FindByPos(v.Pos(), v.Pos()+token.Pos(len(v.Name())))
+	if !ok {
+		return value, false
+	}
+	for c := range name.Parent().Children() {
+		if p.receiver(c) == v {
+			return c, true
+		}
+	}
+	return value, false
+}
+
+func is[N ast.Node](c inspector.Cursor) bool {
+	_, ok := c.Node().(N)
+	return ok
+}
+
+// within reports whether c is, or is inside, a node of type N.
+func within[N ast.Node](c inspector.Cursor) bool {
+	var filter N
+	for range c.Enclosing(filter) {
+		return true
+	}
+	return false
 }
 
 // isAssigned reports whether the expression at c is only being given a value.

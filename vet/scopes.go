@@ -30,8 +30,8 @@ func (p *pass) opens(f *types.Func, depth int) bool {
 	if !ok || depth == 0 {
 		return false
 	}
-	for _, ret := range all[*ast.ReturnStmt](decl) {
-		if len(ret.Results) == 1 {
+	for c, ret := range all[*ast.ReturnStmt](decl) {
+		if len(ret.Results) == 1 && !within[*ast.FuncLit](c) {
 			if call, ok := ret.Results[0].(*ast.CallExpr); ok && p.opens(p.callee(call), depth-1) {
 				return true
 			}
@@ -53,7 +53,7 @@ func (p *pass) mayClose(c inspector.Cursor, seen map[*types.Var]bool) bool {
 		return false
 	case *ast.CallExpr:
 		if f := p.callee(parent); f != nil && c.ParentEdgeKind() == edge.CallExpr_Args && ir.IsLibrary(f.Pkg().Path()) && f.Pkg() != p.Pkg {
-			return false
+			return qualified(f) == "Scope.Close"
 		}
 	}
 	v := p.receiver(c)

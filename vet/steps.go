@@ -2,13 +2,15 @@ package vet
 
 import (
 	"go/ast"
+	"go/types"
+	"slices"
 
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
 func checkSteps(p *pass) {
 	for c, call := range all[*ast.CallExpr](p.charts.Syntax.Root()) {
-		if ir.Named(p.TypesInfo.TypeOf(call), ir.MachinePath, "Step") == nil {
+		if !hasStep(p.TypesInfo.TypeOf(call)) {
 			continue
 		}
 		f := p.callee(call)
@@ -24,4 +26,12 @@ func checkSteps(p *pass) {
 		}
 		p.findingf(call.Pos(), "this Step is built and discarded: a Step has no effect unless the callback returns it")
 	}
+}
+
+// hasStep reports whether t is a Step, or several results of which one is.
+func hasStep(t types.Type) bool {
+	if results, ok := t.(*types.Tuple); ok {
+		return slices.ContainsFunc(slices.Collect(results.Variables()), func(v *types.Var) bool { return hasStep(v.Type()) })
+	}
+	return ir.Named(t, ir.MachinePath, "Step") != nil
 }

@@ -13,11 +13,12 @@ import (
 	"fmt"
 	"go/ast"
 	"go/token"
-	"strings"
+	"regexp"
 
 	"golang.org/x/tools/go/analysis"
 
 	"github.com/heddle-go/heddle/internal/analysis/chart"
+	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
 // Note is the Category of a diagnostic that is not a fault: it says that some
@@ -74,6 +75,7 @@ type pass struct {
 	reported map[report]bool
 	silenced map[line]bool
 	indexed  *index
+	events   map[ir.TypeID]bool // see isEvent
 }
 
 type report struct {
@@ -108,13 +110,16 @@ func (p *pass) lineOf(pos token.Pos) line {
 	return line{p.Fset.File(pos), p.Fset.PositionFor(pos, false).Line}
 }
 
+// directive matches the comment that silences a line, which may follow another tool's.
+var directive = regexp.MustCompile(`^(//[a-z0-9]+:.*)?//heddle:ignore\b`)
+
 func (p *pass) readDirectives() {
 	p.silenced = map[line]bool{}
 	for _, file := range p.charts.Files {
 		var code map[line]bool
 		for _, group := range file.Comments {
 			for _, c := range group.List {
-				if words := strings.Fields(c.Text); words[0] != "//heddle:ignore" {
+				if !directive.MatchString(c.Text) {
 					continue
 				}
 				if code == nil {

@@ -1,6 +1,7 @@
 package vet
 
 import (
+	"cmp"
 	"go/ast"
 	"go/token"
 	"go/types"
@@ -13,9 +14,8 @@ import (
 )
 
 func checkWork(p *pass) {
-	root := p.charts.Syntax.Root()
 	var data map[*types.Var]bool
-	for c := range root.Preorder((*ast.FuncLit)(nil), (*ast.SelectorExpr)(nil)) {
+	for c := range p.charts.Syntax.Root().Preorder((*ast.FuncLit)(nil), (*ast.SelectorExpr)(nil)) {
 		_, isFunc := p.TypesInfo.TypeOf(c.Node().(ast.Expr)).(*types.Signature)
 		if !isFunc || c.ParentEdgeKind() == edge.CallExpr_Fun || !p.runsAsWork(c) {
 			continue
@@ -23,26 +23,51 @@ func checkWork(p *pass) {
 		if data == nil {
 			data = p.dataPointers()
 		}
-		const message = "this Work captures the machine's data through %s, and runs beside the machine: copy what it needs first"
-		if sel, ok := c.Node().(*ast.SelectorExpr); ok {
-			if p.bindsData(data, sel) {
-				p.findingf(sel.Pos(), message, types.ExprString(sel))
-			}
-			continue
-		}
-		for use, v := range p.captured(c) {
-			if data[v] && !p.synchronised(use) {
-				p.findingf(use.Node().Pos(), message, v.Name())
-				break
-			}
+		if through := p.dataIn(data, c); through != nil {
+			p.findingf(through.Pos(), "this Work captures the machine's data through %s, and runs beside the machine: copy what it needs first", types.ExprString(through))
 		}
 	}
+}
+
+// dataIn returns the expression by which the function literal or method value
+// at c reaches the data, or nil.
+func (p *pass) dataIn(data map[*types.Var]bool, c inspector.Cursor) ast.Expr {
+	sel, ok := c.Node().(*ast.SelectorExpr)
+	if !ok {
+		for use, v := range p.captured(c) {
+			if data[v] && !p.synchronised(use) {
+				return use.Node().(ast.Expr)
+			} else if field := p.dataField(data, use); field != nil {
+				return field
+			}
+		}
+		return nil
+	}
+	if p.bindsData(data, sel) {
+		return sel
+	}
+	if f, ok := p.TypesInfo.Uses[sel.Sel].(*types.Func); ok && slices.ContainsFunc(p.index().uses[f.Origin().Signature().Recv()],
+		func(use inspector.Cursor) bool { return p.dataField(data, use) != nil }) {
+		return sel
+	}
+	return nil
+}
+
+// dataField returns the selection, from the value at c, of a field that leads to the data, or nil.
+func (p *pass) dataField(data map[*types.Var]bool, c inspector.Cursor) ast.Expr {
+	for c.ParentEdgeKind() == edge.SelectorExpr_X {
+		c = c.Parent()
+		if e := c.Node().(ast.Expr); data[p.variable(e)] && !p.synchronised(c) {
+			return e
+		}
+	}
+	return nil
 }
 
 // runsAsWork reports whether the function at c is a Work, or is given to a
 // function that makes one and may keep it.
 func (p *pass) runsAsWork(c inspector.Cursor) bool {
-	if isWork(p.TypesInfo.TypeOf(c.Node().(ast.Expr))) {
+	if p.isWork(p.TypesInfo.TypeOf(c.Node().(ast.Expr))) {
 		return true
 	}
 	uses := []inspector.Cursor{c}
@@ -59,17 +84,32 @@ func (p *pass) runsAsWork(c inspector.Cursor) bool {
 	})
 }
 
-// isWork reports whether t is func(context.Context, func(E) bool).
-func isWork(t types.Type) bool {
+// isWork reports whether t is func(context.Context, func(E) bool), for the
+// events E of a machine. With any other E it is an iterator.
+func (p *pass) isWork(t types.Type) bool {
 	sig, ok := t.Underlying().(*types.Signature)
 	if !ok || sig.Params().Len() != 2 || sig.Results().Len() != 0 || !isContext(sig.Params().At(0).Type()) {
 		return false
 	}
 	emit, ok := types.Unalias(sig.Params().At(1).Type()).(*types.Signature)
-	return ok && emit.Params().Len() == 1 && emit.Results().Len() == 1 && types.Identical(emit.Results().At(0).Type(), types.Typ[types.Bool])
+	return ok && emit.Params().Len() == 1 && emit.Results().Len() == 1 && types.Identical(emit.Results().At(0).Type(), types.Typ[types.Bool]) &&
+		p.isEvent(emit.Params().At(0).Type())
 }
 
-// dataPointers returns the variables that lead to a machine's data: the first
+// isEvent reports whether the package has a Step or a Work for events of type t.
+func (p *pass) isEvent(t types.Type) bool {
+	if p.events == nil {
+		p.events = map[ir.TypeID]bool{}
+		for _, tv := range p.TypesInfo.Types {
+			if n := cmp.Or(ir.Named(tv.Type, ir.MachinePath, "Step"), ir.Named(tv.Type, ir.MachinePath, "Work")); n != nil && n.TypeArgs().Len() > 0 {
+				p.events[ir.IDOf(n.TypeArgs().At(n.TypeArgs().Len()-1))] = true
+			}
+		}
+	}
+	return p.events[ir.IDOf(t)]
+}
+
+// dataPointers returns the variables and fields that lead to a machine's data: the first
 // parameter of each callback, and whatever is assigned or passed such a pointer,
 // the address of a part, or a function that captures either.
 func (p *pass) dataPointers() map[*types.Var]bool {
@@ -77,14 +117,14 @@ func (p *pass) dataPointers() map[*types.Var]bool {
 	var add func(v *types.Var)
 	var flow func(c inspector.Cursor)
 	add = func(v *types.Var) {
-		if v == nil || data[v] || v.IsField() {
+		if v == nil || data[v] || v.IsField() && v.Pkg() != p.Pkg {
 			return
 		}
 		data[v] = true
 		for _, use := range p.index().uses[v] {
 			flow(use)
 			for lit := range use.Enclosing((*ast.FuncLit)(nil)) {
-				if v.Pos() < lit.Node().Pos() && !isWork(p.TypesInfo.TypeOf(lit.Node().(ast.Expr))) && !p.synchronised(use) {
+				if !v.IsField() && v.Pos() < lit.Node().Pos() && !p.isWork(p.TypesInfo.TypeOf(lit.Node().(ast.Expr))) && !p.synchronised(use) {
 					add(p.receiver(lit))
 				}
 			}
@@ -103,7 +143,7 @@ func (p *pass) dataPointers() map[*types.Var]bool {
 			case *ast.SelectorExpr:
 				if f, ok := p.TypesInfo.Uses[parent.Sel].(*types.Func); ok && p.byAddress(parent) {
 					add(f.Origin().Signature().Recv())
-					if c.Parent().ParentEdgeKind() != edge.CallExpr_Fun && !isWork(p.TypesInfo.TypeOf(parent)) {
+					if c.Parent().ParentEdgeKind() != edge.CallExpr_Fun && !p.isWork(p.TypesInfo.TypeOf(parent)) {
 						add(p.receiver(c.Parent()))
 					}
 					return

@@ -18,7 +18,7 @@ func checkWorkers(p *pass) {
 	if p.Pkg.Path() == workerPath {
 		return
 	}
-	waiting := map[*types.Func]string{}
+	waiting := map[ast.Node]bool{}
 	for c, params := range all[*ast.FuncType](p.charts.Syntax.Root()) {
 		fn := c.Parent()
 		if kind := c.ParentEdgeKind(); kind != edge.FuncDecl_Type && kind != edge.FuncLit_Type ||
@@ -86,93 +86,4 @@ func (p *pass) runsElsewhere(c inspector.Cursor, depth int) bool {
 			}
 			return false
 		})
-}
-
-// contextWaits are the functions and methods of Heddle that wait until a
-// context ends, each with what a worker task does instead. Send is not among
-// them, since it seldom waits and package worker has no other.
-var contextWaits = map[string]string{
-	"task.Sleep": "Task.Sleep", "Future.Await": "worker.Await", "machine.Call": "worker.Call",
-	"task.AwaitAll": "worker.Await", "task.AwaitRace": "", "task.AwaitTimeout": "",
-	"task.First": "", "task.Hedge": "", "task.Map": "", "task.Each": "",
-	"Scope.GoWait": "", "Name.Wait": "", "supervisor.Run": "",
-}
-
-// processWaits are the methods by which a machine or a supervisor is waited for.
-var processWaits = []string{"Wait", "Stop", "Status", "State", "Inspect", "Suspend", "Resume", "Add", "Terminate", "Restart", "Delete"}
-
-func instead(what string) string {
-	if use := contextWaits[what]; use != "" {
-		return use
-	}
-	return "Task.Block"
-}
-
-// waits calls found for each wait on a context that fn makes on its own goroutine.
-func (p *pass) waits(fn inspector.Cursor, memo map[*types.Func]string, found func(pos token.Pos, what string)) {
-	fn.Inspect([]ast.Node{(*ast.FuncLit)(nil), (*ast.GoStmt)(nil), (*ast.CallExpr)(nil), (*ast.UnaryExpr)(nil)}, func(c inspector.Cursor) bool {
-		switch n := c.Node().(type) {
-		case *ast.GoStmt:
-			return false
-		case *ast.FuncLit:
-			if call, ok := c.Parent().Node().(*ast.CallExpr); ok && c != fn {
-				f := p.callee(call)
-				return call.Fun == n || f != nil && f.Pkg().Path() == taskPath && slices.Contains(inPlace, qualified(f))
-			}
-			return c == fn
-		case *ast.UnaryExpr:
-			if n.Op == token.ARROW && p.isDone(n.X) && !polled(c) {
-				found(n.Pos(), types.ExprString(n))
-			}
-		case *ast.CallExpr:
-			if what := p.waitIn(p.callee(n), memo); what != "" {
-				found(n.Pos(), what)
-			}
-		}
-		return true
-	})
-}
-
-// waitIn describes how a call of f waits on a context, or returns "".
-func (p *pass) waitIn(f *types.Func, memo map[*types.Func]string) string {
-	if f == nil {
-		return ""
-	}
-	params := slices.Collect(f.Signature().Params().Variables())
-	if slices.ContainsFunc(params, func(v *types.Var) bool { return isTask(v.Type()) }) {
-		return "" // it gives the worker up, or is checked in its own right
-	}
-	if ir.IsLibrary(f.Pkg().Path()) && f.Pkg() != p.Pkg {
-		_, listed := contextWaits[qualified(f)]
-		if listed || slices.Contains(processWaits, f.Name()) && len(params) > 0 && isContext(params[0].Type()) {
-			return qualified(f)
-		}
-		return ""
-	}
-	what, done := memo[f]
-	if decl, ours := p.index().funcs[f]; ours && !done {
-		memo[f] = ""
-		p.waits(decl, memo, func(token.Pos, string) { what = f.Name() })
-		memo[f] = what
-	}
-	return what
-}
-
-// isDone reports whether e is a context's Done().
-func (p *pass) isDone(e ast.Expr) bool {
-	call, ok := ast.Unparen(e).(*ast.CallExpr)
-	if !ok {
-		return false
-	}
-	f := p.callee(call)
-	return f != nil && (qualified(f) == "Context.Done" || qualified(f) == "Signal.Done")
-}
-
-// polled reports whether the receive at c is a case of a select that has a default.
-func polled(c inspector.Cursor) bool {
-	if c.Parent().ParentEdgeKind() != edge.CommClause_Comm {
-		return false
-	}
-	cases := c.Parent().Parent().Parent().Node().(*ast.BlockStmt).List
-	return slices.ContainsFunc(cases, func(s ast.Stmt) bool { return s.(*ast.CommClause).Comm == nil })
 }

@@ -50,3 +50,18 @@ func Closes(ctx context.Context, later func(func() error), all chan<- io.Closer)
 }
 
 func finish(s *task.Scope) { s.Close() }
+
+type Pool struct {
+	current *task.Scope
+	reopen  func() *task.Scope
+}
+
+func (p *Pool) scope(ctx context.Context) *task.Scope {
+	p.reopen = func() *task.Scope { return task.Open(ctx) }
+	return p.current
+}
+
+func (p *Pool) Use(ctx context.Context) {
+	p.scope(ctx).Cancel("")
+	defer (*task.Scope).Close(task.Open(ctx))
+}

@@ -45,3 +45,11 @@ func Captures(m Turn, each func(func())) (step Step) {
 	step = step.Then(2)
 	return
 }
+
+func attempt(m machine.Turn[int, int]) (machine.Step[int, int], bool) { return m.Stop(), true }
+
+func Several(m machine.Turn[int, int]) bool {
+	attempt(m) // want `built and discarded`
+	_, ok := attempt(m)
+	return ok
+}

@@ -68,3 +68,27 @@ func (d *data) prepared() machine.Work[int] {
 	n := d.n
 	return func(_ context.Context, emit func(int) bool) { emit(n) }
 }
+
+type job struct {
+	data *data
+	n    int
+}
+
+func (j job) run(_ context.Context, emit func(int) bool)  { emit(j.data.n) }
+func (j job) safe(_ context.Context, emit func(int) bool) { emit(j.n) }
+
+func (d *data) carried(m Turn, ev int) Step {
+	j := job{d, ev}
+	walk(m.Context(), d.names)
+	return m.Keep().
+		StateTask(j.run).                                                           // want `through j.run`
+		StateTask(func(_ context.Context, emit func(int) bool) { emit(j.data.n) }). // want `through j.data`
+		StateTask(func(_ context.Context, emit func(int) bool) { emit(j.n) }).
+		StateTask(j.safe)
+}
+
+func (d *data) names(context.Context, func(string) bool) {}
+
+func walk(ctx context.Context, each func(context.Context, func(string) bool)) {
+	each(ctx, func(string) bool { return true })
+}

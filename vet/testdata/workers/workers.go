@@ -3,6 +3,7 @@ package workers
 
 import (
 	"context"
+	"iter"
 	"sync"
 	"time"
 
@@ -51,3 +52,27 @@ func Behaves(s *task.Scope, w *worker.Task, f *task.Future[int], m *machine.Mach
 	default:
 	}
 }
+
+func WaitsIndirectly(w *worker.Task, f *task.Future[int], in iter.Seq[int]) {
+	ctx := w.Context()
+	done := ctx.Done()
+	<-done // want `<-done waits`
+	wait := func() { f.Await(ctx) }
+	wait()                                                                                         // want `wait waits`
+	twice(func() { f.Await(ctx) })                                                                 // want `Future.Await waits`
+	go report(task.Sleep(ctx, 1))                                                                  // want `task.Sleep waits`
+	for range task.Stream(ctx, in, 1, func(context.Context, int) (int, error) { return 0, nil }) { // want `task.Stream waits`
+	}
+
+	w.Block(wait)
+	go wait()
+	blocking(w, func() { f.Await(ctx) })
+	select {
+	case (<-done):
+	default:
+	}
+}
+
+func report(error)                       {}
+func twice(fn func())                    { fn(); fn() }
+func blocking(w *worker.Task, fn func()) { w.Block(func() { fn() }) }

@@ -42,3 +42,9 @@ func handle(d *door, m Turn, ev Event) Step {
 	}
 	return m.Stop()
 }
+
+func Punctuated(m Turn) {
+	m.Stop() //heddle:ignore: for a reason
+	m.Stop() //nolint:staticcheck //heddle:ignore
+	m.Stop() // as //heddle:ignore would // want `discarded`
+}
