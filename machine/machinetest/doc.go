@@ -17,8 +17,9 @@
 // its state and data, and it must be deterministic; callbacks are run more than
 // once to check that. The clock stands still, and durations are ignored.
 //
-// Errors, Heddle's own Refs, Replies, contexts and loggers keep their identity,
-// uncopied. A function, channel or open file is a failure that names the field.
+// States compare with ==. They are not copied, and nor are errors, Heddle's own
+// Refs, Replies, contexts and loggers; errors that callbacks make compare by their
+// contents. A function, channel, timer or open file is a failure that names the field.
 // For one that never changes, or a pointer whose address matters, tag the field:
 //
 //	now func() time.Time `machinetest:"shared"`

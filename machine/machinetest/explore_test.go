@@ -396,3 +396,21 @@ func TestAnErrorThatChangesIsNotSharedInSilence(t *testing.T) {
 	fails(t, r, machinetest.ErrUnexplorable, "send x", "send x")
 	mentions(t, r.Failure.Err, "Data.err")
 }
+
+func TestAStateThatChangesInPlaceIsNotSharedInSilence(t *testing.T) {
+	type dialing struct{ attempts int }
+	for _, increment := range []int{0, 1} {
+		r := machinetest.Explore(machinetest.Model[any, int, int]{Events: []int{increment}, Spec: func() machine.Spec[any, int, int] {
+			return machine.New[any](&dialing{}, 0, func(_ *int, m machine.Turn[any, int], n int) machine.Step[any, int] {
+				m.State().(*dialing).attempts += n
+				return m.Keep()
+			})
+		}})
+		if increment == 0 {
+			passes(t, r, 1)
+		} else {
+			fails(t, r, machinetest.ErrUnexplorable)
+			mentions(t, r.Failure.Err, "dialing")
+		}
+	}
+}

@@ -48,7 +48,8 @@ type Model[S comparable, D, E any] struct {
 // Explore tries every order of the machine's events, breadth first: any of
 // Events may be sent next, any task may emit, and any armed timeout may expire.
 // Paths merge where the state, data, postponed events, timeouts and tasks are
-// equal. It stops at the first of these:
+// equal, and what the machine has sent to itself, which waits for a move to deliver
+// it. It stops at the first of these:
 //
 //   - Invariant returns an error.
 //   - The machine fails: by Fail, Unhandled or a panic, or in Init.
@@ -108,8 +109,9 @@ type System[S comparable, D, E any] struct {
 	Reorder bool
 
 	// MaxInFlight, if not 0, is Within for the network: it leaves out configurations
-	// with more messages than this on their way from one machine to another. A
-	// timeout that keeps sending, such as a heartbeat, makes a search endless without it.
+	// with more messages than this on their way from one machine to another, or
+	// to itself. A timeout that keeps sending, such as a heartbeat, makes a search
+	// endless without it.
 	MaxInFlight int
 
 	// Restart returns the data that machine i starts with after a crash; without

@@ -135,6 +135,9 @@ func (x *search[S, D, E]) count(transitions int) {
 
 // conclude makes the checks that need the whole search, and writes the report.
 func (x *search[S, D, E]) conclude() Report {
+	if err := x.states.check(); err != nil { // then no path can be trusted
+		x.fail(err, x.routeTo(0))
+	}
 	if x.err == nil {
 		x.audit()
 	}

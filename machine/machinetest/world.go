@@ -23,7 +23,7 @@ type world[S comparable, D, E any] struct {
 	cover coverage[S, D, E]
 
 	// What the numbers of the space stand for.
-	states      intern.Values[S]
+	states      states[S]
 	inputList   intern.Values[input]
 	messageList intern.Values[message]
 	localKeys   intern.Table
