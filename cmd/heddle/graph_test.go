@@ -81,7 +81,7 @@ type Kind int
 const Dial, Drop Kind = 0, 1
 type Event struct{ Kind Kind }
 
-func link(addr string) machine.Spec[State, string, *Event] {
+func Link(addr string) machine.Spec[State, string, *Event] {
 	return machine.New(State{}, "", func(last *string, m machine.Turn[State, *Event], ev *Event) machine.Step[State, *Event] {
 		if *last = addr; ev.Kind == Dial {
 			return m.Transition(State{Up: true}).StateTimeout(1e9, &Event{Drop})
@@ -90,7 +90,7 @@ func link(addr string) machine.Spec[State, string, *Event] {
 	})
 }
 
-var A, B = link("a"), link("b")
+var A, B = Link("a"), Link("b")
 `})
 	const want = `stateDiagram-v2
     state "State#123;#125;" as s0

@@ -45,16 +45,6 @@ type sighting struct {
 	stage stage
 }
 
-// public reports whether other packages can have the Spec built to their order.
-func (x sighting) public() bool {
-	return !x.root.Private && !x.root.Literal && x.root.Params > 0 && x.Handler != nil
-}
-
-// completes reports whether s has a callback that part lacks.
-func (s *Spec) completes(part *Spec) bool {
-	return part.init.isZero() && !s.init.isZero() || part.onEnter.isZero() && !s.onEnter.isZero()
-}
-
 // A stage is how far a Spec had come when it was seen. The latest says most.
 type stage int
 
@@ -80,14 +70,7 @@ func (in *Interp) Specs(pkg *ir.Package) (specs []*Spec, missed []token.Pos) {
 	}
 	in.search = nil
 
-	// A function's callers know more than it does: its arguments, and what is
-	// added to its result. But other packages may give it other arguments.
-	all := slices.Clone(s.sighted)
-	s.sighted = slices.DeleteFunc(s.sighted, func(x sighting) bool {
-		return in.entered[x.root] && slices.ContainsFunc(all, func(y sighting) bool {
-			return y.Pos == x.Pos && !in.entered[y.root] && (!x.public() || y.completes(x.Spec))
-		})
-	})
+	s.preferCallers()
 	seen := map[string]bool{}
 	for _, x := range s.sighted {
 		if !seen[x.key] && !slices.ContainsFunc(s.sighted, func(y sighting) bool { return y.Pos == x.Pos && y.stage > x.stage }) {
@@ -108,6 +91,34 @@ func (in *Interp) Specs(pkg *ir.Package) (specs []*Spec, missed []token.Pos) {
 		}
 	}
 	return specs, append(missed, s.crowded...)
+}
+
+// preferCallers drops what was seen from a function whose callers were run too,
+// since they know more: its arguments, and what is added to its result. What
+// other packages can order with other arguments stays, as part of the same machine.
+func (s *search) preferCallers() {
+	all := slices.Clone(s.sighted)
+	s.sighted = slices.DeleteFunc(s.sighted, func(x sighting) bool {
+		i := slices.IndexFunc(all, func(y sighting) bool { return y.Pos == x.Pos && !s.in.entered[y.root] })
+		if !s.in.entered[x.root] || i < 0 {
+			return false
+		}
+		caller := all[i]
+		for _, y := range all[i:] {
+			if y.Pos == x.Pos && !s.in.entered[y.root] && y.stage > caller.stage {
+				caller = y
+			}
+		}
+		switch {
+		case x.root.Private || x.root.Literal || x.root.Params == 0:
+		case x.init.isZero() != caller.init.isZero() || x.onEnter.isZero() != caller.onEnter.isZero(): // it is not complete
+		case x.root.Open && x.Identity != caller.Identity: // each importer that calls it checks the result
+		default:
+			x.Identity, x.Label = caller.Identity, caller.Label
+			return false
+		}
+		return true
+	})
 }
 
 func declares(fn *ir.Func, instr *ir.Instr) bool {
