@@ -71,6 +71,13 @@ func TestGraphPicksAMachineByName(t *testing.T) {
 	}
 }
 
+func TestAFunctionLiteralIsNamedForItsVariable(t *testing.T) {
+	t.Chdir(filepath.Join(root, "vet", "testdata"))
+	if _, stderr, status := heddle("graph", "-machine", "Pointed", "./faulty/overlooked"); status != ok {
+		t.Errorf("status %d: %s", status, stderr)
+	}
+}
+
 func TestEachMachineAndEachStateIsDrawnOnce(t *testing.T) {
 	inModule(t, map[string]string{"a.go": `package a
 

@@ -33,7 +33,7 @@ type Func struct {
 	Specs     bool     // it has a machine.Spec among its values
 	Open      bool     // a parameter could supply a machine's handler or states
 	Yield     bool     // it is the body of a loop over an iterator
-	Literal   bool     // it is a function literal, and Name is that of the function around it
+	Literal   bool     // it is a function literal, and Name is that of the function or variable around it
 	Private   bool     // it is declared with a name that no other package can use
 	Resumes   []TypeID // the state and event types, if it could be a durable machine's Resume
 	Handles   []TypeID // the state and event types, if it could be an OnEvent once any receiver is bound

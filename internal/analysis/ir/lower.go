@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"cmp"
 	"go/ast"
 	"go/token"
 	"go/types"
@@ -113,6 +114,7 @@ func (l *lowerer) function(f *ssa.Function) *Func {
 		Dull:   true,
 	}
 	out.Name, _, _ = strings.Cut(f.Name(), "$")
+	out.Name = cmp.Or(l.syntax.holders[f.Pos()], out.Name)
 	out.Literal = f.Parent() != nil
 	out.Wrapper = !out.Literal && f.Synthetic != ""
 	out.Private = !out.Literal && !out.Wrapper && (!token.IsExported(out.Name) || l.src.Pkg.Name() == "main")

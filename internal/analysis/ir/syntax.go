@@ -11,13 +11,15 @@ type syntax struct {
 	calls    map[token.Pos]*ast.CallExpr // by opening parenthesis
 	fallback positions                   // within an else branch or a default clause
 	guards   positions                   // of return statements directly under an if
+	holders  map[token.Pos]string        // for a function literal, the package-level variable whose value it is in
 }
 
 type positions map[token.Pos]bool
 
 func readSyntax(files []*ast.File) syntax {
-	s := syntax{map[token.Pos]*ast.CallExpr{}, positions{}, positions{}}
+	s := syntax{map[token.Pos]*ast.CallExpr{}, positions{}, positions{}, map[token.Pos]string{}}
 	for _, file := range files {
+		s.markHolders(file)
 		ast.Inspect(file, func(n ast.Node) bool {
 			switch n := n.(type) {
 			case *ast.CallExpr:
@@ -40,6 +42,26 @@ func readSyntax(files []*ast.File) syntax {
 		})
 	}
 	return s
+}
+
+func (s syntax) markHolders(file *ast.File) {
+	ast.Inspect(file, func(n ast.Node) bool {
+		switch n := n.(type) {
+		case *ast.ValueSpec:
+			for i, value := range n.Values {
+				name := n.Names[i].Name
+				for n := range ast.Preorder(value) {
+					if lit, ok := n.(*ast.FuncLit); ok && name != "_" {
+						s.holders[lit.Pos()] = name
+					}
+				}
+			}
+			return false
+		case *ast.FuncDecl:
+			return false
+		}
+		return true
+	})
 }
 
 // markFallback notes every position under root that SSA may give to a call or a store.
