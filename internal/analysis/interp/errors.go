@@ -25,12 +25,13 @@ func (in *Interp) errorCall(name string, args []*Value) *Value {
 }
 
 func (in *Interp) errorIs(err, target *Value) *Value {
-	if err.kind == unknown {
-		return &Value{kind: unknown, name: err.name + " is " + target.key(), marks: err.marks & lost}
-	}
-	same := in.compare(err, target, equal, "error")
-	if same.kind == scalar && (same.Int != 0 || err.isZero() || err.typ == plainError) {
+	switch same := in.compare(err, target, equal, "error"); {
+	case same.kind == scalar && (same.Int != 0 || err.isZero() || err.typ == plainError):
 		return same
+	case err.isZero():
+		return no // a target that is not known is a sentinel none the less
+	case err.kind == unknown:
+		return &Value{kind: unknown, name: err.name + " is " + target.key(), marks: err.marks & lost}
 	}
 	return in.fresh(lost) // the path made the error, so only one answer is possible
 }

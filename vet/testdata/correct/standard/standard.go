@@ -19,6 +19,7 @@ const (
 	Rotate
 	Fill
 	Drain
+	Read
 )
 
 type (
@@ -46,6 +47,13 @@ func decide(on bool, ev Event) error {
 	return nil
 }
 
+func read(ev Event) error {
+	if ev == Read {
+		return fs.ErrClosed
+	}
+	return nil
+}
+
 func (d *data) full() bool { return d.open && len(d.queue) > 3 }
 
 var Spec = machine.New(false, data{}, func(d *data, m Turn, ev Event) Step {
@@ -67,6 +75,10 @@ var Spec = machine.New(false, data{}, func(d *data, m Turn, ev Event) Step {
 		}
 	case Rotate:
 		if a, b := d.turn%2, d.n&1; (a == 0 || a == 1) && (b == 0 || b == 1) {
+			return m.Stop()
+		}
+	case Read:
+		if errors.Is(read(ev), fs.ErrClosed) && !errors.Is(read(Fill), fs.ErrClosed) {
 			return m.Stop()
 		}
 	case Fill:
