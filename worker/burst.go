@@ -12,7 +12,7 @@ import (
 // they compute. Go's timers are too coarse to tell which in time, so:
 //
 //  1. A turn is marked as a burst if fresh tasks are waiting as it begins, or
-//     the pool puts some behind it later.
+//     come later from anywhere but that turn.
 //  2. If a worker is idle, a scout goroutine spins until the turn is burstAfter
 //     old. If it is still going, each idle worker gets one of those tasks.
 //  3. After maxMisses looks that moved nothing, no scout is sent, and bursts are

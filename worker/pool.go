@@ -108,6 +108,7 @@ type Place struct {
 	executor
 	pool   *Pool
 	worker *worker // nil is any
+	from   *Task   // whose Here it is
 	pinned bool
 }
 
@@ -119,7 +120,7 @@ func (p *Pool) At(i int) Place {
 		panic(fmt.Sprintf("spawn: worker %d is out of range (the runtime has %d workers)", i, n))
 	}
 	w := p.workers[i]
-	return Place{exec.On(w), p, w, true}
+	return Place{executor: exec.On(w), pool: p, worker: w, pinned: true}
 }
 
 // Unpinned returns a Place whose tasks start on an idle worker if there is one,

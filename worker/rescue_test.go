@@ -188,6 +188,23 @@ func TestWorkerThatFinishesTakesTheNextOfABurst(t *testing.T) {
 	}
 }
 
+func TestComputationsBehindALimitAreSpreadAsTheyGetSlots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		run(t, worker.Config{Workers: 2, NoRescue: true}, func(s *task.Scope, p *worker.Pool) {
+			worker.Go(s, p.At(0), func(w *worker.Task) error {
+				for range 8 {
+					worker.Go(s, w.Here(), hold(20*ms))
+				}
+				return nil
+			})
+		}, task.Limit(2))
+		if took := time.Since(start); took > 90*ms {
+			t.Errorf("took %v, and two workers need 80ms", took)
+		}
+	})
+}
+
 // Rescues, bursts and loans all happen here, among wakes from every direction. A
 // lost wake ends in the scope's timeout, and two turns at once in the check.
 func TestMovingTasksLosesNoneAndOverlapsNone(t *testing.T) {

@@ -36,25 +36,30 @@ func check(op string, at Place, nilFunc bool) {
 }
 
 // job is what the two kinds of task have in common.
-type job struct{ task Task }
+type job struct {
+	task Task
+	from *Task // that of its Place, until it is launched
+}
 
 func (j *job) place(s *task.Scope, at Place, self owner.Placed) {
 	t := &j.task
 	t.pool, t.pinned, t.scope, t.placed = at.pool, at.pinned, owner.Of(s.Context()), self
 	t.home.Store(at.worker)
+	j.from = at.from
 	t.scope.Place(self)
 }
 
 func (j *job) Launch() {
 	t := &j.task
-	p, w := t.pool, t.home.Load()
-	anywhere := w == nil
-	if anywhere {
+	p, w, from := t.pool, t.home.Load(), j.from
+	j.from = nil
+	if w == nil {
 		w = p.choose()
 		t.home.Store(w)
 	}
 	w.mu.Lock()
-	burst := anywhere && p.scheduler == affine && w.is(held)
+	// A spawner's own turn is no burst, or a long loop of spawns would be one.
+	burst := !t.pinned && p.scheduler == affine && w.is(held) && (from == nil || from != w.task)
 	w.burst = w.burst || burst
 	w.addAndUnlock(t)
 	if burst {

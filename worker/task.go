@@ -60,7 +60,7 @@ func (w *Task) Worker() int { return w.home.Load().index }
 
 // Here returns a Place whose tasks start on this task's present worker, and may
 // move. To pin them there, use w.Pool().At(w.Worker()).
-func (w *Task) Here() Place { return Place{pool: w.pool, worker: w.home.Load()} }
+func (w *Task) Here() Place { return Place{pool: w.pool, worker: w.home.Load(), from: w} }
 
 // Yield lets all that is ready on the worker run first.
 func (w *Task) Yield() {
