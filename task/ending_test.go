@@ -106,3 +106,31 @@ func TestFirstPanicIsRaisedWhateverEscapesLater(t *testing.T) {
 		}
 	}
 }
+
+func TestGoexitInTheIsolateFunctionReachesTheOwner(t *testing.T) {
+	fails := func(context.Context) error { return errBoom }
+	panics := func(context.Context) error { panic("boom") }
+	for name, start := range map[string]func(*task.Scope){
+		"task's error":    func(s *task.Scope) { s.Go(fails) },
+		"task's panic":    func(s *task.Scope) { s.Go(panics) },
+		"service's error": func(s *task.Scope) { s.Service(fails) },
+		"service's panic": func(s *task.Scope) { s.Service(panics) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				reports, returned, over := 0, false, make(chan struct{})
+				go func() {
+					defer close(over)
+					_ = task.Run(t.Context(), func(s *task.Scope) error {
+						start(s)
+						return nil
+					}, quiet, task.Isolate(func(error) { reports++; runtime.Goexit() }))
+					returned = true
+				}()
+				<-over
+				equal(t, returned, false)
+				equal(t, reports, 1)
+			})
+		})
+	}
+}

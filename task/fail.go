@@ -109,7 +109,9 @@ func logEscape(env *owner.Env, label string, err error) {
 }
 
 // report gives err to the Isolate function. Whoever finds that idle calls it
-// for everyone, so that it needs no lock and may itself cause reports.
+// for everyone, so that it needs no lock and may itself cause reports. The calls
+// are made on another goroutine, since a Goexit in one, as from t.Fatal, would
+// keep this one from finishing with the child.
 func (s *Scope) report(err error) {
 	s.mu.Lock()
 	r := s.rarely()
@@ -121,15 +123,17 @@ func (s *Scope) report(err error) {
 	r.reporting = true
 	s.tasks++
 	s.mu.Unlock()
-	s.drainReports(r)
+	done := make(chan struct{})
+	go s.drainReports(r, done)
+	<-done
 }
 
-func (s *Scope) drainReports(r *rare) {
+func (s *Scope) drainReports(r *rare, done chan<- struct{}) {
 	drained := false
 	defer func() {
 		if !drained {
 			s.raise(escaped(recover()))
-			go s.drainReports(r)
+			go s.drainReports(r, done)
 		}
 	}()
 	s.mu.Lock()
@@ -142,4 +146,5 @@ func (s *Scope) drainReports(r *rare) {
 	r.reporting, drained = false, true
 	s.forget(1)
 	s.mu.Unlock()
+	close(done)
 }
