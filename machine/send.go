@@ -72,7 +72,7 @@ func (p *post) origin() engine.Origin {
 func (m *Machine[S, D, E]) is(r Ref[E]) bool { return r == Ref[E](m) }
 
 func (m *Machine[S, D, E]) deliver(p post, ev E) (receipt, error) {
-	if p.mode == modeCall {
+	if p.mode == modeCall || p.mode == modePatient {
 		if from := callbackOf(p.ctx); from != nil {
 			if err := from.waitFor(edge{op: "Call", to: &m.p, call: p.call}); err != nil {
 				return receipt{}, err

@@ -58,6 +58,23 @@ func TestCallbackMayCallAnyMachineButItsWorkerMates(t *testing.T) {
 	})
 }
 
+func TestCallWithACallbacksContextFindsACycle(t *testing.T) {
+	bubble(t, two, func(s *task.Scope, p *worker.Pool) {
+		self := serve(t, s, p.At(0), "self", func(m turn, r request) {
+			called := make(chan error)
+			worker.Go(s, p.At(1), func(w *worker.Task) error {
+				_, err := worker.Call(m.Context(), w, m.Self(), ask)
+				called <- err
+				return nil
+			})
+			isErr(t, "Call", <-called, machine.ErrCallCycle)
+			r.Send(0)
+		})
+		_, err := machine.Call(s.Context(), self, ask)
+		isErr(t, "outer Call", err, nil)
+	})
+}
+
 func TestTaskStartsAMachineOnItsOwnWorkerInsideBlock(t *testing.T) {
 	bubble(t, one, func(s *task.Scope, p *worker.Pool) {
 		worker.Go(s, p.At(0), func(w *worker.Task) (err error) {
