@@ -325,3 +325,13 @@ func TestFormatIsOneStableLine(t *testing.T) {
 		t.Errorf("a long slice took %d bytes", len(got))
 	}
 }
+
+func TestSetsOfPointersToEqualValuesHaveOneEncoding(t *testing.T) {
+	type job struct{ after *job }
+	type sets struct{ all, running, failed map[*job]bool }
+	a, b, c, d := new(job), new(job), new(job), new(job)
+	for range 10 {
+		clone(t, &sets{map[*job]bool{a: true, b: true, c: true, d: true}, map[*job]bool{a: true, b: true}, map[*job]bool{b: true, c: true}})
+		clone(t, &sets{all: map[*job]bool{a: true, b: true, {after: a}: true, {after: b}: true}})
+	}
+}

@@ -1,12 +1,10 @@
 package deep
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"reflect"
-	"slices"
 	"time"
 	"unsafe"
 )
@@ -200,67 +198,5 @@ func (e *encoder) dynamic(v reflect.Value) {
 		e.immutable(p, ptr)
 	} else {
 		e.value(p, ptr)
-	}
-}
-
-// table encodes a map. If its keys lead to other memory its entries come last,
-// when whatever else refers to that memory has given it a number to sort by.
-func (e *encoder) table(p *plan, ptr unsafe.Pointer) {
-	identity := *(*unsafe.Pointer)(ptr)
-	if identity == nil {
-		e.uint(tagNil)
-		return
-	}
-	if i, seen := e.seen.add(span{start: identity}); seen {
-		e.uint(tagSeen)
-		e.uint(i)
-		return
-	}
-	e.uint(tagNew)
-	switch m := p.at(ptr); {
-	case p.key.selfContained():
-		e.entries(p, m)
-	case e.sorting:
-		e.uint(m.Len())
-	default:
-		e.later = append(e.later, table{p, reflect.ValueOf(m.Interface())})
-	}
-}
-
-// entries encodes a map's entries in the order of their encodings.
-func (e *encoder) entries(p *plan, m reflect.Value) {
-	n := m.Len()
-	if e.uint(n); n == 0 {
-		return
-	}
-	keys, elems := e.pool.borrow(p.key, n), e.pool.borrow(p.elem, n)
-	defer e.pool.release(p.key, keys, n)
-	defer e.pool.release(p.elem, elems, n)
-	entry := func(i int, whole bool) {
-		if e.value(p.key, p.key.index(keys.UnsafePointer(), i)); whole && e.err == nil {
-			e.value(p.elem, p.elem.index(elems.UnsafePointer(), i))
-		}
-		if e.err != nil {
-			e.err.Path = "[" + Format(keys.Index(i).Interface()) + "]" + e.err.Path
-		}
-	}
-
-	type trial struct{ i, start, end int }
-	order := make([]trial, 0, 16)
-	start, spans, sorting, whole := len(e.out), len(e.seen.list), e.sorting, !p.key.selfContained()
-	e.sorting = true
-	for it := m.MapRange(); it.Next() && e.err == nil; {
-		t := trial{i: len(order), start: len(e.out)}
-		keys.Index(t.i).SetIterKey(it)
-		elems.Index(t.i).SetIterValue(it)
-		entry(t.i, whole)
-		e.seen.truncate(spans)
-		t.end = len(e.out)
-		order = append(order, t)
-	}
-	slices.SortFunc(order, func(a, b trial) int { return bytes.Compare(e.out[a.start:a.end], e.out[b.start:b.end]) })
-	e.out, e.sorting = e.out[:start], sorting
-	for i := 0; i < len(order) && e.err == nil; i++ {
-		entry(order[i].i, true)
 	}
 }
