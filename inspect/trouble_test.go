@@ -2,6 +2,7 @@ package inspect_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -233,6 +234,27 @@ func TestLoserOfARaceIsNamedByItsOwnFunction(t *testing.T) {
 }
 
 func (p *program) deafMirror(ctx context.Context) (int, error) { return 0, p.deaf(ctx) }
+
+func TestItemsAreNamedByTheirOwnFunction(t *testing.T) {
+	inBubble(t, func(p *program) {
+		one := slices.Values([]int{1})
+		p.root.Go(func(ctx context.Context) error { return task.Each(ctx, one, 1, waitForEach) })
+		p.root.Go(func(ctx context.Context) error {
+			for range task.Stream(ctx, one, 1, waitForStream) {
+			}
+			return nil
+		})
+		synctest.Wait()
+		for _, name := range []string{"waitForEach", "waitForStream"} {
+			if text := inspect.Text(p.root); !strings.Contains(text, "task inspect_test."+name) {
+				t.Errorf("no %s in\n%s", name, text)
+			}
+		}
+	})
+}
+
+func waitForEach(ctx context.Context, _ int) error          { return wait(ctx) }
+func waitForStream(ctx context.Context, _ int) (int, error) { return 0, wait(ctx) }
 
 func TestBodyThatIgnoresCancellationIsTrouble(t *testing.T) {
 	inBubble(t, func(p *program) {

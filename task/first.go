@@ -35,14 +35,6 @@ func Hedge[T any](ctx context.Context, after time.Duration, attempts int, fn fun
 
 type attempt[T any] func(context.Context) (T, error)
 
-// A wrapperJob goes by the name of the user's function that it calls.
-type wrapperJob struct {
-	wrapped any
-	funcJob
-}
-
-func (j wrapperJob) Func() any { return j.wrapped }
-
 func race[T any](ctx context.Context, stagger time.Duration, n int, nth func(int) attempt[T]) (T, error) {
 	type result struct {
 		i        int

@@ -21,6 +21,10 @@ type waiter struct {
 // and the scope is not failed. Once the scope has ended it returns [ErrEnded].
 func (s *Scope) GoWait(ctx context.Context, fn func(ctx context.Context) error) error {
 	checkFunc("GoWait", fn == nil)
+	return s.spawnWait(ctx, funcJob(fn))
+}
+
+func (s *Scope) spawnWait(ctx context.Context, job owner.Job) error {
 	err := abort.Check(ctx)
 	s.mu.Lock()
 	switch {
@@ -35,11 +39,11 @@ func (s *Scope) GoWait(ctx context.Context, fn func(ctx context.Context) error) 
 	}
 	s.tasks++
 	if !s.full() {
-		s.admit(funcJob(fn))
+		s.admit(job)
 		return nil
 	}
 	answer := make(chan error, 1)
-	w := s.enqueue(waiter{funcJob(fn), answer})
+	w := s.enqueue(waiter{job, answer})
 	s.mu.Unlock()
 
 	select {

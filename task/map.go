@@ -88,14 +88,23 @@ func Each[T any](ctx context.Context, in iter.Seq[T], limit int, fn func(context
 	checkLimit("Each", limit)
 	return Run(ctx, func(s *Scope) error {
 		for item := range in {
-			err := s.GoWait(s.ctx, func(ctx context.Context) error { return fn(ctx, item) })
-			if err != nil {
+			if err := s.spawnWait(s.ctx, &itemJob[T]{fn, item}); err != nil {
 				return err
 			}
 		}
 		return nil
 	}, append(slices.Clip(opts), func(c *owner.Config) { c.Limit = stricter(limit, c.Limit) })...)
 }
+
+// An itemJob is the task of one of Each's items.
+type itemJob[T any] struct {
+	fn   func(context.Context, T) error
+	item T
+}
+
+func (j *itemJob[T]) Run(ctx context.Context) error { return j.fn(ctx, j.item) }
+func (j *itemJob[T]) Settle(error)                  {}
+func (j *itemJob[T]) Func() any                     { return j.fn }
 
 // stricter returns the lower of two limits, of which 0 is none.
 func stricter(a, b int) int { return cmp.Or(min(a, b), a, b) }

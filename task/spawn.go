@@ -14,6 +14,14 @@ func (f funcJob) Run(ctx context.Context) error { return f(ctx) }
 func (f funcJob) Settle(error)                  {}
 func (f funcJob) Func() any                     { return f }
 
+// A wrapperJob goes by the name of the user's function that it calls.
+type wrapperJob struct {
+	wrapped any
+	funcJob
+}
+
+func (j wrapperJob) Func() any { return j.wrapped }
+
 // Go starts fn as a task of the scope, and never blocks: behind a [Limit] the
 // task is queued. With no limit it runs even if the scope is cancelled. Go
 // panics once the scope has ended.

@@ -36,21 +36,21 @@ func stream[T, R any](ctx context.Context, call string, in iter.Seq[T], limit in
 		_ = Run(ctx, func(s *Scope) error {
 			defer s.Cancel("the stream's loop has ended")
 			context.AfterFunc(s.ctx, func() { w.update(func() {}) })
-			s.Go(func(ctx context.Context) error {
+			s.spawn(wrapperJob{in, func(ctx context.Context) error {
 				for item := range in {
 					c := w.reserve(ctx)
 					if c == nil {
 						return nil
 					}
-					s.Go(func(ctx context.Context) error {
+					s.spawn(wrapperJob{fn, func(ctx context.Context) error {
 						c.val, c.err = fn(ctx, item)
 						w.complete(c)
 						return nil
-					})
+					}})
 				}
 				w.update(func() { w.exhausted = true })
 				return nil
-			})
+			}})
 			for {
 				c, cut := w.take(s.ctx)
 				if c == nil {
