@@ -113,6 +113,7 @@ func (s *Scenario) Spec(trace func(entry string)) machine.Spec[string, Uses, str
 			r := match(s.Enter, d.Enter, m.State(), "")
 			return r.act(r.begin(m))
 		},
+		//heddle:ignore the rules come from a file
 		OnEvent: func(d *Uses, m machine.Turn[string, string], ev string) step {
 			trace("event " + m.State() + " " + ev)
 			kind, _, _ := strings.Cut(ev, "/")
