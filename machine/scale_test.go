@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,6 +20,8 @@ import (
 // scaled takes a size at which work that grew with its square would take hours,
 // and cuts it down for runs that are slow or in a hurry.
 func scaled(n int) int {
+	build, _ := debug.ReadBuildInfo()
+	racing := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	if racing || testing.Short() || runtime.GOARCH == "wasm" {
 		return n / 20
 	}
