@@ -99,9 +99,24 @@ func (b *mailbox[E]) hasRoom(capacity int32) bool {
 	}
 	b.room = 0
 	if !b.stamping && b.blocked.Front() == nil {
-		b.room = len(b.in.events) + min(free, math.MaxInt-len(b.in.events))
+		b.room = len(b.in.events) + b.in.claim(free)
 	}
 	return free > 0
+}
+
+// claim returns how many events, up to free, to append before it is called
+// again. In a long batch it writes to their places now: the runner's core read
+// those last, and fetching the cache lines together is far quicker than waiting
+// for one at each unlock.
+func (b *batch[E]) claim(free int) int {
+	const long, bytes = 16, 4096
+	n := len(b.events)
+	if n < long {
+		return min(free, long)
+	}
+	ahead := max(0, min(free, 1+bytes/max(1, int(unsafe.Sizeof(b.events[0])))))
+	clear(b.events[n:min(n+ahead, cap(b.events))])
+	return ahead
 }
 
 // push accepts an event, from a sender or from the task of that generation.
