@@ -139,7 +139,8 @@ func TestALiveClusterReplacesEachLeader(t *testing.T) {
 	})
 }
 
-// BenchmarkExplore searches the whole space up to term 2. Run it with -cpu 1,2.
+// BenchmarkExplore searches the whole space up to term 2. Set GOMAXPROCS to
+// compare cores: -cpu is applied too late for the first run of a b.Loop.
 func BenchmarkExplore(b *testing.B) {
 	transitions := 0
 	for b.Loop() {
