@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/heddle-go/heddle/internal/future"
+	"github.com/heddle-go/heddle/internal/observe"
 	"github.com/heddle-go/heddle/internal/owner"
 )
 
@@ -47,8 +48,13 @@ func (r Resolver[T]) Reject(err error) bool {
 // valueJob is a task and its future, in one allocation.
 type valueJob[T any] struct {
 	result future.Future[T]
-	fn     func(context.Context) (T, error)
+	fn     func(context.Context) (T, error) // dropped at the end, since the future may be kept
+	code   observe.Code
 	val    T
+}
+
+func newValueJob[T any](fn func(context.Context) (T, error)) *valueJob[T] {
+	return &valueJob[T]{fn: fn, code: observe.Code(observe.CodeOf(fn))}
 }
 
 func (j *valueJob[T]) Run(ctx context.Context) (err error) {
@@ -56,15 +62,19 @@ func (j *valueJob[T]) Run(ctx context.Context) (err error) {
 	return err
 }
 
-func (j *valueJob[T]) Settle(err error) { j.result.Settle(j.val, err) }
-func (j *valueJob[T]) Func() any        { return j.fn }
+func (j *valueJob[T]) Settle(err error) {
+	j.fn = nil
+	j.result.Settle(j.val, err)
+}
+
+func (j *valueJob[T]) Func() any { return j.code }
 
 // Spawn is [Scope.Go] for a function with a result. Its error fails the scope
 // whether or not anyone awaits the future. If the task panics, or is skipped,
 // the future rejects.
 func Spawn[T any](s *Scope, fn func(ctx context.Context) (T, error)) *Future[T] {
 	checkFunc("Spawn", fn == nil)
-	j := &valueJob[T]{fn: fn}
+	j := newValueJob(fn)
 	s.spawn(j)
 	return (*Future[T])(&j.result)
 }
@@ -74,7 +84,7 @@ func Spawn[T any](s *Scope, fn func(ctx context.Context) (T, error)) *Future[T] 
 // cancellation of ctx as well, pass it through [context.WithoutCancel].
 func Detach[T any](ctx context.Context, fn func(ctx context.Context) (T, error)) *Future[T] {
 	checkFunc("Detach", fn == nil)
-	j := &valueJob[T]{fn: fn}
+	j := newValueJob(fn)
 	go func() {
 		returned := false
 		defer func() {

@@ -311,6 +311,33 @@ func TestFinishedWorkIsNotHeldByALongLivedScope(t *testing.T) {
 	})
 }
 
+func TestAKeptFutureDoesNotHoldWhatItsTaskCaptured(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		futures := map[string]*task.Future[int]{}
+		captured := map[string]weak.Pointer[[64]int]{}
+		capture := func(name string) func(context.Context) (int, error) {
+			big := new([64]int)
+			captured[name] = weak.Make(big)
+			return func(context.Context) (int, error) { return big[0], nil }
+		}
+		futures["detached"] = task.Detach(t.Context(), capture("detached"))
+		s := task.Open(t.Context(), task.Limit(1))
+		defer s.Close()
+		futures["spawned"] = task.Spawn(s, capture("spawned"))
+		s.Go(untilCancelled)
+		futures["skipped"] = task.Spawn(s, capture("skipped"))
+		synctest.Wait()
+		s.Cancel("")
+		synctest.Wait()
+		runtime.GC()
+		for name, f := range futures {
+			if <-f.Done(); captured[name].Value() != nil {
+				t.Errorf("the %s task's variable is still reachable", name)
+			}
+		}
+	})
+}
+
 func TestLoggerIsInherited(t *testing.T) {
 	var log journal
 	_ = task.Run(t.Context(), func(s *task.Scope) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/heddle-go/heddle/internal/future"
+	"github.com/heddle-go/heddle/internal/observe"
 	"github.com/heddle-go/heddle/internal/owner"
 	"github.com/heddle-go/heddle/task"
 )
@@ -21,7 +22,7 @@ func Go(s *task.Scope, at Place, fn func(w *Task) error) {
 // for it with [Await].
 func Spawn[T any](s *task.Scope, at Place, fn func(w *Task) (T, error)) *task.Future[T] {
 	check("Spawn", at, fn == nil)
-	j := &valueJob[T]{fn: fn}
+	j := &valueJob[T]{fn: fn, code: observe.Code(observe.CodeOf(fn))}
 	j.place(s, at, j)
 	return (*task.Future[T])(&j.result)
 }
@@ -85,7 +86,8 @@ func (j *funcJob) Func() any                     { return j.fn }
 type valueJob[T any] struct {
 	job
 	result future.Future[T]
-	fn     func(*Task) (T, error)
+	fn     func(*Task) (T, error) // dropped at the end, since the future may be kept
+	code   observe.Code
 	val    T
 }
 
@@ -96,7 +98,8 @@ func (j *valueJob[T]) Run(ctx context.Context) (err error) {
 
 func (j *valueJob[T]) Settle(err error) {
 	j.task.finish()
+	j.fn = nil
 	j.result.Settle(j.val, err)
 }
 
-func (j *valueJob[T]) Func() any { return j.fn }
+func (j *valueJob[T]) Func() any { return j.code }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/heddle-go/heddle/internal/observe"
 	"github.com/heddle-go/heddle/internal/owner"
@@ -389,4 +390,16 @@ func TestOneOfAPairMayBlockOrExitWithoutHoldingUpTheOther(t *testing.T) {
 			}, task.Isolate(func(error) {}))
 		}
 	}
+}
+
+func TestAKeptFutureDoesNotHoldWhatItsTaskCaptured(t *testing.T) {
+	bubble(t, one, func(s *task.Scope, p *worker.Pool) {
+		big := new([64]int)
+		captured := weak.Make(big)
+		f := worker.Spawn(s, p.At(0), func(*worker.Task) (int, error) { return big[0], nil })
+		synctest.Wait()
+		runtime.GC()
+		equal(t, "the captured variable", captured.Value(), nil)
+		<-f.Done()
+	})
 }

@@ -108,8 +108,14 @@ func FuncOf(fn any) Func {
 	return d
 }
 
-// CodeOf returns the address of fn's code, or 0 if it is not a function.
+// Code stands for a function, without holding the variables that it captured.
+type Code uintptr
+
+// CodeOf returns the address of fn's code, or 0 if it is not a function or Code.
 func CodeOf(fn any) uintptr {
+	if code, ok := fn.(Code); ok {
+		return uintptr(code)
+	}
 	if v := reflect.ValueOf(fn); v.Kind() == reflect.Func {
 		return v.Pointer()
 	}

@@ -87,7 +87,7 @@ type Job interface {
 	// returned, a *task.PanicError, ErrGoexit, or why the task was skipped.
 	Settle(err error)
 
-	// Func returns the user's function, to name the task by.
+	// Func returns the user's function or its observe.Code, to name the task by.
 	Func() any
 }
 
