@@ -3,6 +3,7 @@ package vet
 import (
 	"go/ast"
 	"go/types"
+	"slices"
 
 	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
@@ -68,6 +69,39 @@ func (p *pass) mayClose(c inspector.Cursor, seen map[*types.Var]bool) bool {
 	for _, use := range p.index().uses[v] {
 		if p.mayClose(use, seen) {
 			return true
+		}
+	}
+	return v.IsField() && p.retyped(v)
+}
+
+// retyped reports whether the struct that has field may become another struct
+// type, in which the field is another variable: by a conversion, or by
+// assignment if either type has no name.
+func (p *pass) retyped(field *types.Var) bool {
+	structOf := func(e ast.Expr) *types.Struct {
+		s, _ := ir.Deref(p.TypesInfo.TypeOf(e)).Underlying().(*types.Struct)
+		return s
+	}
+	has := func(s *types.Struct) bool {
+		return slices.ContainsFunc(slices.Collect(s.Fields()), func(f *types.Var) bool { return f.Origin() == field })
+	}
+	root := p.index().root
+	for _, call := range all[*ast.CallExpr](root) {
+		if p.TypesInfo.Types[call.Fun].IsType() {
+			if from, to := structOf(call.Args[0]), structOf(call); from != nil && to != nil && has(from) && !has(to) {
+				return true
+			}
+		}
+	}
+	for c, own := range all[*ast.StructType](root) {
+		if !has(structOf(own)) {
+			continue
+		}
+		for d, other := range all[*ast.StructType](root) {
+			bothNamed := c.ParentEdgeKind() == edge.TypeSpec_Type && d.ParentEdgeKind() == edge.TypeSpec_Type
+			if c != d && !bothNamed && types.Identical(structOf(own), structOf(other)) {
+				return true
+			}
 		}
 	}
 	return false

@@ -44,11 +44,11 @@ func (p *pass) waits(fn inspector.Cursor, memo map[ast.Node]bool, found func(pos
 		case *ast.FuncLit:
 			return c == fn || p.calledInPlace(c)
 		case *ast.UnaryExpr:
-			if n.Op == token.ARROW && p.isDone(n.X) && !polled(c) {
+			if n.Op == token.ARROW && p.isDone(n.X) && !polled(c) && !p.withoutTask(c, fn) {
 				found(n.Pos(), types.ExprString(n))
 			}
 		case *ast.CallExpr:
-			if what := p.waitIn(c, memo); what != "" && c.ParentEdgeKind() != edge.GoStmt_Call {
+			if what := p.waitIn(c, memo); what != "" && c.ParentEdgeKind() != edge.GoStmt_Call && !p.withoutTask(c, fn) {
 				found(n.Pos(), what)
 			}
 		}

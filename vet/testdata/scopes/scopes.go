@@ -65,3 +65,17 @@ func (p *Pool) Use(ctx context.Context) {
 	p.scope(ctx).Cancel("")
 	defer (*task.Scope).Close(task.Open(ctx))
 }
+
+type (
+	draft  struct{ work *task.Scope }
+	final  struct{ work *task.Scope }
+	handed struct{ jobs *task.Scope }
+)
+
+func Converts(ctx context.Context) {
+	d := &draft{task.Open(ctx)}
+	(*final)(d).work.Close()
+
+	var h handed = struct{ jobs *task.Scope }{task.Open(ctx)}
+	h.jobs.Close()
+}

@@ -76,3 +76,52 @@ func WaitsIndirectly(w *worker.Task, f *task.Future[int], in iter.Seq[int]) {
 func report(error)                       {}
 func twice(fn func())                    { fn(); fn() }
 func blocking(w *worker.Task, fn func()) { w.Block(func() { fn() }) }
+
+func MayHaveNoTask(ctx context.Context, w *worker.Task, slow bool) {
+	if w == nil {
+		task.Sleep(ctx, 1)
+	} else {
+		task.Sleep(ctx, 1) // want `task.Sleep waits`
+	}
+	if nil != w {
+		task.Sleep(ctx, 1) // want `task.Sleep waits`
+	} else if slow {
+		<-ctx.Done()
+	}
+	if slow && !(w != nil) {
+		nap(ctx)
+	}
+	if slow || w == nil {
+		nap(ctx) // want `nap waits`
+	}
+	switch {
+	case slow:
+		nap(ctx) // want `nap waits`
+	case w != nil:
+		nap(ctx) // want `nap waits`
+	default:
+		nap(ctx)
+	}
+	switch w {
+	case nil:
+		nap(ctx)
+	default:
+		nap(ctx) // want `nap waits`
+	}
+	if w != nil && slow {
+		return
+	}
+	nap(ctx) // want `nap waits`
+	if w != nil {
+		w.Sleep(1)
+		return
+	}
+	nap(ctx)
+}
+
+func NeedsATask(ctx context.Context, w *worker.Task) {
+	if w == nil {
+		return
+	}
+	nap(ctx) // want `nap waits`
+}
