@@ -14,15 +14,28 @@ import (
 
 func isTask(t types.Type) bool { return pointsTo(t, workerPath, "Task") }
 
+// taskParam returns the first *worker.Task parameter of a declared or literal
+// function, or nil.
+func (p *pass) taskParam(fn inspector.Cursor) *types.Var {
+	e, _ := fn.Node().(ast.Expr)
+	if decl, ok := fn.Node().(*ast.FuncDecl); ok {
+		e = decl.Name
+	}
+	for v := range p.TypesInfo.TypeOf(e).(*types.Signature).Params().Variables() {
+		if isTask(v.Type()) {
+			return v
+		}
+	}
+	return nil
+}
+
 func checkWorkers(p *pass) {
 	if p.Pkg.Path() == workerPath {
 		return
 	}
 	waiting := map[ast.Node]bool{}
-	for c, params := range all[*ast.FuncType](p.charts.Syntax.Root()) {
-		fn := c.Parent()
-		if kind := c.ParentEdgeKind(); kind != edge.FuncDecl_Type && kind != edge.FuncLit_Type ||
-			!slices.ContainsFunc(params.Params.List, func(f *ast.Field) bool { return isTask(p.TypesInfo.TypeOf(f.Type)) }) {
+	for fn := range p.charts.Syntax.Root().Preorder((*ast.FuncDecl)(nil), (*ast.FuncLit)(nil)) {
+		if p.taskParam(fn) == nil {
 			continue
 		}
 		p.sharedTasks(fn)

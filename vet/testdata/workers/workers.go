@@ -125,3 +125,26 @@ func NeedsATask(ctx context.Context, w *worker.Task) {
 	}
 	nap(ctx) // want `nap waits`
 }
+
+type conn struct{ w *worker.Task }
+
+func (c *conn) rest(ctx context.Context) {
+	if c.w != nil {
+		panic("not on a worker")
+	}
+	nap(ctx)
+}
+
+func AnotherTaskIsNil(ctx context.Context, w, peer *worker.Task, c *conn) {
+	if peer == nil {
+		nap(ctx) // want `nap waits`
+	}
+	if c.w == nil {
+		nap(ctx) // want `nap waits`
+	}
+	c.rest(ctx)
+}
+
+func init() {}
+
+func _(*worker.Task) { nap(context.Background()) } // want `nap waits`
