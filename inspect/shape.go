@@ -19,7 +19,7 @@ type snapshot struct {
 	// Caches.
 	awaited map[observe.Source]ref
 	states  map[any]string
-	funcs   map[uintptr]*function
+	funcs   map[observe.Code]*function
 }
 
 type waiter struct {
@@ -30,7 +30,7 @@ type waiter struct {
 func newSnapshot(c config, root *item) *snapshot {
 	s := &snapshot{
 		config: c, root: root, waiters: map[observe.Source][]waiter{},
-		awaited: map[observe.Source]ref{}, states: map[any]string{}, funcs: map[uintptr]*function{},
+		awaited: map[observe.Source]ref{}, states: map[any]string{}, funcs: map[observe.Code]*function{},
 	}
 	s.shape(root)
 	return s
@@ -112,7 +112,7 @@ func (s *snapshot) foldMachine(it *item) []*item {
 	if i < 0 {
 		return tasks
 	}
-	scope, works := it.kids[i], map[uintptr]bool{}
+	scope, works := it.kids[i], map[observe.Code]bool{}
 	for _, t := range it.Machine.Tasks {
 		works[observe.CodeOf(t.Func)] = true
 	}
@@ -120,7 +120,7 @@ func (s *snapshot) foldMachine(it *item) []*item {
 	return append(tasks, s.taskItems(scope, works)...)
 }
 
-func (s *snapshot) taskItems(it *item, except map[uintptr]bool) (items []*item) {
+func (s *snapshot) taskItems(it *item, except map[observe.Code]bool) (items []*item) {
 	tasks := it.tasks()
 	if len(tasks) == 0 {
 		return nil

@@ -78,7 +78,7 @@ func (t trend) growing(now clock.Time, patience time.Duration) bool {
 // A taskKey is as near as a task has to an identity. Tasks that share one were
 // started together, and are cancelled together.
 type taskKey struct {
-	code  uintptr
+	code  observe.Code
 	since clock.Time
 	name  string
 }

@@ -54,7 +54,7 @@ type valueJob[T any] struct {
 }
 
 func newValueJob[T any](fn func(context.Context) (T, error)) *valueJob[T] {
-	return &valueJob[T]{fn: fn, code: observe.Code(observe.CodeOf(fn))}
+	return &valueJob[T]{fn: fn, code: observe.CodeOf(fn)}
 }
 
 func (j *valueJob[T]) Run(ctx context.Context) (err error) {

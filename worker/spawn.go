@@ -22,7 +22,7 @@ func Go(s *task.Scope, at Place, fn func(w *Task) error) {
 // for it with [Await].
 func Spawn[T any](s *task.Scope, at Place, fn func(w *Task) (T, error)) *task.Future[T] {
 	check("Spawn", at, fn == nil)
-	j := &valueJob[T]{fn: fn, code: observe.Code(observe.CodeOf(fn))}
+	j := &valueJob[T]{fn: fn, code: observe.CodeOf(fn)}
 	j.place(s, at, j)
 	return (*task.Future[T])(&j.result)
 }

@@ -96,7 +96,7 @@ type Func struct {
 
 // FuncOf describes fn, and is zero if that is not a function.
 func FuncOf(fn any) Func {
-	f := runtime.FuncForPC(CodeOf(fn))
+	f := runtime.FuncForPC(uintptr(CodeOf(fn)))
 	if f == nil {
 		return Func{}
 	}
@@ -112,12 +112,12 @@ func FuncOf(fn any) Func {
 type Code uintptr
 
 // CodeOf returns the address of fn's code, or 0 if it is not a function or Code.
-func CodeOf(fn any) uintptr {
+func CodeOf(fn any) Code {
 	if code, ok := fn.(Code); ok {
-		return uintptr(code)
+		return code
 	}
 	if v := reflect.ValueOf(fn); v.Kind() == reflect.Func {
-		return v.Pointer()
+		return Code(v.Pointer())
 	}
 	return 0
 }
