@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/list"
 )
 
 // Any returns a signal that aborts as soon as one of ctxs ends, with the reason

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/task"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/heddle-go/heddle/internal/conformance"
+	"github.com/heddle-go/heddle/internal/testonly/conformance"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )

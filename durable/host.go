@@ -10,7 +10,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/members"
 	"github.com/heddle-go/heddle/durable/internal/store"
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/task"
 	"github.com/nats-io/nuid"
 )

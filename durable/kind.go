@@ -10,7 +10,7 @@ import (
 
 	"github.com/heddle-go/heddle/durable/internal/codec"
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/heddle-go/heddle/internal/call"
+	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/machine"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/heddle-go/heddle/internal/call"
+	"github.com/heddle-go/heddle/internal/core/call"
 )
 
 type idKey struct{}

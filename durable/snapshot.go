@@ -8,8 +8,8 @@ import (
 
 	"github.com/heddle-go/heddle/durable/internal/codec"
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/heddle-go/heddle/internal/call"
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/core/engine"
 )
 
 // save encodes a machine at rest. before has its tasks as last saved.

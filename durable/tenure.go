@@ -11,8 +11,8 @@ import (
 
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
-	"github.com/heddle-go/heddle/internal/fifo"
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/fifo"
+	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // These keep a document small, whatever the size and shape of the program.

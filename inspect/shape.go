@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // A snapshot is a sample in the shape in which it is shown.

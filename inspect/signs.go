@@ -3,8 +3,8 @@ package inspect
 import (
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // signs are what successive looks at one Source have had in common. They never

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // The ranks of trouble put likely causes above their consequences.

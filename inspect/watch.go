@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // A machine remembers only its last few states. Selecting one attaches a watch,

@@ -3,8 +3,8 @@ package machine
 import (
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // An alarm is a machine's one runtime timer. Timeouts take their turn among

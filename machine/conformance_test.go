@@ -3,7 +3,7 @@ package machine_test
 import (
 	"testing"
 
-	"github.com/heddle-go/heddle/internal/conformance"
+	"github.com/heddle-go/heddle/internal/testonly/conformance"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )

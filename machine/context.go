@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 )
 
 // A callbackContext is the machine's context together with the identity of one

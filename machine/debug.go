@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/list"
 )
 
 // Status describes a machine between two events.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/task"
 )
 

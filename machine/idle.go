@@ -3,7 +3,7 @@ package machine
 import (
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // A machine has a goroutine and a mailbox only while it has work. A new

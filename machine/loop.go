@@ -1,8 +1,8 @@
 package machine
 
 import (
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // slice is how many callbacks a machine runs before giving up a worker.

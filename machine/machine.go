@@ -5,11 +5,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/engine"
-	"github.com/heddle-go/heddle/internal/exec"
-	"github.com/heddle-go/heddle/internal/observe"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/hook/exec"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/task"
 )
 

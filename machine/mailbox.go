@@ -8,11 +8,11 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/heddle-go/heddle/internal/call"
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/engine"
-	"github.com/heddle-go/heddle/internal/fifo"
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/fifo"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // A mailbox is two batches of bare events. Senders append to one under the

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/heddle-go/heddle/internal/call"
+	"github.com/heddle-go/heddle/internal/core/call"
 )
 
 // MarshalJSON is how package durable stores a Reply: as the address of its

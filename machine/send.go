@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/call"
-	"github.com/heddle-go/heddle/internal/engine"
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/core/engine"
 )
 
 // Send puts ev in the mailbox, waiting while that is full. If it returns nil,

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/engine"
-	"github.com/heddle-go/heddle/internal/exec"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/hook/exec"
 )
 
 // A Spec describes a machine with states S, data D and events E. Only OnEvent

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/engine"
 )
 
 // A Step is what a machine does when a callback returns: where it goes, and

@@ -7,8 +7,8 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/heddle-go/heddle/internal/observe"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/task"
 )
 

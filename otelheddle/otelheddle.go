@@ -18,9 +18,9 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/observe"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/task"
 )
 

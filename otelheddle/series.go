@@ -7,7 +7,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // The keys of attributes.

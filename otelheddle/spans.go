@@ -7,7 +7,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // spans keeps the span of each postponed event until it comes back. Every event

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/heddle-go/heddle/internal/conformance"
+	"github.com/heddle-go/heddle/internal/testonly/conformance"
 	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
 )

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/latch"
+	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/support/latch"
 )
 
 // StopContext returns the context for a child's cleanup. Given the child's

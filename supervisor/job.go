@@ -3,8 +3,8 @@ package supervisor
 import (
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // A supervisor has no goroutine of its own. It works like this:

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // Add starts c as the last child, and returns when it is ready. If the start

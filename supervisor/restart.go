@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/fifo"
+	"github.com/heddle-go/heddle/internal/container/fifo"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 func (s *Supervisor) enqueueExit(r *run) {

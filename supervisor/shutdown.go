@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // errTold is the cause of a child's context, unless the supervisor was itself

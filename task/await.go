@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/future"
+	"github.com/heddle-go/heddle/internal/hook/future"
 )
 
 // Sleep waits for d, or until ctx ends.

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // A cursor hands out indexes to several goroutines, one at a time and in order.

@@ -3,9 +3,9 @@ package task
 import (
 	"context"
 
-	"github.com/heddle-go/heddle/internal/future"
-	"github.com/heddle-go/heddle/internal/observe"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/future"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 )
 
 // A Future is a value or an error that will be known later. Any number of

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/future"
+	"github.com/heddle-go/heddle/internal/hook/future"
 	"github.com/heddle-go/heddle/task"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 )
 
 // Map calls fn on every item, at most limit at a time (0 is no limit) and

@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/fifo"
-	"github.com/heddle-go/heddle/internal/list"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/container/fifo"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // ErrEnded is the error for work offered to a scope that has ended. It is also

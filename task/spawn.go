@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 )
 
 // funcJob is the task of Go. Being a func, it becomes a Job without allocating.

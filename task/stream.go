@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/fifo"
+	"github.com/heddle-go/heddle/internal/container/fifo"
 )
 
 // Stream calls fn on the items of in, at most limit at a time (0 is no limit),

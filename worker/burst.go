@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // Tasks spawned together stay on one worker if they are brief, and spread if

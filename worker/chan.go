@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/fifo"
-	"github.com/heddle-go/heddle/internal/list"
+	"github.com/heddle-go/heddle/internal/container/fifo"
+	"github.com/heddle-go/heddle/internal/container/list"
 )
 
 // ErrClosed is the error of a Send to a closed [Chan], and of a Recv from one

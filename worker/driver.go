@@ -3,7 +3,7 @@ package worker
 import (
 	"runtime"
 
-	"github.com/heddle-go/heddle/internal/exec"
+	"github.com/heddle-go/heddle/internal/hook/exec"
 )
 
 // A driver is a goroutine that runs workers' turns. While it runs a task, its

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // Whether two workers get more done than one cannot be foreseen, since tasks

@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/conformance"
+	"github.com/heddle-go/heddle/internal/testonly/conformance"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 	"github.com/heddle-go/heddle/worker"

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/exec"
-	"github.com/heddle-go/heddle/internal/observe"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/exec"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // Reporting an ordinary wait that holds a worker:

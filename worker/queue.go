@@ -1,8 +1,8 @@
 package worker
 
 import (
-	"github.com/heddle-go/heddle/internal/exec"
-	"github.com/heddle-go/heddle/internal/fifo"
+	"github.com/heddle-go/heddle/internal/container/fifo"
+	"github.com/heddle-go/heddle/internal/hook/exec"
 )
 
 // An entry is what takes a turn on a worker: a task or a machine's job.

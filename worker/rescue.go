@@ -3,7 +3,7 @@ package worker
 import (
 	"slices"
 
-	"github.com/heddle-go/heddle/internal/clock"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // Moving tasks to workers that can run them sooner:

@@ -3,9 +3,9 @@ package worker
 import (
 	"context"
 
-	"github.com/heddle-go/heddle/internal/future"
-	"github.com/heddle-go/heddle/internal/observe"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/future"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/task"
 )
 

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/call"
-	"github.com/heddle-go/heddle/internal/future"
-	"github.com/heddle-go/heddle/internal/list"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/hook/future"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 )
 
 // A Task is a running worker task's hold on its worker. Unlike a context, it

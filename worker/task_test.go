@@ -12,8 +12,8 @@ import (
 	"time"
 	"weak"
 
-	"github.com/heddle-go/heddle/internal/observe"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 	"github.com/heddle-go/heddle/worker"

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
-	"github.com/heddle-go/heddle/internal/exec"
+	"github.com/heddle-go/heddle/internal/hook/exec"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // A worker is a queue and the right to run from it. It is not a goroutine, let

@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/heddle-go/heddle/internal/deep"
-	"github.com/heddle-go/heddle/internal/engine"
-	"github.com/heddle-go/heddle/internal/intern"
+	"github.com/heddle-go/heddle/internal/container/intern"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/deep"
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/value/deep"
 	"github.com/heddle-go/heddle/machine"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/conformance"
+	"github.com/heddle-go/heddle/internal/testonly/conformance"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/machine/machinetest"
 	"github.com/heddle-go/heddle/task"

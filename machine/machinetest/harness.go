@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/call"
-	"github.com/heddle-go/heddle/internal/engine"
-	"github.com/heddle-go/heddle/internal/owner"
+	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/deep"
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/value/deep"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/heddle-go/heddle/internal/deep"
+	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
 // A route is a path, as the keys of the configurations along it.

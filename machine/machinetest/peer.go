@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/call"
-	"github.com/heddle-go/heddle/internal/deep"
+	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
 // A peer is the Ref to a node. The sender is whichever node is taking a step.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/heddle-go/heddle/internal/deep"
+	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
 // Errors of this package. They are wrapped: test for them with errors.Is.

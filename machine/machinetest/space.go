@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/heddle-go/heddle/internal/intern"
+	"github.com/heddle-go/heddle/internal/container/intern"
 )
 
 // How a search is cheap. The configurations of a system are combinations of far

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/heddle-go/heddle/internal/deep"
-	"github.com/heddle-go/heddle/internal/intern"
+	"github.com/heddle-go/heddle/internal/container/intern"
+	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
 // How a postponed event that no path handles is found:

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/heddle-go/heddle/internal/deep"
-	"github.com/heddle-go/heddle/internal/intern"
+	"github.com/heddle-go/heddle/internal/container/intern"
+	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
 // states numbers states by ==, as the machine compares them. One that is a pointer

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/deep"
+	"github.com/heddle-go/heddle/internal/value/deep"
 	"github.com/heddle-go/heddle/task"
 )
 

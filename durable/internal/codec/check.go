@@ -10,7 +10,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/heddle-go/heddle/internal/call"
+	"github.com/heddle-go/heddle/internal/core/call"
 )
 
 // Check returns an error if a value of type t could lose something on its way

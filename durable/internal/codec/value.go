@@ -10,7 +10,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/heddle-go/heddle/internal/call"
+	"github.com/heddle-go/heddle/internal/core/call"
 )
 
 // Marshal encodes *p, leaving room for the levels that a message puts around it.

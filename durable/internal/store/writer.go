@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/fifo"
+	"github.com/heddle-go/heddle/internal/container/fifo"
 	"github.com/nats-io/nats.go"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/engine"
 )
 
 // maxName is the most characters that a state's or an event's name may have.

@@ -6,7 +6,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/clock"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // A Source is a live node of the tree. Sources are comparable, and equal

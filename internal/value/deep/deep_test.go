@@ -21,7 +21,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/heddle-go/heddle/internal/deep"
+	"github.com/heddle-go/heddle/internal/value/deep"
 	"github.com/heddle-go/heddle/machine"
 )
 

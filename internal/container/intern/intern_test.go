@@ -5,7 +5,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/heddle-go/heddle/internal/intern"
+	"github.com/heddle-go/heddle/internal/container/intern"
 )
 
 func key(i int) []byte { return strconv.AppendInt(nil, int64(i), 10) }

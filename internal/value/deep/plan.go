@@ -54,7 +54,7 @@ func isShared(t reflect.Type) bool {
 		return t.PkgPath() == "unique"
 	}
 	switch t = t.Elem(); t.PkgPath() {
-	case "context", "log", "log/slog", "reflect", "testing", module + "abort", module + "internal/call":
+	case "context", "log", "log/slog", "reflect", "testing", module + "abort", module + "internal/core/call":
 		return !reflect.PointerTo(t).Implements(errorType) && !slices.Contains(logData, t)
 	}
 	return t.Kind() == reflect.Struct && slices.Contains(handles[t.PkgPath()], TypeName(t))

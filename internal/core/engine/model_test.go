@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/engine"
 )
 
 // The reference model: the rules again, as plainly as they can be put, with

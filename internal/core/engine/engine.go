@@ -17,7 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/call"
+	"github.com/heddle-go/heddle/internal/core/call"
 )
 
 // Errors that the rules give rise to. Package machine exports them.

@@ -8,8 +8,8 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/heddle-go/heddle/internal/list"
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // Config is what a task.Option sets.

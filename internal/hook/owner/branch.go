@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/heddle-go/heddle/internal/list"
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // Env is what work inherits through its context. It never changes, and a nil

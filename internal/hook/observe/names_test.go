@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/observe"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 func TestFamilyReplacesIdentifiers(t *testing.T) {

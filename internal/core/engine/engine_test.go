@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/engine"
+	"github.com/heddle-go/heddle/internal/core/engine"
 	"pgregory.net/rapid"
 )
 
