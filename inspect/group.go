@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // These keep a document small, whatever the size and shape of the program.
@@ -138,7 +139,7 @@ func (g group) tally() *tally {
 	slices.SortFunc(t.States, func(a, b stateCount) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.State, b.State))
 	})
-	t.States, t.Label = first(t.States, maxStates), observe.Clip(t.Label, maxLabel)
+	t.States, t.Label = first(t.States, maxStates), describe.Clip(t.Label, maxLabel)
 	return t
 }
 

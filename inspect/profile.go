@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -35,6 +36,6 @@ func (labeller) Event(m observe.Subject, e observe.Event) (context.Context, func
 	if e.Lender != nil {
 		after = e.Lender
 	}
-	ctx := label(e.Context, "heddle.machine", m.Label, "heddle.state", observe.StateName(e.State), "heddle.event", observe.EventName(e.Value))
+	ctx := label(e.Context, "heddle.machine", m.Label, "heddle.state", observe.StateName(e.State), "heddle.event", describe.EventType(e.Value))
 	return ctx, func(observe.Outcome) { pprof.SetGoroutineLabels(after) }
 }

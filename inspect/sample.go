@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -67,7 +68,7 @@ type item struct {
 	troubled int // items with trouble from here down
 }
 
-func describe(source observe.Source) *item {
+func snapshotOf(source observe.Source) *item {
 	return &item{Node: source.Describe(), source: source, at: clock.Now()}
 }
 
@@ -89,7 +90,7 @@ func (it *item) id() uint64 {
 }
 
 func (it *item) ref() ref {
-	return ref{strconv.FormatUint(it.id(), 36), it.kind, observe.Clip(it.Label, maxLabel)}
+	return ref{strconv.FormatUint(it.id(), 36), it.kind, describe.Clip(it.Label, maxLabel)}
 }
 
 // sample reads the tree. The core keeps no time per event, so what has stood
@@ -100,7 +101,7 @@ func (in *inspector) sample(ctx context.Context) (*item, error) {
 	var suspects []*item
 	var walk func(observe.Source) *item
 	walk = func(source observe.Source) *item {
-		it := describe(source)
+		it := snapshotOf(source)
 		if it.signs = before[source].next(it); it.signs != nil {
 			suspects = append(suspects, it)
 		}

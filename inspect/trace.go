@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )
@@ -46,7 +47,7 @@ func (t tracer) at(ctx context.Context, level slog.Level) *slog.Logger {
 }
 
 func eventAttrs(m observe.Subject, e observe.Event) []any {
-	return []any{"machine", m.Label, "state", observe.StateName(e.State), "event", observe.EventName(e.Value)}
+	return []any{"machine", m.Label, "state", observe.StateName(e.State), "event", describe.EventType(e.Value)}
 }
 
 func (t tracer) Event(m observe.Subject, e observe.Event) (context.Context, func(observe.Outcome)) {
@@ -67,7 +68,7 @@ func (t tracer) Transition(m observe.Subject, tr observe.Transition) {
 	if l := t.at(tr.Sender, slog.LevelInfo); l != nil {
 		attrs := []any{"machine", m.Label, "from", observe.StateName(tr.From), "to", observe.StateName(tr.To)}
 		if !tr.ByEnter {
-			attrs = append(attrs, "event", observe.EventName(tr.Event))
+			attrs = append(attrs, "event", describe.EventType(tr.Event))
 		}
 		l.InfoContext(tr.Sender, "transition", attrs...)
 	}
@@ -83,7 +84,7 @@ func (t tracer) Stop(m observe.Subject, reason error, _ bool) {
 	if l := t.at(context.Background(), slog.LevelInfo); l != nil {
 		attrs := []any{"machine", m.Label}
 		if reason != nil {
-			attrs = append(attrs, "reason", reason)
+			attrs = append(attrs, "reason", describe.Error(reason))
 		}
 		l.Info("machine stopped", attrs...)
 	}
@@ -93,7 +94,7 @@ func (t tracer) Restart(supervisor, child string, err error) {
 	if l := t.at(context.Background(), slog.LevelWarn); l != nil {
 		attrs := []any{"supervisor", supervisor, "child", child}
 		if err != nil {
-			attrs = append(attrs, "reason", err)
+			attrs = append(attrs, "reason", describe.Error(err))
 		}
 		l.Warn("child restarting", attrs...)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // The ranks of trouble put likely causes above their consequences.
@@ -96,14 +96,14 @@ func (s *snapshot) errorText(err error) string {
 		return ""
 	}
 	if s.payloads {
-		return observe.Clip(fmt.Sprint(err), maxError)
+		return describe.Clip(fmt.Sprint(err), maxError)
 	}
-	return observe.Clip(observe.ErrorText(err), maxError)
+	return describe.Clip(describe.BriefError(err), maxError)
 }
 
 func firstLine(text string) string {
 	line, _, _ := strings.Cut(text, "\n")
-	return observe.Clip(line, maxLabel)
+	return describe.Clip(line, maxLabel)
 }
 
 func count(n int, noun string) string {

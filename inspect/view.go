@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 const (
@@ -55,7 +56,7 @@ func (s *snapshot) node(it *item) *node {
 	}
 	if c := it.Child; c != nil {
 		n.Child = &childInfo{
-			ID: observe.Clip(cmp.Or(it.childID, it.Label), maxLabel), Running: c.Running,
+			ID: describe.Clip(cmp.Or(it.childID, it.Label), maxLabel), Running: c.Running,
 			Restarts: c.Restarts, LastError: s.errorText(c.LastErr),
 		}
 		if c.Restarts > 0 {
@@ -96,7 +97,7 @@ func (s *snapshot) machine(it *item) *machineInfo {
 		info.PostponedFor = inSeconds(it.at - m.PostponedSince)
 	}
 	for _, t := range m.Timers {
-		info.Timers = append(info.Timers, timer{t.Kind, observe.Clip(t.Name, maxLabel), inSeconds(max(t.Deadline, it.at) - it.at)})
+		info.Timers = append(info.Timers, timer{t.Kind, describe.Clip(t.Name, maxLabel), inSeconds(max(t.Deadline, it.at) - it.at)})
 	}
 	for _, w := range first(m.Waits, maxWaits) {
 		info.Waits = append(info.Waits, s.waitOn(w))
@@ -111,7 +112,7 @@ func (s *snapshot) machine(it *item) *machineInfo {
 func (s *snapshot) waitOn(w observe.Wait) wait {
 	r, ok := s.awaited[w.On]
 	if !ok {
-		target := describe(w.On)
+		target := snapshotOf(w.On)
 		target.kind, target.Label = kindMachine, s.machineLabel(target)
 		r = target.ref()
 		s.awaited[w.On] = r

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // A machine remembers only its last few states. Selecting one attaches a watch,
@@ -33,7 +34,7 @@ func (in *inspector) selection(ctx context.Context, s *snapshot, id uint64) *sel
 	if i := slices.IndexFunc(s.all, func(it *item) bool { return it.id() == id }); i >= 0 {
 		it = s.all[i]
 	} else if w := in.watches.find(id); w != nil { // it has stopped: show how
-		it = describe(w.source)
+		it = snapshotOf(w.source)
 		s.shape(it)
 	} else {
 		return nil
@@ -51,7 +52,7 @@ func (in *inspector) selection(ctx context.Context, s *snapshot, id uint64) *sel
 			if _, prints := data.(fmt.Stringer); !prints {
 				data = reflect.ValueOf(data).Elem() // or a map or a string would print as an address
 			}
-			sel.Data = observe.Clip(fmt.Sprintf("%+v", data), maxData)
+			sel.Data = describe.Value(data, maxData)
 		})
 		sel.DataError = s.errorText(err)
 	}
@@ -157,7 +158,7 @@ func (w *watch) expired() bool {
 // Event prints a payload while it still can: OnEvent may give it to another goroutine.
 func (w *watch) Event(_ observe.Subject, e observe.Event) (context.Context, func(observe.Outcome)) {
 	if w.payload = ""; !w.expired() && w.payloads {
-		w.payload = observe.Clip(fmt.Sprintf("%+v", e.Value), maxPayload)
+		w.payload = describe.Value(e.Value, maxPayload)
 	}
 	return nil, nil
 }
@@ -165,7 +166,7 @@ func (w *watch) Event(_ observe.Subject, e observe.Event) (context.Context, func
 func (w *watch) Transition(_ observe.Subject, t observe.Transition) {
 	r := record{transition{From: observe.StateName(t.From), To: observe.StateName(t.To)}, clock.Now(), true}
 	if !t.ByEnter {
-		r.Event, r.Payload = observe.EventName(t.Event), w.payload
+		r.Event, r.Payload = describe.EventType(t.Event), w.payload
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

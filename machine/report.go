@@ -13,6 +13,7 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -39,7 +40,7 @@ func (m *Machine[S, D, E]) history() []S { return m.trail[trailLen-1-m.p.moves:]
 
 // blame notes the event whose handler is failing the machine.
 func (m *Machine[S, D, E]) blame(ev E) {
-	name := observe.EventName(ev)
+	name := describe.EventType(ev)
 	m.p.mu.Lock()
 	defer m.p.mu.Unlock()
 	m.p.rarely().culprit = name
@@ -79,8 +80,8 @@ func (r *crashReport) log(p *proc) {
 		attrs = append(attrs, "transitions", strings.Join(states, " -> "))
 	}
 	if panicked, ok := errors.AsType[*task.PanicError](r.reason); ok {
-		attrs = append(attrs, "panic", panicked.Value, "stack", string(panicked.Stack))
-	} else if attrs = append(attrs, "reason", r.reason); r.reason == owner.ErrGoexit {
+		attrs = append(attrs, "panic", describe.Panic(panicked.Value), "stack", string(panicked.Stack))
+	} else if attrs = append(attrs, "reason", describe.Error(r.reason)); r.reason == owner.ErrGoexit {
 		attrs = append(attrs, "stack", string(debug.Stack()))
 	} else if f := observe.FuncOf(r.handler); r.event != "" { // it has returned, so there is no stack
 		attrs = append(attrs, "handler", fmt.Sprintf("%s %s:%d", f.Name, f.File, f.Line))

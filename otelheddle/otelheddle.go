@@ -21,6 +21,7 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -134,7 +135,7 @@ func (o *observer) Event(m observe.Subject, e observe.Event) (context.Context, f
 	return ctx, func(out observe.Outcome) {
 		if o.duration != nil && o.duration.Enabled(ctx) {
 			took := (clock.Now() - start).Seconds()
-			o.duration.Record(ctx, took, o.events.of(values{m.Label, observe.EventName(e.Value), outcomeOf(out)}))
+			o.duration.Record(ctx, took, o.events.of(values{m.Label, describe.EventType(e.Value), outcomeOf(out)}))
 		}
 		if span != nil {
 			o.spans.end(span, m, e, out)
@@ -159,7 +160,7 @@ func (o *observer) Transition(m observe.Subject, t observe.Transition) {
 }
 
 func (o *observer) Drop(m observe.Subject, e observe.Event) {
-	o.drops.inc(e.Sender, values{m.Label, observe.EventName(e.Value)})
+	o.drops.inc(e.Sender, values{m.Label, describe.EventType(e.Value)})
 	o.spans.drop(m, e)
 }
 

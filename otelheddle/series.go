@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // The keys of attributes.
@@ -84,5 +85,5 @@ func (s *series) admitted(v values) values {
 // printable keeps one bad label from failing a whole export, which must be UTF-8.
 func printable(text string) string {
 	const maxText = 500
-	return strings.ToValidUTF8(observe.Clip(text, maxText), "\uFFFD")
+	return strings.ToValidUTF8(describe.Clip(text, maxText), "\uFFFD")
 }

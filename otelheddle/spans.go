@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // spans keeps the span of each postponed event until it comes back. Every event
@@ -45,7 +46,7 @@ func (s *spans) begin(m observe.Subject, e observe.Event) trace.Span {
 }
 
 func (s *spans) start(m observe.Subject, e observe.Event) trace.Span {
-	kind, event := trace.SpanKindConsumer, printable(observe.EventName(e.Value))
+	kind, event := trace.SpanKindConsumer, printable(describe.EventType(e.Value))
 	if e.Call {
 		kind = trace.SpanKindServer
 	}
@@ -68,7 +69,7 @@ func (s *spans) end(span trace.Span, m observe.Subject, e observe.Event, out obs
 	default:
 		span.SetAttributes(attribute.String(keyOutcome, outcomeOf(out)), stateAttribute(keyTo, out.State))
 		if out.Err != nil {
-			span.SetStatus(codes.Error, printable(observe.ErrorText(out.Err)))
+			span.SetStatus(codes.Error, printable(describe.BriefError(out.Err)))
 		}
 		span.End()
 	}

@@ -13,16 +13,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"sync/atomic"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // Errors that the rules give rise to. Package machine exports them.
 var (
-	ErrUnhandled        = errors.New("machine: unhandled event")
+	ErrUnhandled        = errors.New(describe.UnhandledText)
 	ErrTooManyPostponed = errors.New("machine: too many postponed events")
 )
 
@@ -233,7 +233,7 @@ func (m *Machine[S, E]) Apply(s Step[S, E], hand *Item[E], now Time) (out Outcom
 			out.Reason = s.last.reason
 		case unhandled:
 			out.Unhandled = true
-			out.Reason = fmt.Errorf("%w: %s in state %s", ErrUnhandled, Describe(hand.Event), Describe(m.state))
+			out.Reason = fmt.Errorf("%w: %s in state %s", ErrUnhandled, describe.Event(hand.Event), describe.State(m.state))
 		}
 		return out
 	case move, postponeInto:
@@ -292,32 +292,6 @@ func (m *Machine[S, E]) Forget() { m.work = nil }
 
 // Lean reports whether Trim would find nothing.
 func (m *Machine[S, E]) Lean() bool { return m.work == nil }
-
-// Describe names a state or an event in a message. It gives the fields of a
-// struct only where the type would say nothing, since they may be private.
-func Describe[T any](v T) string {
-	const format = "%.200s"
-	t := reflect.TypeOf(v)
-	if t == nil {
-		return "nil"
-	}
-	_, prints := any(v).(fmt.Stringer)
-	switch t.Kind() {
-	case reflect.String:
-		if !prints {
-			return fmt.Sprintf("%.200q", any(v))
-		}
-	case reflect.Struct, reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		if !prints && reflect.TypeFor[T]().Kind() == reflect.Interface {
-			return t.String()
-		}
-	}
-	text := fmt.Sprintf(format, fmt.Sprintf("%+v", v))
-	if t.PkgPath() == "" || prints && reflect.TypeFor[T]().Kind() != reflect.Interface {
-		return text
-	}
-	return t.String() + "(" + text + ")"
-}
 
 func pop[T any](stack *[]T) T {
 	var zero T

@@ -367,31 +367,3 @@ func (p *pair) compareState() {
 	}
 	p.same("live tasks", live, jobs)
 }
-
-type (
-	level  int
-	named  int
-	secret struct{ password string }
-)
-
-func (named) String() string { return "Open" }
-
-func TestDescribeNamesAValueWithoutGivingAwayItsFields(t *testing.T) {
-	for want, got := range map[string]string{
-		"7":                       engine.Describe(7),
-		`"a\nb"`:                  engine.Describe("a\nb"),
-		"engine_test.level(2)":    engine.Describe(level(2)),
-		"Open":                    engine.Describe(named(0)),
-		"engine_test.named(Open)": engine.Describe[any](named(0)),
-		"engine_test.secret":      engine.Describe[any](secret{"x"}),
-		"*engine_test.secret":     engine.Describe[any](&secret{"x"}),
-		"nil":                     engine.Describe[any](nil),
-	} {
-		if got != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
-	}
-	if got := engine.Describe(make([]int, 1000)); len(got) > 200 {
-		t.Errorf("a long value takes %d bytes", len(got))
-	}
-}

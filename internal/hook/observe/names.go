@@ -8,10 +8,10 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
-// maxName is the most characters that a state's or an event's name may have.
+// maxName is the most characters that a state's name may have.
 const maxName = 200
 
 // State returns what may be shown of a state, and calls none of its methods.
@@ -43,48 +43,10 @@ func StateName(state any) string {
 			if name := v.Type().Name(); name != "" && (v.NumField() == 0 || !v.Comparable()) {
 				return name
 			}
-			return Clip(fmt.Sprintf("%s%+v", v.Type().Name(), state), maxName)
+			return describe.Clip(v.Type().Name()+describe.Value(state, maxName), maxName)
 		}
 	}
-	return Clip(fmt.Sprint(state), maxName)
-}
-
-// EventName names an event without giving its payload away: by its type or, for
-// a small integer with a String method, as the constant that it must be.
-func EventName(event any) string {
-	const constants = 64
-	v := reflect.ValueOf(event)
-	if !v.IsValid() {
-		return "nil"
-	}
-	if _, prints := event.(fmt.Stringer); prints &&
-		(v.CanInt() && uint64(v.Int()) < constants || v.CanUint() && v.Uint() < constants) {
-		return Clip(fmt.Sprintf("%T(%v)", event, event), maxName)
-	}
-	return v.Type().String()
-}
-
-// ErrorText is the text of err, less the event that ErrUnhandled goes on to give.
-// It goes by the text alone: err may hold that without wrapping it, or be a nil
-// pointer whose Unwrap panics.
-func ErrorText(err error) string {
-	text, _, found := strings.Cut(fmt.Sprint(err), engine.ErrUnhandled.Error())
-	if found {
-		text += engine.ErrUnhandled.Error()
-	}
-	return text
-}
-
-// Clip cuts text to n characters, and marks the cut.
-func Clip(text string, n int) string {
-	if len(text) > n {
-		for i := range text {
-			if n--; n < 0 {
-				return text[:i] + "…"
-			}
-		}
-	}
-	return text
+	return describe.Value(state, maxName)
 }
 
 // A Func says which function a func value is.

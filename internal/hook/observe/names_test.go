@@ -49,14 +49,3 @@ func TestStateHidesTheFieldsOfAVariant(t *testing.T) {
 		t.Errorf("got %v and %v", variant, plain)
 	}
 }
-
-func TestEventNameHoldsNoPayload(t *testing.T) {
-	for event, want := range map[any]string{
-		"secret": "string", 7: "int", retrying{2}: "observe_test.retrying", nil: "nil",
-		time.May: "time.Month(May)", time.Hour: "time.Duration", -time.Nanosecond: "time.Duration",
-	} {
-		if got := observe.EventName(event); got != want {
-			t.Errorf("EventName(%#v) = %q, want %q", event, got, want)
-		}
-	}
-}
