@@ -304,3 +304,26 @@ func TestRequestsRaceWithNothingInAChurningProgram(t *testing.T) {
 	stop()
 	churn.Wait()
 }
+
+func TestAPayloadThatHoldsItselfIsCutShort(t *testing.T) {
+	type tangle = map[string]any
+	loop := tangle{}
+	loop["self"] = loop
+	inBubble(t, func(p *program) {
+		p.handler = inspect.Handler(p.root, inspect.Payloads())
+		m, err := machine.Start(p.root, machine.New(0, loop, func(_ *tangle, m machine.Turn[int, tangle], _ tangle) machine.Step[int, tangle] {
+			return m.Transition(1)
+		}))
+		p.must(err)
+		id := "id=" + p.find("machine").ID
+		p.tree(id)
+		p.must(m.Send(p.Context(), loop))
+		synctest.Wait()
+		selected := p.tree(id).Selected
+		for _, text := range []string{selected.Data, selected.Transitions[0].Payload} {
+			if !strings.HasPrefix(text, "map[self:map[self:") || !strings.Contains(text, "…") {
+				t.Errorf("got %q", text)
+			}
+		}
+	})
+}
