@@ -2,7 +2,6 @@ package otelheddle
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"go.opentelemetry.io/otel/metric"
@@ -21,53 +20,48 @@ func RegisterGauges(root *task.Scope, opts ...Option) (metric.Registration, erro
 	if root == nil {
 		panic("otelheddle: RegisterGauges with a nil scope")
 	}
-	meter := configure(opts).meters.Meter(instrumentation)
-	var all []metric.Observable
-	var errs []error
-	newGauge := func(name, unit, description string, keys ...string) *gauge {
-		instrument, err := meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description))
-		all, errs = append(all, instrument), append(errs, err)
-		return &gauge{instrument, newSeries(keys...)}
+	in := &instruments{meter: configure(opts).meters.Meter(instrumentation)}
+	g := treeGauges{
+		machines:  in.gauge("heddle.machine.count", "{machine}", "Machines in each state.", keyMachine, keyState),
+		mailbox:   in.gauge("heddle.machine.mailbox", "{event}", "Events waiting in mailboxes.", keyMachine),
+		postponed: in.gauge("heddle.machine.postponed", "{event}", "Events waiting for a change of state.", keyMachine),
+		running:   in.gauge("heddle.scope.tasks.running", "{task}", "Tasks running.", keyScope),
+		queued:    in.gauge("heddle.scope.tasks.queued", "{task}", "Tasks behind a limit.", keyScope),
+		workers:   in.gauge("heddle.worker.queue", "{job}", "Work waiting for a worker."),
 	}
-	g := gauges{
-		machines:  newGauge("heddle.machine.count", "{machine}", "Machines in each state.", keyMachine, keyState),
-		mailbox:   newGauge("heddle.machine.mailbox", "{event}", "Events waiting in mailboxes.", keyMachine),
-		postponed: newGauge("heddle.machine.postponed", "{event}", "Events waiting for a change of state.", keyMachine),
-		running:   newGauge("heddle.scope.tasks.running", "{task}", "Tasks running.", keyScope),
-		queued:    newGauge("heddle.scope.tasks.queued", "{task}", "Tasks behind a limit.", keyScope),
-		workers:   newGauge("heddle.worker.queue", "{job}", "Work waiting for a worker."),
+	if in.err != nil {
+		return nil, fmt.Errorf("otelheddle: %w", in.err)
 	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, fmt.Errorf("otelheddle: %w", err)
-	}
-	source := owner.Of(root.Context())
-	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+	tree := owner.Of(root.Context())
+	collect := func(_ context.Context, o metric.Observer) error {
 		sums := totals{}
-		g.add(sums, source)
+		g.addTree(sums, tree)
 		for p, n := range sums {
-			o.ObserveInt64(p.instrument, n, p.attributes)
+			o.ObserveInt64(p.gauge.instrument, n, p.attributes)
 		}
 		return nil
-	}, all...)
+	}
+	return in.meter.RegisterCallback(collect, in.observables...)
 }
 
-type gauge struct {
-	instrument metric.Int64Observable
-	series     *series
-}
+// treeGauges are the gauges that are read from the tree of scopes.
+type treeGauges struct{ machines, mailbox, postponed, running, queued, workers *gauge }
 
-type gauges struct{ machines, mailbox, postponed, running, queued, workers *gauge }
-
+// A point is one series of one gauge.
 type point struct {
-	*gauge
+	gauge      *gauge
 	attributes metric.MeasurementOption
 }
 
+// totals sums the nodes that share a series, which may be observed only once.
 type totals map[point]int64
 
-func (t totals) add(g *gauge, v values, n int) { t[point{g, g.series.of(v)}] += int64(n) }
+func (t totals) add(g *gauge, v values, n int) {
+	t[point{g, g.series.of(v)}] += int64(n)
+}
 
-func (g gauges) add(sums totals, source observe.Source) {
+// addTree adds source, and all that is below it, to sums.
+func (g treeGauges) addTree(sums totals, source observe.Source) {
 	n := source.Describe()
 	switch {
 	case n.Machine != nil:
@@ -83,6 +77,6 @@ func (g gauges) add(sums totals, source observe.Source) {
 		}
 	}
 	for _, child := range n.Children {
-		g.add(sums, child)
+		g.addTree(sums, child)
 	}
 }

@@ -28,6 +28,9 @@ type Observer interface {
 
 	// Restart precedes a supervisor's restart of a child that ended with err.
 	Restart(supervisor, child string, err error)
+
+	// Durable returns what to tell of durable machines, or nil.
+	Durable() DurableObserver
 }
 
 // A Subject names the machine that something happened to.
@@ -86,3 +89,4 @@ func (Nop) Transition(Subject, Transition)                              {}
 func (Nop) Drop(Subject, Event)                                         {}
 func (Nop) Stop(Subject, error, bool)                                   {}
 func (Nop) Restart(string, string, error)                               {}
+func (Nop) Durable() DurableObserver                                    { return nil }
