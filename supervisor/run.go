@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -95,15 +96,10 @@ func (r *run) call() (next *run) {
 			next = r.exit(err)
 			return
 		}
-		switch v := recover().(type) {
-		case nil:
-			if next := r.exit(owner.ErrGoexit); next != nil {
-				go next.serve() // this goroutine is ending
-			}
-		case *task.PanicError:
-			next = r.exit(v)
-		default:
-			next = r.exit(&task.PanicError{Value: v, Stack: c.stack()})
+		recovered := recover()
+		next = r.exit(panics.ToErrorWithStack[task.PanicError](recovered, c.stack))
+		if recovered == nil && next != nil {
+			go next.serve() // runtime.Goexit is ending this goroutine
 		}
 	}()
 	if r.restart {

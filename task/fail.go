@@ -5,6 +5,7 @@ import (
 	"runtime/debug"
 
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/support/panics"
 )
 
 // A PanicError is a panic that was recovered on another goroutine.
@@ -28,17 +29,9 @@ func (e *PanicError) Unwrap() error {
 	return err
 }
 
-// escaped turns the result of recover, in a function that did not return, into
-// an error. A panic that crosses several scopes keeps its first stack.
-func escaped(v any) error {
-	switch v := v.(type) {
-	case nil:
-		return owner.ErrGoexit
-	case *PanicError:
-		return v
-	}
-	return &PanicError{v, debug.Stack()}
-}
+// escaped returns the error for a function that did not return, given the result
+// of recover.
+func escaped(v any) error { return panics.ToError[PanicError](v) }
 
 // record makes err the scope's result, unless it has one.
 func (s *Scope) record(err error, cancel bool) {

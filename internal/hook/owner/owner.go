@@ -5,11 +5,11 @@ package owner
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/support/panics"
 )
 
 // Config is what a task.Option sets.
@@ -100,4 +100,4 @@ type Placed interface {
 }
 
 // ErrGoexit stands for a call of runtime.Goexit where an error is needed.
-var ErrGoexit = errors.New("runtime.Goexit was called")
+var ErrGoexit = panics.ErrGoexit
