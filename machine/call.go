@@ -93,14 +93,7 @@ func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *ta
 		p.onClose(context.AfterFunc(ctx, func() { t.Abandon(abort.Check(ctx)) }))
 	}
 	if r.to != nil && patient == nil {
-		p.result.SetGuard(func(ctx context.Context) (func(), error) {
-			from := callbackOf(ctx)
-			if from == nil {
-				return nil, nil
-			}
-			over := new(atomic.Bool)
-			return func() { over.Store(true) }, from.waitFor(edge{op: "Ask", to: r.to, call: t, over: over})
-		})
+		p.result.SetGuard(func(ctx context.Context) (func(), error) { return t.TraceAwait(ctx, r.to) })
 	}
 	return f
 }

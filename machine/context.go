@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 )
 
@@ -16,18 +17,6 @@ type callbackContext struct {
 	turn   uint64
 	values context.Context // an observer's, or nil
 }
-
-type callbackKey struct{}
-
-// callbackOf returns the callback that ctx derives from, if that is running.
-func callbackOf(ctx context.Context) *callbackContext {
-	if c, ok := ctx.Value(callbackKey{}).(*callbackContext); ok && c.running() {
-		return c
-	}
-	return nil
-}
-
-func (c *callbackContext) running() bool { return c.p.typed().turns() == c.turn }
 
 func (c *callbackContext) Deadline() (time.Time, bool) { return time.Time{}, false }
 func (c *callbackContext) Done() <-chan struct{}       { return c.p.context().Done() }
@@ -42,7 +31,7 @@ func (c *callbackContext) Err() error {
 
 func (c *callbackContext) Value(key any) any {
 	switch key.(type) {
-	case callbackKey:
+	case waitgraph.CallbackKey:
 		return c
 	case claimKey:
 		return nil
@@ -140,7 +129,7 @@ func (m *Machine[S, D, E]) stopContext() (ctx context.Context, cancel context.Ca
 	if p.rare.cancelStop = cancel; p.killed {
 		cancel(ErrKilled)
 	}
-	return context.WithValue(ctx, callbackKey{}, &callbackContext{p: p, turn: m.eng.Turns()}), cancel, p.reason()
+	return context.WithValue(ctx, waitgraph.CallbackKey{}, &callbackContext{p: p, turn: m.eng.Turns()}), cancel, p.reason()
 }
 
 func orBackground(ctx context.Context) context.Context {

@@ -3,7 +3,9 @@ package machine_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/heddle-go/heddle/machine"
@@ -293,3 +295,102 @@ type ownRef struct {
 
 func (r *ownRef) Send(ctx context.Context, c cue) error { r.sent++; return r.to.Send(ctx, c) }
 func (r *ownRef) TrySend(c cue) error                   { r.sent++; return r.to.TrySend(c) }
+
+// The refused caller may not have run by the time that the machine calls it.
+func TestABlockedCallThatStopRefusesIsNoPartOfACycle(t *testing.T) {
+	stagedOn(t, nil, func(s *stage) {
+		a := s.start()
+		for range 200 {
+			b, gate := s.start(mailboxOf(1)), make(chan struct{})
+			s.do(b, func(m cueTurn) {
+				<-gate
+				ended, cancel := context.WithCancel(s.ctx)
+				cancel()
+				_ = b.Stop(ended) // refuses a's call, and does not wait
+				s.note("%v", machineWaits["Call"](m.Context(), a))
+			})
+			s.send(b, cue{})
+			refused := s.waiting(a, b, machineWaits["Call"])()
+			close(gate)
+			s.ended(refused, machine.ErrStopped)
+			s.expect("<nil>")
+		}
+	})
+}
+
+// allocatedBy returns the bytes that fn and whatever it wakes allocate. Searching
+// the same waits over and over shows there, whatever the speed of the computer.
+func allocatedBy(fn func()) int {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	fn()
+	synctest.Wait()
+	runtime.ReadMemStats(&after)
+	return int(after.TotalAlloc - before.TotalAlloc)
+}
+
+// callOnward is a call whose handler passes it on through the rest of the ring,
+// and from the last machine to the first.
+func callOnward(ring []*cueMachine, i int) func(cueReply) cue {
+	return func(r cueReply) cue {
+		return doing("", func(m cueTurn) {
+			r.Fail(errOf(machine.Call(m.Context(), ring[(i+1)%len(ring)], callOnward(ring, i+1))))
+		})
+	}
+}
+
+func TestManyWaitsTakeLinearWorkAndACycleAmongThemIsFound(t *testing.T) {
+	const n, bytesEach = 1000, 8 << 10
+	startMany := func(s *stage) (machines []*cueMachine) {
+		for range n {
+			machines = append(machines, s.start())
+		}
+		return machines
+	}
+	linear := func(s *stage, fn func()) {
+		s.t.Helper()
+		if each := allocatedBy(fn) / n; each > bytesEach {
+			s.t.Errorf("each machine took %d bytes", each)
+		}
+	}
+	t.Run("a chain from its head", func(t *testing.T) {
+		staged(t, func(s *stage) {
+			ring := startMany(s)
+			linear(s, func() { s.ended(s.calling(ring[0], callOnward(ring, 0)), machine.ErrCallCycle) })
+		})
+	})
+	t.Run("a chain from its tail", func(t *testing.T) {
+		stagedOn(t, nil, func(s *stage) {
+			chain := startMany(s)
+			closing := s.waiting(chain[n-1], chain[0], machineWaits["Call"])
+			linear(s, func() {
+				for i := n - 2; i >= 0; i-- {
+					s.do(chain[i], func(m cueTurn) { _ = machineWaits["Call"](m.Context(), chain[i+1]) })
+				}
+			})
+			s.ended(closing(), machine.ErrCallCycle)
+		})
+	})
+	t.Run("a hub", func(t *testing.T) {
+		stagedOn(t, nil, func(s *stage) {
+			hub, callers, asked := s.start(), startMany(s), startMany(s)
+			for _, m := range asked[1:] {
+				s.is(m.Suspend(s.ctx), nil)
+			}
+			closing := s.waiting(asked[0], callers[0], machineWaits["Call"])
+			s.do(hub, func(m cueTurn) {
+				var answers []*task.Future[string]
+				for _, to := range asked {
+					answers = append(answers, machine.Ask(m.Context(), to, echo("")))
+				}
+				_, _ = task.AwaitAll(m.Context(), answers...) // it ends with the test
+			})
+			linear(s, func() {
+				for _, caller := range callers {
+					s.do(caller, func(m cueTurn) { _ = machineWaits["Call"](m.Context(), hub) })
+				}
+			})
+			s.ended(closing(), machine.ErrCallCycle)
+		})
+	})
+}

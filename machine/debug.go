@@ -94,13 +94,13 @@ func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() err
 			return err
 		}
 	}
-	over, err := p.block(ctx, op)
+	wait, err := p.block(ctx, op)
 	if err != nil {
 		return err
 	}
-	defer over.Store(true)
+	defer wait.End()
 
-	r := &request{fn: fn, response: response{answer: make(chan error, 1), over: over}}
+	r := &request{fn: fn, response: response{answer: make(chan error, 1), wait: wait}}
 	r.link.Value = r
 	p.mu.Lock()
 	if p.phase == stopped {

@@ -98,6 +98,7 @@ func (m *Machine[S, D, E]) hasWork() bool {
 // release ends the part of a runner that must not stay for more work. It is
 // called with the lock held, and releases it.
 func (m *Machine[S, D, E]) release() {
+	m.p.endLoan()
 	if m.hasWork() {
 		m.needBox()
 		m.p.mu.Unlock()
@@ -209,9 +210,6 @@ func (m *Machine[S, D, E]) trim(b *mailbox[E]) {
 	}
 	if m.eng.Lean() {
 		p.shown.Store(nil)
-	}
-	if p.rare != nil {
-		p.rare.edges = nil
 	}
 	if !b.in.empty() || !b.spent() || b.stamping || b.blocked.Front() != nil {
 		return // it is suspended, or joining

@@ -79,6 +79,7 @@ type proc struct {
 	observers   atomic.Pointer[[]observe.Observer]
 
 	contexts atomic.Pointer[contextBlock] // set under mu
+	waits    atomic.Pointer[waitState]    // nil until needed, and then fixed
 	shown    atomic.Pointer[shown]        // the runner's, for the inspector to read
 }
 
@@ -112,7 +113,6 @@ type rare struct {
 	children   *task.Scope
 	works      map[uint64]*work // by generation
 
-	edges    []edge
 	links    map[*proc]struct{}
 	done     chan struct{}
 	reported bool   // a crash has been logged

@@ -183,10 +183,12 @@ func (h *inner[S, D, E]) Describe() observe.Node {
 
 	if r != nil {
 		slices.SortFunc(info.Tasks, func(a, b observe.Task) int { return cmp.Compare(a.Since, b.Since) })
-		for _, e := range p.liveEdges() {
-			info.Waits = append(info.Waits, observe.Wait{Op: e.op, On: e.to.typed()})
-		}
 		node.Children = r.branch.Children(nil)
+	}
+	for _, w := range p.pendingWaits() {
+		if on, live := w.To.(*proc); live {
+			info.Waits = append(info.Waits, observe.Wait{Op: w.Op, On: on.typed()})
+		}
 	}
 	return node
 }

@@ -3,7 +3,6 @@ package machine
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
 )
@@ -96,11 +95,11 @@ func (p *proc) closeDone() {
 func (p *proc) wait(ctx context.Context, op string) error {
 	done := p.done()
 	if known, _ := p.result(); !known {
-		over, err := p.block(ctx, op)
+		wait, err := p.block(ctx, op)
 		if err != nil {
 			return err
 		}
-		defer over.Store(true)
+		defer wait.End()
 	}
 	select {
 	case <-done:
@@ -114,16 +113,6 @@ func (p *proc) wait(ctx context.Context, op string) error {
 		<-done // its failure is what cancelled ctx, a moment before Done closes
 	}
 	return reason
-}
-
-// block declares that ctx is about to wait for p. Unless it returns an error,
-// the caller sets over when the wait is.
-func (p *proc) block(ctx context.Context, op string) (over *atomic.Bool, err error) {
-	over = new(atomic.Bool)
-	if from := callbackOf(ctx); from != nil {
-		err = from.waitFor(edge{op: op, to: p, over: over})
-	}
-	return over, err
 }
 
 // Link ties two machines together: an abnormal stop of either, even a past

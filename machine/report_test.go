@@ -131,3 +131,41 @@ func TestNormalStopMakesNoCrashReport(t *testing.T) {
 		t.Errorf("logged %q", reports)
 	}
 }
+
+type (
+	payment        struct{ Card string }
+	printedPayment struct{ Card string }
+	cardNumber     int64
+)
+
+func (p printedPayment) String() string { return p.Card }
+
+const card = "4111111111111111"
+
+// logsTypeOnly has a child machine leave ev unhandled, with a copy behind it to drop.
+func logsTypeOnly[E any](t *testing.T, ev E, typeName string) {
+	t.Helper()
+	stagedOn(t, nil, func(s *stage) {
+		s.do(s.start(), func(parent cueTurn) {
+			child, _ := machine.Start(parent.Scope(), machine.New(0, 0, func(_ *int, m machine.Turn[int, E], _ E) machine.Step[int, E] {
+				return m.Unhandled()
+			}))
+			_ = errors.Join(child.Suspend(s.ctx), child.TrySend(ev), child.TrySend(ev), child.Resume(s.ctx)) // the log shows a failure
+		})
+		log := s.logged()
+		s.mentions(log, "machine crashed", "event="+typeName, "machine dropped events")
+		if strings.Contains(log, card) {
+			t.Errorf("the log holds the event's fields:\n%s", log)
+		}
+	})
+}
+
+func TestLogsNameAnEventsTypeAndLeaveItsFieldsOut(t *testing.T) {
+	logsTypeOnly(t, payment{card}, "machine_test.payment")
+	logsTypeOnly(t, &payment{card}, "*machine_test.payment")
+	logsTypeOnly(t, printedPayment{card}, "machine_test.printedPayment")
+	logsTypeOnly[any](t, printedPayment{card}, "machine_test.printedPayment")
+	logsTypeOnly(t, cardNumber(4111111111111111), "machine_test.cardNumber")
+	logsTypeOnly(t, "pay in state "+card, "string")
+	logsTypeOnly(t, map[string]string{"card": card}, "map[string]string")
+}

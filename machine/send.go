@@ -3,12 +3,12 @@ package machine
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
 )
 
 // Send puts ev in the mailbox, waiting while that is full. If it returns nil,
@@ -47,8 +47,9 @@ type post struct {
 	ctx   context.Context // nil for TrySend
 	call  call.Ticket
 	mode  mode
-	task  uint64       // for modeEmit, its generation
-	block func(func()) // for modePatient
+	task  uint64          // for modeEmit, its generation
+	block func(func())    // for modePatient
+	wait  *waitgraph.Wait // of a call that a callback makes
 }
 
 type mode uint8
@@ -73,10 +74,10 @@ func (m *Machine[S, D, E]) is(r Ref[E]) bool { return r == Ref[E](m) }
 
 func (m *Machine[S, D, E]) deliver(p post, ev E) (receipt, error) {
 	if p.mode == modeCall || p.mode == modePatient {
-		if from := callbackOf(p.ctx); from != nil {
-			if err := from.waitFor(edge{op: "Call", to: &m.p, call: p.call}); err != nil {
-				return receipt{}, err
-			}
+		var err error
+		p.wait, err = p.call.Trace(p.ctx, &m.p)
+		if err != nil {
+			return receipt{}, err
 		}
 	}
 	m.p.mu.Lock()
@@ -91,6 +92,7 @@ func (m *Machine[S, D, E]) accept(p *post, ev E) error {
 	}
 	if m.p.inline && p.mode <= modeCall && m.p.sched == idle && !m.p.suspended {
 		m.p.sched, m.p.lender = busy, p.ctx
+		p.wait.Accepted()
 		m.p.mu.Unlock()
 		m.runInline(&engine.Item[E]{Event: ev, Origin: p.origin()})
 		return nil
@@ -102,6 +104,7 @@ func (m *Machine[S, D, E]) accept(p *post, ev E) error {
 	switch {
 	case b.blocked.Front() == nil && (len(b.in.events) < b.room || b.hasRoom(m.p.capacity)):
 		b.push(ev, p.origin(), p.task)
+		p.wait.Accepted()
 		m.mailAndUnlock()
 		return nil
 	case p.mode == modeTry:
@@ -123,10 +126,11 @@ func (p *proc) errStopped() error {
 // blocked is a sender waiting for room. Whoever takes it off the list accepts
 // or refuses its event, and gives the answer.
 type blocked[E any] struct {
-	link list.Element[*blocked[E]]
-	ev   E
-	from engine.Origin
-	task uint64
+	link     list.Element[*blocked[E]]
+	ev       E
+	from     engine.Origin
+	task     uint64
+	callWait *waitgraph.Wait // of a call, which goes on after its event is accepted
 	response
 }
 
@@ -137,10 +141,7 @@ func (m *Machine[S, D, E]) awaitRoom(b *mailbox[E], p post, ev E) error {
 		w = &blocked[E]{response: response{answer: make(chan error, 1)}}
 		w.link.Value = w
 	}
-	if w.over == nil {
-		w.over = new(atomic.Bool)
-	}
-	w.ev, w.from, w.task = ev, p.origin(), p.task
+	w.ev, w.from, w.task, w.callWait = ev, p.origin(), p.task, p.wait
 	b.blocked.PushBack(&w.link)
 	b.room = 0
 	// The runner counts an event as taken and then reads crowded, so either it
@@ -155,7 +156,7 @@ func (m *Machine[S, D, E]) awaitRoom(b *mailbox[E], p post, ev E) error {
 	if !answered && !b.blocked.Remove(&w.link) {
 		err = <-w.answer
 	}
-	*w = blocked[E]{link: w.link, response: w.renewed()}
+	*w = blocked[E]{link: w.link, response: response{answer: w.answer}}
 	b.spare = w
 	return err
 }
@@ -166,13 +167,20 @@ func (p *proc) awaitAnswer(post post, r *response) (answered bool, err error) {
 		post.block = nil
 		return p.awaitAnswerIn(block, post, r)
 	}
-	if from := callbackOf(post.ctx); from != nil && post.mode == modeSend && len(r.answer) == 0 {
-		if from.p == p {
+	if from := waitgraph.CallbackOf(post.ctx); from != nil && post.mode == modeSend {
+		if from.Machine() == p {
 			return false, labelled(p.label, ErrMailboxFull)
 		}
-		r.traced = true
-		defer r.over.Store(true)
-		if err := from.waitFor(edge{op: "Send", to: p, over: r.over}); err != nil {
+		wait := waitgraph.New(from, "Send", p)
+		defer wait.End()
+		p.mu.Lock()
+		r.wait = wait
+		answered = len(r.answer) > 0
+		p.mu.Unlock()
+		if answered {
+			return true, <-r.answer
+		}
+		if err := wait.Begin(); err != nil {
 			return false, err
 		}
 	}
@@ -199,6 +207,7 @@ func (m *Machine[S, D, E]) admitBlocked(b *mailbox[E]) {
 		}
 		b.blocked.Remove(e)
 		b.push(e.Value.ev, e.Value.from, e.Value.task)
+		e.Value.callWait.Accepted()
 		e.Value.give(nil)
 	}
 	m.p.crowded.Store(false)

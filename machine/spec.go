@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
 	"github.com/heddle-go/heddle/internal/hook/exec"
 )
 
@@ -111,7 +112,7 @@ var (
 	// ErrNoHolder is for a send to a [Name] that no machine holds.
 	ErrNoHolder = errors.New("machine: name has no holder")
 	// ErrCallCycle is for a callback's wait that leads back to its own machine.
-	ErrCallCycle = errors.New("machine: call cycle")
+	ErrCallCycle = waitgraph.ErrCycle
 )
 
 func (s *Spec[S, D, E]) check() {

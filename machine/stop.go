@@ -259,7 +259,7 @@ func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 	var links map[*proc]struct{}
 	dropped := 0
 	if r := p.rare; r != nil {
-		links, dropped, r.links, r.edges = r.links, r.dropped, nil, nil
+		links, dropped, r.links = r.links, r.dropped, nil
 	}
 	reason := p.reason()
 	var report *crashReport

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
 )
 
 // A Record holds the state of one call at a time.
@@ -25,6 +26,7 @@ type Record struct {
 	sink    Sink
 	keeper  Keeper
 	export  Export
+	wait    *waitgraph.Wait // of the caller, if that is a callback, until the event is handled
 	handled bool
 	waiting bool // the caller needs a token on wake
 
@@ -139,6 +141,7 @@ func (t Ticket) lock() bool {
 // close ends the call and releases the lock.
 func (t Ticket) close(state uint64, err error) {
 	r := t.r
+	r.endWait()
 	sink, keeper, export := r.sink, r.keeper, r.export
 	var wake chan struct{}
 	if r.waiting {
@@ -210,6 +213,9 @@ func (t Ticket) Keep(k Keeper, handled bool) bool {
 	open := t.lock()
 	if open {
 		t.r.keeper, t.r.handled = k, handled
+		if handled {
+			t.r.endWait()
+		}
 		t.r.mu.Unlock()
 	}
 	return open

@@ -1,7 +1,7 @@
 // Package exec is how a machine runs somewhere other than on its own goroutine.
 package exec
 
-import "sync/atomic"
+import "github.com/heddle-go/heddle/internal/core/waitgraph"
 
 // A Runner runs machines.
 type Runner interface {
@@ -26,7 +26,7 @@ type Job interface {
 
 // An Exclusion lets the search for call cycles see through a shared worker.
 type Exclusion struct {
-	Waiter atomic.Value // the machine that last waited while holding the worker
+	Waits waitgraph.Node // of all the machines that are pinned to the worker
 }
 
 // A Provider is a machine.Executor. A type becomes one by embedding Handle.
