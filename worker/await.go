@@ -16,7 +16,7 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 	if f == nil {
 		panic("worker: Await of a nil future")
 	}
-	w.enter()
+	w.beginCall()
 	impl := (*future.Future[T])(f)
 	if impl.Settled() {
 		return impl.Result()
@@ -26,15 +26,17 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 	if err != nil {
 		return zero, err
 	}
-	w.waiter.Value = (*waker)(w)
-	if impl.Subscribe(&w.waiter) {
+	w.futureWait.Value = (*futureWaker)(w)
+	subscribed := impl.Subscribe(&w.futureWait)
+	if subscribed {
 		for !impl.Settled() && ctx.Err() == nil {
 			w.park(ctx)
 		}
-		if !w.answered {
-			impl.Unsubscribe(&w.waiter)
+		// In the usual case the future woke the task, and this saves its lock.
+		if !w.unsubscribed {
+			impl.Unsubscribe(&w.futureWait)
 		}
-		w.answered = false
+		w.unsubscribed = false
 	}
 	release()
 	if impl.Settled() {
@@ -43,17 +45,10 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 	return zero, abort.Check(ctx)
 }
 
-// waker is a Task as a future sees it.
-type waker Task
+// futureWaker is a Task as a future sees it.
+type futureWaker Task
 
-func (k *waker) Wake() {
-	t := (*Task)(k)
-	w := t.lockHome()
-	if t.state == parked {
-		t.answered = true
-	}
-	t.wakeAndUnlock(w)
-}
+func (f *futureWaker) Wake() { (*Task)(f).wakeFor(true) }
 
 // Call is [machine.Call] that gives the worker up while it waits, for room in
 // the mailbox or for the reply. The machine may be pinned to the same worker.
@@ -64,19 +59,30 @@ func Call[E, R any](ctx context.Context, w *Task, to machine.Ref[E], request fun
 	if request == nil {
 		panic("worker: Call with a nil function")
 	}
-	w.enter()
-	patient := w.patient
-	if w.patient = nil; patient == nil {
-		patient = &call.Patient{Block: w.Block}
-	}
-	patient.Context = ctx
-	f := machine.Ask(patient, to, request)
-	ticket := patient.Ticket
-	patient.Context, patient.Ticket, w.patient = nil, call.Ticket{}, patient
+	w.beginCall()
 
-	v, err := Await(ctx, w, f)
-	if err == nil || ticket.Abandon(err) {
+	// Ask waits for room in the mailbox inside Block. The task gives its reusable
+	// context up meanwhile, since request may itself make a Call.
+	callCtx := w.callCtx
+	w.callCtx = nil
+	if callCtx == nil {
+		callCtx = &call.Patient{Block: w.Block}
+	}
+	callCtx.Context = ctx
+	reply := machine.Ask(callCtx, to, request)
+	ticket := callCtx.Ticket
+	callCtx.Context = nil
+	callCtx.Ticket = call.Ticket{}
+	w.callCtx = callCtx
+
+	v, err := Await(ctx, w, reply)
+	if err == nil {
+		return v, nil
+	}
+	abandoned := ticket.Abandon(err)
+	if abandoned {
 		return v, err
 	}
-	return Await(context.Background(), w, f) // the call has closed, so this is brief
+	// The call was answered or failed first, so its future settles promptly.
+	return Await(context.Background(), w, reply)
 }

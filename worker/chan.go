@@ -18,21 +18,26 @@ var ErrClosed = errors.New("worker: channel is closed")
 // number of tasks may send and receive, on any workers of any pools.
 //
 // Once a task's context has ended, its Send and Recv return that cancellation
-// and leave the Chan as it was, whether or not they would have had to wait.
+// and leave the Chan as it was, whether or not they would have had to wait. It
+// can still drain the Chan with [Chan.TryRecv].
 type Chan[T any] struct {
-	capacity int // 0 is none
+	capacity int // 0 if there is no limit
 
-	mu        sync.Mutex // guards all below
+	// mu guards the fields below. Whenever it is free:
+	//   - senders is empty unless the Chan is full;
+	//   - for each value, a receiver has been woken or none is waiting;
+	//   - nobody waits on a closed Chan.
+	mu        sync.Mutex
 	closed    bool
 	values    fifo.Queue[T]
 	receivers list.List[*Task]
-	senders   list.List[sender[T]] // only while it is full
+	senders   list.List[sender[T]]
 
 	_ cacheLine // inboxes for different workers tend to be made in one loop
 }
 
-// A sender waits for room. Whoever takes it off the list accepts or refuses its
-// value.
+// A sender waits for room. Whoever takes it off the list accepts its value, or
+// refuses it by setting err.
 type sender[T any] struct {
 	task *Task
 	v    T
@@ -54,24 +59,27 @@ func NewBoundedChan[T any](capacity int) *Chan[T] {
 // Send adds v, waiting in turn while the Chan is full. If it returns an error,
 // [ErrClosed] or the task's cancellation, v was not added.
 func (c *Chan[T]) Send(w *Task, v T) error {
-	if w.enter(); w.scope.Err() != nil {
+	w.beginCall()
+	if w.scope.Err() != nil {
 		return abort.Check(w.scope)
 	}
+	var err error
 	c.mu.Lock()
 	switch {
 	case c.closed:
-		c.mu.Unlock()
-		return ErrClosed
-	case c.full():
-		return c.awaitRoom(w, v)
+		err = ErrClosed
+	case c.fullLocked():
+		err = c.sendWhenRoomLocked(w, v)
+	default:
+		c.addLocked(v)
 	}
-	c.add(v)
 	c.mu.Unlock()
-	return nil
+	return err
 }
 
-// awaitRoom is called with the lock held, and releases it.
-func (c *Chan[T]) awaitRoom(w *Task, v T) error {
+// sendWhenRoomLocked waits in line until a receiver accepts v. Like
+// sync.Cond.Wait, it unlocks c.mu while it waits.
+func (c *Chan[T]) sendWhenRoomLocked(w *Task, v T) error {
 	e := &list.Element[sender[T]]{Value: sender[T]{task: w, v: v}}
 	c.senders.PushBack(e)
 	for e.Listed() && w.scope.Err() == nil {
@@ -79,9 +87,8 @@ func (c *Chan[T]) awaitRoom(w *Task, v T) error {
 		w.park(w.Context())
 		c.mu.Lock()
 	}
-	cancelled := c.senders.Remove(e)
-	c.mu.Unlock()
-	if cancelled {
+	unanswered := c.senders.Remove(e)
+	if unanswered {
 		return abort.Check(w.scope)
 	}
 	return e.Value.err
@@ -91,9 +98,9 @@ func (c *Chan[T]) awaitRoom(w *Task, v T) error {
 // It never waits, and may be called from any goroutine.
 func (c *Chan[T]) TrySend(v T) bool {
 	c.mu.Lock()
-	ok := !c.closed && !c.full()
+	ok := !c.closed && !c.fullLocked()
 	if ok {
-		c.add(v)
+		c.addLocked(v)
 	}
 	c.mu.Unlock()
 	return ok
@@ -102,34 +109,43 @@ func (c *Chan[T]) TrySend(v T) bool {
 // Recv removes the oldest value, waiting until there is one. Its error is the
 // task's cancellation, or [ErrClosed] once the Chan is closed and drained.
 func (c *Chan[T]) Recv(w *Task) (v T, err error) {
-	w.enter()
+	w.beginCall()
 	for {
 		c.mu.Lock()
-		c.receivers.Remove(&w.link)
+		c.receivers.Remove(&w.chanWait) // it is still listed if something else woke it
 		switch {
 		case w.scope.Err() != nil:
 			if c.values.Len() > 0 {
-				c.wakeReceiver() // in case this one was woken for that value
+				c.wakeReceiverLocked() // in case this task was woken for that value
 			}
 			c.mu.Unlock()
 			return v, abort.Check(w.scope)
 		case c.values.Len() > 0:
-			v = c.values.Pop()
-			if e := c.senders.Front(); e != nil {
-				c.add(e.Value.v)
-				c.answer(e, nil)
-			}
+			v = c.takeLocked()
 			c.mu.Unlock()
 			return v, nil
 		case c.closed:
 			c.mu.Unlock()
 			return v, ErrClosed
 		}
-		w.link.Value = w
-		c.receivers.PushBack(&w.link)
+		w.chanWait.Value = w
+		c.receivers.PushBack(&w.chanWait)
 		c.mu.Unlock()
 		w.park(w.Context())
 	}
+}
+
+// TryRecv removes the oldest value, and reports false if there is none. It never
+// waits, and may be called from any goroutine, a cancelled task included. To be
+// sure of every value that was accepted, call Close and then TryRecv until it
+// reports false.
+func (c *Chan[T]) TryRecv() (v T, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.values.Len() == 0 {
+		return v, false
+	}
+	return c.takeLocked(), true
 }
 
 // Close refuses further values, those of waiting senders included. What the
@@ -140,29 +156,42 @@ func (c *Chan[T]) Close() {
 	defer c.mu.Unlock()
 	c.closed = true
 	for c.senders.Front() != nil {
-		c.answer(c.senders.Front(), ErrClosed)
+		c.answerSenderLocked(ErrClosed)
 	}
 	for c.receivers.Front() != nil {
-		c.wakeReceiver()
+		c.wakeReceiverLocked()
 	}
 }
 
-func (c *Chan[T]) full() bool { return c.capacity > 0 && c.values.Len() >= c.capacity }
+func (c *Chan[T]) fullLocked() bool { return c.capacity > 0 && c.values.Len() >= c.capacity }
 
-func (c *Chan[T]) add(v T) {
+func (c *Chan[T]) addLocked(v T) {
 	c.values.Push(v)
-	c.wakeReceiver()
+	c.wakeReceiverLocked()
 }
 
-func (c *Chan[T]) wakeReceiver() {
-	if e := c.receivers.Front(); e != nil {
-		c.receivers.Remove(e)
-		e.Value.wake()
+// takeLocked removes the oldest value, and gives its room to a waiting sender.
+func (c *Chan[T]) takeLocked() T {
+	v := c.values.Pop()
+	if first := c.senders.Front(); first != nil {
+		c.addLocked(first.Value.v)
+		c.answerSenderLocked(nil)
+	}
+	return v
+}
+
+// wakeReceiverLocked wakes the receiver that has waited longest, if there is one.
+func (c *Chan[T]) wakeReceiverLocked() {
+	if first := c.receivers.Front(); first != nil {
+		c.receivers.Remove(first)
+		first.Value.wake()
 	}
 }
 
-func (c *Chan[T]) answer(e *list.Element[sender[T]], err error) {
-	c.senders.Remove(e)
-	e.Value.err = err
-	e.Value.task.wake()
+// answerSenderLocked ends the wait of the first sender, whose Send returns err.
+func (c *Chan[T]) answerSenderLocked(err error) {
+	first := c.senders.Front()
+	c.senders.Remove(first)
+	first.Value.err = err
+	first.Value.task.wake()
 }

@@ -124,6 +124,32 @@ func TestCancelledWaitsLeaveTheChanAsItWas(t *testing.T) {
 	})
 }
 
+func TestCancelledTaskDrainsAChanWithTryRecv(t *testing.T) {
+	bubble(t, one, func(s *task.Scope, p *worker.Pool) {
+		c, doomed := worker.NewBoundedChan[int](2), task.Open(s.Context())
+		for n := range 4 { // the last two wait for room
+			worker.Go(s, p.At(0), func(w *worker.Task) error { return c.Send(w, n) })
+		}
+		worker.Go(doomed, p.At(0), func(w *worker.Task) error {
+			doomed.Cancel("")
+			_, err := c.Recv(w)
+			isErr(t, "Recv", err, context.Canceled)
+			for want := range 4 {
+				if want == 2 {
+					c.Close()
+				}
+				n, ok := c.TryRecv()
+				equal(t, "ok", ok, true)
+				equal(t, "value", n, want)
+			}
+			_, ok := c.TryRecv()
+			equal(t, "ok when drained", ok, false)
+			return nil
+		})
+		isErr(t, "Close", doomed.Close(), nil)
+	})
+}
+
 func TestShardCallAllocatesOnlyItsFuture(t *testing.T) {
 	run(t, one, func(s *task.Scope, p *worker.Pool) {
 		c := worker.NewChan[task.Resolver[int]]()

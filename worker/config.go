@@ -29,51 +29,74 @@ const (
 type scheduler uint8
 
 const (
-	affine   scheduler = iota // when it pays
-	stealing                  // whenever a worker is idle
-	perCore                   // never
+	affine   scheduler = iota // the default: a task stays where it is unless moving pays
+	stealing                  // a task moves whenever a worker is idle
+	perCore                   // no task ever moves
 )
 
 func (s scheduler) String() string { return [...]string{"default", "stealing", "per-core"}[s] }
 
 // settings are a Config and the environment together.
 type settings struct {
-	size      int
-	rescues   bool
+	size      int  // regular workers
+	rescues   bool // tasks leave a stalled worker
 	scheduler scheduler
 }
 
-func (c Config) resolve() (s settings, err error) {
+// resolve checks c and the environment, and combines them.
+func (c Config) resolve() (settings, error) {
 	if c.Workers < 0 {
 		panic(fmt.Sprintf("worker: Start with a negative Config.Workers (%d)", c.Workers))
 	}
 	if c.Workers > maxWorkers {
-		return s, fmt.Errorf("worker: Config.Workers is %d: the most is %d", c.Workers, maxWorkers)
+		return settings{}, fmt.Errorf("worker: Config.Workers is %d: the most is %d", c.Workers, maxWorkers)
 	}
-	threads := 0
-	if v := os.Getenv("HEDDLE_THREADS"); v != "" {
-		if threads, err = strconv.Atoi(v); err != nil || threads < 1 || threads > maxWorkers {
-			return s, fmt.Errorf("worker: HEDDLE_THREADS is %q: want a whole number from 1 to %d", v, maxWorkers)
-		}
+	threads, threadsErr := threadsFromEnv()
+	policy, policyErr := schedulerFromEnv()
+	rescues, rescuesErr := rescuesFromEnv()
+	if err := cmp.Or(threadsErr, policyErr, rescuesErr); err != nil {
+		return settings{}, err
 	}
-	s.size = cmp.Or(c.Workers, threads, runtime.GOMAXPROCS(0))
+	return settings{
+		size:      cmp.Or(c.Workers, threads, runtime.GOMAXPROCS(0)),
+		rescues:   rescues && !c.NoRescue && policy != perCore,
+		scheduler: policy,
+	}, nil
+}
 
+// threadsFromEnv returns 0 if the variable is not set.
+func threadsFromEnv() (int, error) {
+	v := os.Getenv("HEDDLE_THREADS")
+	if v == "" {
+		return 0, nil
+	}
+	n, err := strconv.Atoi(v)
+	if err != nil || n < 1 || n > maxWorkers {
+		return 0, fmt.Errorf("worker: HEDDLE_THREADS is %q: want a whole number from 1 to %d", v, maxWorkers)
+	}
+	return n, nil
+}
+
+func schedulerFromEnv() (scheduler, error) {
 	switch v := os.Getenv("HEDDLE_SCHEDULER"); v {
 	case "", affine.String():
+		return affine, nil
 	case stealing.String():
-		s.scheduler = stealing
+		return stealing, nil
 	case perCore.String():
-		s.scheduler = perCore
+		return perCore, nil
 	default:
-		return s, fmt.Errorf("worker: HEDDLE_SCHEDULER is %q: want default, stealing or per-core", v)
+		return 0, fmt.Errorf("worker: HEDDLE_SCHEDULER is %q: want default, stealing or per-core", v)
 	}
+}
 
+func rescuesFromEnv() (bool, error) {
 	switch v := os.Getenv("HEDDLE_RESCUE"); v {
 	case "", "1":
-		s.rescues = !c.NoRescue && s.scheduler != perCore
+		return true, nil
 	case "0":
+		return false, nil
 	default:
-		return s, fmt.Errorf("worker: HEDDLE_RESCUE is %q: want 0 or 1", v)
+		return false, fmt.Errorf("worker: HEDDLE_RESCUE is %q: want 0 or 1", v)
 	}
-	return s, nil
 }

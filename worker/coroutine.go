@@ -5,40 +5,41 @@ import (
 	"runtime"
 )
 
-// keepCoroutines is how many unused coroutines a worker keeps, with the stacks
-// that they have grown.
+// keepCoroutines is how many free coroutines a worker keeps. Reusing one saves
+// starting a goroutine, and growing its stack again.
 const keepCoroutines = 64
 
-// A coroutine runs tasks, one after another.
+// A coroutine runs tasks, one after another. It is built on iter.Pull, which
+// switches between goroutines without going through Go's scheduler.
+//
+// Its fields belong to whoever holds its task's worker.
 type coroutine struct {
-	task  *Task
-	next  func() (struct{}, bool) // nil until its first task
-	yield func(struct{}) bool
-	stop  func()
+	task  *Task                   // from when the task is first resumed until it ends
+	next  func() (struct{}, bool) // switches to the coroutine; nil before its first task
+	yield func(struct{}) bool     // switches back to whoever called next
+	stop  func()                  // ends a coroutine that has no task
 }
 
-// coroutine returns one that has no task. The caller holds w.mu.
-func (w *worker) coroutine() *coroutine {
-	n := len(w.unused) - 1
-	if n < 0 {
+// takeCoroutineLocked returns a coroutine that has no task.
+func (w *worker) takeCoroutineLocked() *coroutine {
+	last := len(w.freeCoros) - 1
+	if last < 0 {
 		return new(coroutine)
 	}
-	co := w.unused[n]
-	w.unused[n] = nil
-	w.unused = w.unused[:n]
+	co := w.freeCoros[last]
+	w.freeCoros[last] = nil
+	w.freeCoros = w.freeCoros[:last]
 	return co
 }
 
-// recycle takes a coroutine whose task has ended. The caller holds w and w.mu,
-// which may be released for a while.
-func (w *worker) recycle(co *coroutine) {
-	if len(w.unused) < keepCoroutines && !w.pool.stopped.Load() {
-		w.unused = append(w.unused, co)
-		return
+// recycleLocked keeps a coroutine whose task has ended, and returns nil. If the
+// worker has no use for it, it returns it for the caller to stop.
+func (w *worker) recycleLocked(co *coroutine) (surplus *coroutine) {
+	if len(w.freeCoros) == keepCoroutines || w.pool.stopped.Load() {
+		return co
 	}
-	w.mu.Unlock()
-	co.stop()
-	w.mu.Lock()
+	w.freeCoros = append(w.freeCoros, co)
+	return nil
 }
 
 // resume runs t until it gives its worker up, or ends. If t calls
@@ -54,27 +55,29 @@ func (t *Task) resume() {
 	co.next()
 }
 
+// run is the body of the coroutine.
 func (co *coroutine) run(yield func(struct{}) bool) {
 	co.yield = yield
 	defer func() {
-		if co.task != nil { // it is exiting, and takes along whoever resumed it
-			co.task.leaveHost()
+		if co.task != nil {
+			// The task called runtime.Goexit, which will also end the goroutine
+			// that resumed it. That must be the carrier, and not another task.
+			co.task.unnest()
 		}
 	}()
-	for {
+	for more := true; more; {
 		co.task.execute()
 		co.task = nil
-		if !yield(struct{}{}) {
-			return
-		}
+		more = yield(struct{}{})
 	}
 }
 
-// execute is a frame of its own, by which a stack dump shows whose it is.
+// execute runs the task's function. It is a frame of its own, with t's address as
+// an argument, so that stackdump.go can find the goroutine.
 //
 //go:noinline
 func (t *Task) execute() {
 	t.active = true
 	t.scope.Execute(t.placed)
-	runtime.KeepAlive(t) // so that the dump has its address
+	runtime.KeepAlive(t) // a dump shows only live arguments reliably
 }

@@ -4,116 +4,117 @@ import "context"
 
 // How a task waits:
 //
-//  1. It arranges for wake to be called, and parks: it switches to its driver.
-//  2. It is marked parked only as its turn is ended, so it is never resumed while
-//     it runs. A wake that comes before then leaves a note, and it is queued again.
-//  3. A wake may be stale, so every wait is a loop that checks its own condition.
-//     That also lets one subscription to a context serve all of a task's waits.
+//  1. It arranges for its wake method to be called, and parks: it switches to its
+//     carrier.
+//  2. It is marked as parked only when its turn is ended, so it is never resumed
+//     while it still runs. A wake that comes before then sets Task.notified, and
+//     the task is queued again instead.
+//  3. A wake may be left over from an earlier wait, so every wait is a loop that
+//     checks its own condition. That also lets one subscription to a context
+//     serve all of a task's waits.
 
-// A state is where a task is. The zero state is queued.
-type state uint8
+// A taskState is where a task is. A new task is queued.
+type taskState uint8
 
 const (
-	queued state = iota
-	running
-	parked
-	blocking // inside Block
+	queued   taskState = iota // in its home's queue, or on its way there
+	running                   // it is its turn, or that turn has yet to be ended
+	parked                    // in no queue, until it is woken
+	blocking                  // inside Block, running without its worker
 )
 
-// budget is how many calls a task may make without having to wait, before one
-// of them yields. Otherwise a task whose calls always succeed or fail at once
-// would keep its worker for ever.
-const budget = 256
+// turnBudget is how many calls a task may make in one turn before one of them
+// yields. Without it, a task whose calls always succeed or fail at once would
+// keep its worker for ever.
+const turnBudget = 256
 
-// enter begins each call that may give the worker up.
-func (t *Task) enter() {
-	if t == nil || !t.active || t.steps >= budget {
-		t.enterSlowly()
+// beginCall starts each call that may give the worker up.
+func (t *Task) beginCall() {
+	if t == nil || !t.active || t.steps >= turnBudget {
+		t.beginCallSlow()
 	}
 	t.steps++
 }
 
-// enterSlowly is apart so that enter is inlined.
+// beginCallSlow is a function of its own so that beginCall is inlined.
 //
 //go:noinline
-func (t *Task) enterSlowly() {
+func (t *Task) beginCallSlow() {
 	if t == nil || !t.active {
 		panic("worker: a *Task was used outside its own function")
 	}
 	t.yield()
 }
 
+// yield goes to the back of the queue. Inside Block there is no worker to give up.
 func (t *Task) yield() {
-	if !t.outside {
+	if !t.inBlock {
 		t.yielding = true
 		t.suspend()
 	}
 }
 
+// suspend ends the task's turn, and returns when its next has begun.
 func (t *Task) suspend() {
 	t.active = false
-	if !t.host() {
+	resumed := t.switchDirectly()
+	if !resumed {
 		t.co.yield(struct{}{})
 	}
 	t.active = true
 }
 
-// park gives the worker up until wake is called or ctx ends, or less long.
+// park gives the worker up until wake is called or ctx ends. It may return sooner.
 func (t *Task) park(ctx context.Context) {
-	if c, ok := ctx.(*taskContext); ok && c.scope == t.scope {
-		if t.own.stop == nil {
-			t.own.start(t.scope, t)
-		}
-	} else if done := ctx.Done(); done != nil && done != t.other.done {
-		t.other.end()
-		t.other.start(ctx, t)
-	}
-	if t.outside {
-		t.parkOutside()
+	t.wakeWhenDone(ctx)
+	if t.inBlock {
+		t.parkInBlock()
 	} else {
 		t.suspend()
 	}
 }
 
-// parkOutside is park for a task that has no worker to give up.
-func (t *Task) parkOutside() {
-	w := t.lockHome()
-	if t.bell == nil {
-		t.bell = make(chan struct{}, 1)
+// wakeWhenDone makes sure that the end of ctx will wake the task.
+func (t *Task) wakeWhenDone(ctx context.Context) {
+	if c, ok := ctx.(*taskContext); ok && c.scope == t.scope {
+		if t.ownCtx.cancel == nil {
+			t.ownCtx.start(t.scope, t)
+		}
+		return
 	}
-	notified := t.notified
-	t.notified = false
-	w.mu.Unlock()
-	if !notified {
-		<-t.bell
-	}
-}
-
-// A watch wakes a task when a context ends.
-type watch struct {
-	done <-chan struct{}
-	stop func() bool
-}
-
-func (c *watch) start(ctx context.Context, t *Task) {
-	c.done, c.stop = ctx.Done(), context.AfterFunc(ctx, t.wake)
-}
-
-func (c *watch) end() {
-	if c.stop != nil {
-		c.stop()
-		*c = watch{}
+	if done := ctx.Done(); done != nil && done != t.otherCtx.done {
+		t.otherCtx.stop()
+		t.otherCtx.start(ctx, t)
 	}
 }
 
-// finish lets go of what a task that has ended no longer needs.
+// A contextWatch wakes a task when a context ends. The zero value watches none.
+type contextWatch struct {
+	done   <-chan struct{} // identifies the context
+	cancel func() bool
+}
+
+func (c *contextWatch) start(ctx context.Context, t *Task) {
+	c.done = ctx.Done()
+	c.cancel = context.AfterFunc(ctx, t.wake)
+}
+
+func (c *contextWatch) stop() {
+	if c.cancel != nil {
+		c.cancel()
+		*c = contextWatch{}
+	}
+}
+
+// finish marks the task as ended, and stops watching contexts for it.
 func (t *Task) finish() {
 	t.active = false
 	t.ended.Store(true)
-	t.own.end()
-	t.other.end()
+	t.ownCtx.stop()
+	t.otherCtx.stop()
 }
 
+// lockHome locks the task's home and returns it. The caller must unlock it.
 func (t *Task) lockHome() *worker {
 	for {
 		w := t.home.Load()
@@ -121,107 +122,68 @@ func (t *Task) lockHome() *worker {
 		if t.pinned || t.home.Load() == w {
 			return w
 		}
-		w.mu.Unlock()
+		w.mu.Unlock() // it moved meanwhile
 	}
 }
 
 // wake ends the task's present or next park. It may be called from anywhere.
-func (t *Task) wake() { t.wakeAndUnlock(t.lockHome()) }
+func (t *Task) wake() { t.wakeFor(false) }
 
-func (t *Task) wakeAndUnlock(w *worker) {
+// wakeFor is wake. If byFuture is set, the caller is the future that the task
+// awaits, which has dropped the task's subscription.
+func (t *Task) wakeFor(byFuture bool) {
+	var offer, recalled bool
+
+	w := t.lockHome()
 	switch {
 	case t.state == parked:
-		t.requeueAndUnlock(w)
-		return
-	case t.state == blocking && t.bell != nil:
+		t.unsubscribed = byFuture
+		t.state = queued
+		if t.loanEnded() {
+			t.returnToLenderLocked()
+			recalled = true
+		} else {
+			offer = w.addTaskLocked(t)
+		}
+	case t.state == blocking && t.blockWake != nil:
 		select {
-		case t.bell <- struct{}{}:
-		default:
+		case t.blockWake <- struct{}{}:
+		default: // a wake is pending already
 		}
 	case t.state != queued:
 		t.notified = true
 	}
 	w.mu.Unlock()
-}
 
-// requeueAndUnlock queues t at w, its home, or where it was borrowed from.
-func (t *Task) requeueAndUnlock(w *worker) {
-	t.state = queued
-	if t.recalled() {
-		lender := t.loan.from
-		t.loan = nil
-		t.home.Store(lender)
-		w.mu.Unlock()
-		w = lender
-		w.mu.Lock()
+	if recalled {
+		t.home.Load().enqueue(t)
 	}
-	w.addAndUnlock(t)
+	if offer {
+		w.pool.offerTasks()
+	}
 }
 
-// suspended deals with a task whose turn has just been ended. The caller
-// holds w and w.mu, which may be released for a while.
-func (t *Task) suspended(w *worker) {
-	again := t.yielding || t.notified
-	t.yielding, t.notified = false, false
+// putAwayLocked deals with a task whose turn has just ended: it has finished,
+// parks, or is queued again. After unlocking, the caller must stop the surplus
+// coroutine and enqueue the recalled task at its new home, if either is returned.
+func (w *worker) putAwayLocked(t *Task) (surplus *coroutine, recalled *Task) {
+	runAgain := t.yielding || t.notified
+	t.yielding = false
+	t.notified = false
 	switch co := t.co; {
-	case co.task == nil:
-		t.co, t.driver = nil, nil
-		w.recycle(co)
-	case !again:
+	case co.task == nil: // its function has returned
+		t.co = nil
+		t.carrier = nil
+		return w.recycleLocked(co), nil
+	case !runAgain:
 		t.state = parked
-	case t.recalled():
-		t.requeueAndUnlock(w)
-		w.mu.Lock()
+	case t.loanEnded():
+		t.state = queued
+		t.returnToLenderLocked()
+		return nil, t
 	default:
 		t.state = queued
 		w.queue.push(entry{task: t})
 	}
-}
-
-// stepOut begins a Block. The task keeps its driver, and the worker finds
-// another if it needs one.
-func (t *Task) stepOut() {
-	t.leaveHost()
-	d := t.driver
-	w := d.worker
-	d.exact = false
-	d.look()
-	w.mu.Lock()
-	t.outside, t.state = true, blocking
-	w.endTurn()
-	w.release()
-	w.mu.Unlock()
-	if p := t.pool; p.backlog.Load() {
-		p.rebalance()
-	}
-}
-
-// stepIn ends a Block. The task goes straight on if its worker is idle.
-func (t *Task) stepIn() {
-	d := t.driver
-	left := d.now
-	d.exact = false
-	if d.look(); d.now-left > glance {
-		d.rested()
-	}
-	w := t.lockHome()
-	t.outside = false
-	if !w.is(idle) || t.recalled() {
-		w.mu.Unlock()
-		t.suspend()
-		return
-	}
-	w.hold(d)
-	w.beginTurn(t, nil)
-	w.stamp(d.now)
-	w.mu.Unlock()
-}
-
-// rejoin queues a task that came out of Block to find its worker taken. It
-// returns that worker, locked.
-func (t *Task) rejoin() *worker {
-	w := t.lockHome()
-	t.requeueAndUnlock(w)
-	w.mu.Lock()
-	return w
+	return nil, nil
 }

@@ -13,35 +13,49 @@ import (
 	"github.com/heddle-go/heddle/task"
 )
 
-// A task goes from spawn.go into a queue in worker.go, and is run from there by
-// driver.go until it parks in park.go. monitor.go watches the workers, and has
-// rescue.go, burst.go and help.go move unpinned tasks between them.
+// How the files of this package fit together:
+//
+//	spawn.go      puts a new task in a worker's queue (worker.go, queue.go).
+//	carrier.go    runs the queue, a turn at a time, on a goroutine. It resumes each
+//	              task's coroutine (coroutine.go, direct.go), and now and then
+//	              yields to Go's scheduler (timeslice.go).
+//	park.go       suspends a task that waits (task.go, await.go, chan.go), and
+//	              queues it again when it is woken. block.go is for other waits.
+//	monitor.go    watches for long turns and busy workers. rescue.go, burst.go and
+//	              loan.go then move unpinned tasks, and blocked.go logs a turn that
+//	              waits without giving its worker up.
 //
 // Locks are taken in this order: a future's or a Chan's, Pool.mu, one worker's,
-// the alarm's.
+// the monitor's. A method whose name ends in Locked is called, and returns, with
+// its receiver's lock held: for a task or a carrier, that of its worker.
 
 // A Pool is a set of workers. Its methods may be called from any goroutine.
 type Pool struct {
 	settings
 	scope   owner.Scope
 	service owner.Service
-	workers []*worker    // those from count on are spares yet to be made
-	count   atomic.Int32 // raised under mu
-	stopped atomic.Bool
 
-	alarm   alarm
-	backlog atomic.Bool // a worker that runs dry may find tasks to take
-	scout   scout
-	cores   cores
+	// workers has room for the spares. The first count of them exist, and never
+	// change. count is raised under mu, after the new worker is stored.
+	workers []*worker
+	count   atomic.Int32
 
-	_      cacheLine
-	called atomic.Pointer[worker] // the latest to need a driver
-	next   atomic.Uint32          // where Unpinned looks first
-	_      cacheLine
+	stopped      atomic.Bool // the scope has told the pool to stop
+	tasksOffered atomic.Bool // a worker that becomes idle may find tasks to take
+	monitor      monitor
+	burstTimer   burstTimer
+	cores        coreUsage
 
-	mu       sync.Mutex // held to move tasks between workers; guards the rest
-	help     help
-	mistakes mistakes
+	_            cacheLine
+	lastRunnable atomic.Pointer[worker] // the latest to need a carrier; only a hint
+	rotation     atomic.Uint32          // counts the workers picked in rotation
+	_            cacheLine
+
+	// mu is held to move tasks between workers or add a spare, and guards the
+	// fields below.
+	mu      sync.Mutex
+	lending lending
+	blocked blockedReports
 }
 
 // A cacheLine keeps apart what different cores write.
@@ -68,7 +82,7 @@ func Start(s *task.Scope, cfg Config) (*Pool, error) {
 		workers:  make([]*worker, set.size+maxSpares),
 	}
 	for range set.size {
-		p.grow()
+		p.addWorker()
 	}
 	if err := p.scope.Adopt(&p.service, (*member)(p), false); err != nil {
 		return nil, err
@@ -80,8 +94,8 @@ func Start(s *task.Scope, cfg Config) (*Pool, error) {
 	return p, nil
 }
 
-// grow adds a worker.
-func (p *Pool) grow() *worker {
+// addWorker makes the next worker. Once Start has returned, the caller holds p.mu.
+func (p *Pool) addWorker() *worker {
 	i := p.Count()
 	p.workers[i] = newWorker(p, i)
 	p.count.Add(1)
@@ -91,7 +105,7 @@ func (p *Pool) grow() *worker {
 // all returns the workers, spares included.
 func (p *Pool) all() []*worker { return p.workers[:p.Count()] }
 
-// regular returns the workers but for the spares.
+// regular returns the workers that are not spares.
 func (p *Pool) regular() []*worker { return p.workers[:p.size] }
 
 // Workers returns the number of workers as configured. It never changes, so it
@@ -107,11 +121,12 @@ func (p *Pool) Count() int { return int(p.count.Load()) }
 type Place struct {
 	executor
 	pool   *Pool
-	worker *worker // nil is any
-	from   *Task   // whose Here it is
+	worker *worker // nil if any will do
+	from   *Task   // the task whose Here made it, if any
 	pinned bool
 }
 
+// executor lets Place embed exec.Handle without exporting a field.
 type executor = exec.Handle
 
 // At returns the Place pinned to worker i. It panics unless 0 <= i < p.Count().
@@ -127,9 +142,10 @@ func (p *Pool) At(i int) Place {
 // and may move. To start on the spawning task's worker, use [Task.Here].
 func (p *Pool) Unpinned() Place { return Place{pool: p} }
 
-// choose returns a worker for a task that has no preference.
-func (p *Pool) choose() *worker {
-	first := int((p.next.Add(1) - 1) % uint32(p.size))
+// pickWorker returns a worker for a task that has no preference: an idle one, or
+// else the next in rotation.
+func (p *Pool) pickWorker() *worker {
+	first := p.nextInRotation()
 	for i := range p.size {
 		if w := p.workers[(first+i)%p.size]; w.is(idle) {
 			return w
@@ -138,20 +154,28 @@ func (p *Pool) choose() *worker {
 	return p.workers[first]
 }
 
+// nextInRotation returns the index of each regular worker in turn.
+func (p *Pool) nextInRotation() int {
+	return int((p.rotation.Add(1) - 1) % uint32(p.size))
+}
+
 // member is a Pool as its scope sees it.
 type member Pool
 
 func (m *member) Shutdown(error) {
-	if !m.stopped.Swap(true) {
-		go (*Pool)(m).stop() // the caller's thread may be locked, which coroutines forbid
+	already := m.stopped.Swap(true)
+	if !already {
+		// Stopping switches coroutines, which is fatal on a locked thread, as the
+		// caller's may be.
+		go (*Pool)(m).stop()
 	}
 }
 
-// stop gives back what the pool keeps for later. The scope has joined its own
+// stop frees what the pool keeps for reuse. The scope has joined its own
 // tasks and machines by now, and does not wait for those of other scopes.
 func (p *Pool) stop() {
-	p.alarm.stop()
-	p.mu.Lock()
+	p.monitor.stop()
+	p.mu.Lock() // a rescue may be adding a last spare
 	workers := p.all()
 	p.mu.Unlock()
 	for _, w := range workers {
@@ -166,7 +190,11 @@ func (m *member) Describe() observe.Node {
 		w.mu.Lock()
 		now := clock.Now()
 		info.Workers = append(info.Workers, observe.Worker{
-			Spare: w.index >= m.size, Queue: w.queue.len, Busy: w.busyBy(now), Age: now - w.born, Rescues: w.rescues,
+			Spare:   w.index >= m.size,
+			Queue:   w.queue.len,
+			Busy:    w.busyTimeLocked(now),
+			Age:     now - w.created,
+			Rescues: w.rescues,
 		})
 		w.mu.Unlock()
 	}

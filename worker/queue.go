@@ -5,59 +5,73 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/exec"
 )
 
-// An entry is what takes a turn on a worker: a task or a machine's job.
+// An entry is what takes a turn on a worker: a task, or a machine's job.
 type entry struct {
 	task *Task
 	job  exec.Job
-	seq  uint64 // its place in the queue
 }
 
-// A queue is first in, first out. It keeps apart the three kinds of entry, so
-// that those which may move are found without a search.
+// A numbered entry has its place in the order of arrival.
+type numbered struct {
+	entry
+	seq uint64
+}
+
+// A queue is a worker's entries, first in, first out. It keeps three kinds of
+// entry apart, so that those which may move are found without a search, and
+// merges them by their numbers. The worker's lock guards it.
 type queue struct {
-	pinned fifo.Queue[entry]
-	woken  fifo.Queue[entry] // unpinned, and have run before
-	fresh  fifo.Queue[entry] // unpinned, and have not
-	len    int
-	seq    uint64
+	pinned    fifo.Queue[numbered] // jobs, and pinned tasks
+	woken     fifo.Queue[numbered] // unpinned tasks that have run before
+	unstarted fifo.Queue[numbered] // unpinned tasks that have not
+	len       int                  // of the three together
+	lastSeq   uint64
 }
 
 func (q *queue) push(e entry) {
 	q.len++
-	q.seq++
-	e.seq = q.seq
+	q.lastSeq++
+	n := numbered{e, q.lastSeq}
 	switch {
 	case e.task == nil || e.task.pinned:
-		q.pinned.Push(e)
+		q.pinned.Push(n)
 	case e.task.co != nil:
-		q.woken.Push(e)
+		q.woken.Push(n)
 	default:
-		q.fresh.Push(e)
+		q.unstarted.Push(n)
 	}
 }
 
-// front returns the oldest entry. The queue must not be empty.
-func (q *queue) front() entry { return q.oldest().At(0) }
-
-// pop is front that removes it.
+// pop removes the oldest entry. The queue must not be empty.
 func (q *queue) pop() entry {
-	from := q.oldest()
-	q.len--
-	return from.Pop()
-}
-
-func (q *queue) oldest() *fifo.Queue[entry] {
-	if q.movable() == 0 {
-		return &q.pinned
+	from := &q.pinned
+	if q.movable() > 0 {
+		from = older(older(from, &q.woken), &q.unstarted)
 	}
-	return older(older(&q.pinned, &q.woken), &q.fresh)
+	q.len--
+	return from.Pop().entry
 }
 
-func older(a, b *fifo.Queue[entry]) *fifo.Queue[entry] {
+// older returns whichever of a and b has the older entry at its front.
+func older(a, b *fifo.Queue[numbered]) *fifo.Queue[numbered] {
 	if a.Len() == 0 || b.Len() > 0 && b.At(0).seq < a.At(0).seq {
 		return b
 	}
 	return a
+}
+
+// popMovable removes the oldest unstarted task or, if preferWoken is set and
+// there is one, the oldest woken task. It returns nil if there is no such task.
+func (q *queue) popMovable(preferWoken bool) *Task {
+	from := &q.unstarted
+	if preferWoken && q.woken.Len() > 0 {
+		from = &q.woken
+	}
+	if from.Len() == 0 {
+		return nil
+	}
+	q.len--
+	return from.Pop().task
 }
 
 // movable returns the number of unpinned tasks.

@@ -6,111 +6,126 @@ import (
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
-// Moving tasks to workers that can run them sooner:
+// A rescue takes the unpinned tasks from behind a turn that has lasted too long.
+// Say that task A computes on worker 0, and the timer of unpinned task B fires:
 //
-//  1. Only a queued, unpinned task moves. It leaves one queue and gets its new
-//     home under the old one's lock, and then joins the other queue. A wake in
-//     between finds it queued, and does nothing.
-//  2. Whoever has tasks to give sets Pool.backlog, and then looks for an idle
-//     worker. A driver marks its worker idle, and then reads backlog. So one of
-//     them sees the other, and calls rebalance.
-//  3. A stalled worker's tasks go to idle workers, else to one that still takes
-//     turns, else to a new spare. Woken tasks go first: they are the late ones.
+//  1. Task.wake queues B on worker 0. That worker is held, so worker.addLocked
+//     arms the monitor.
+//  2. A tick finds that A's turn has lasted stallAfter, marks worker 0 as stalled,
+//     and calls rebalanceLocked. (If it was marked already, step 1 does not wait
+//     for a tick, and calls offerTasks.)
+//  3. rescueLocked picks the takers: the idle workers, or else one that still
+//     takes turns, or else a new spare.
+//  4. moveTasksLocked makes a taker B's home, and queues B there. The taker gets a
+//     carrier as for any other work, and that resumes B's coroutine.
+//  5. When A's turn ends, worker 0 is no longer stalled. B stays where it is.
+//
+// Two rules make every move safe, those of bursts and loans included:
+//
+//   - Only a queued task moves. It leaves the old queue and gets its new home under
+//     the old worker's lock, and then joins the new queue. A wake in between finds
+//     it queued, and has nothing to do.
+//   - Whoever has tasks to give sets Pool.tasksOffered, and then looks for an idle
+//     worker. A carrier marks its worker idle, and then reads tasksOffered. So at
+//     least one of them sees the other, and calls rebalance.
 
-// maxMove bounds the tasks moved at once. More follow when those have run.
+// maxMove bounds the tasks moved under one lock. More follow when those have run.
 const maxMove = 256
 
-// offer finds takers for tasks that should not stay where they are.
-func (p *Pool) offer() {
+// offerTasks finds takers for tasks that should not stay where they are.
+func (p *Pool) offerTasks() {
 	if p.scheduler == stealing {
-		// Under this scheduler most wakes come here, so it spares them the lock.
-		if p.raiseBacklog(); firstIdle(p.all()) == nil {
+		// Under this scheduler most wakes come here, so avoid the pool's lock when
+		// nobody could take the task.
+		p.markOffered()
+		if firstIdle(p.all()) == nil {
 			return
 		}
 	}
 	p.rebalance()
 }
 
-func (p *Pool) raiseBacklog() {
-	if !p.backlog.Load() {
-		p.backlog.Store(true)
+// markOffered reads before it writes, to leave the cache line shared.
+func (p *Pool) markOffered() {
+	if !p.tasksOffered.Load() {
+		p.tasksOffered.Store(true)
 	}
 }
 
 func firstIdle(workers []*worker) *worker {
-	if i := slices.IndexFunc(workers, func(w *worker) bool { return w.is(idle) }); i >= 0 {
-		return workers[i]
+	i := slices.IndexFunc(workers, func(w *worker) bool { return w.is(idle) })
+	if i < 0 {
+		return nil
 	}
-	return nil
+	return workers[i]
 }
 
+// rebalance moves the tasks that should move now. The caller holds no worker's
+// lock.
 func (p *Pool) rebalance() {
 	p.mu.Lock()
-	young := p.rebalanceLocked(clock.Now())
+	youngBurst := p.rebalanceLocked(clock.Now())
 	p.mu.Unlock()
-	if young {
-		p.sendScout()
+	if youngBurst {
+		p.timeBurst()
 	}
 }
 
-// rebalanceLocked moves what should move now. It reports whether there is a
-// burst that is too young to tell.
-func (p *Pool) rebalanceLocked(now clock.Time) (young bool) {
-	p.backlog.Store(false)
+// rebalanceLocked is rebalance under p.mu. It reports whether some worker has a
+// burst that is too young to be spread.
+func (p *Pool) rebalanceLocked(now clock.Time) (youngBurst bool) {
+	p.tasksOffered.Store(false)
+	haveTakers := true // once false, searching again for each worker is pointless
 	for _, w := range p.all() {
 		if w.is(idle) {
 			continue
 		}
 		w.mu.Lock()
-		movable, fresh, stalled := w.queue.movable(), w.queue.fresh.Len(), w.stalled
-		burst, age := w.burst && fresh > 0, w.turnAge(now)
+		movable := w.queue.movable()
 		if !w.is(held) {
 			movable-- // one of them is about to run
 		}
+		stalled := w.stalled
+		burst := w.burst && w.queue.unstarted.Len() > 0
+		age := w.turnAgeLocked(now)
 		w.mu.Unlock()
+
 		switch {
 		case movable <= 0:
 		case stalled && p.rescues:
-			p.raiseBacklog()
-			p.rescue(w, movable)
+			p.markOffered()
+			if haveTakers {
+				haveTakers = p.rescueLocked(w, movable)
+			}
 		case p.scheduler == stealing:
-			p.raiseBacklog()
+			p.markOffered()
 			if thief := firstIdle(p.regular()); thief != nil {
-				w.give(thief, (movable+1)/2, (movable+1)/2, nil)
+				half := (movable + 1) / 2
+				p.moveTasksLocked(move{from: w, to: thief, tasks: half, woken: half})
 			}
 		case burst && age >= burstAfter:
-			p.raiseBacklog()
-			p.spread(w)
+			p.markOffered()
+			p.spreadLocked(w)
 		case burst:
-			p.raiseBacklog()
-			young = true
+			p.markOffered()
+			youngBurst = true
 		}
 	}
-	return young
+	return youngBurst
 }
 
-// rescue moves the n unpinned tasks that wait on a stalled worker.
-func (p *Pool) rescue(w *worker, n int) {
-	var takers []*worker
-	for _, to := range p.all() {
-		if to.is(idle) && len(takers) < n {
-			takers = append(takers, to)
-		}
-	}
-	if takers == nil {
-		to := p.leastBusy()
-		if to == nil && p.Count() < len(p.workers) && !p.stopped.Load() {
-			to = p.grow()
-		}
-		if to == nil {
-			return
-		}
-		takers = append(takers, to)
+// rescueLocked moves the n unpinned tasks that wait on a stalled worker. It
+// reports false if no worker can take any.
+func (p *Pool) rescueLocked(w *worker, n int) bool {
+	takers := p.takersLocked(n)
+	if len(takers) == 0 {
+		return false
 	}
 	moved := 0
 	for i, to := range takers {
-		share := (n + i) / len(takers)
-		moved += w.give(to, share, share, nil)
+		share := (n + i) / len(takers) // the shares add up to n
+		// Woken tasks go first, since they are the ones that are late.
+		moved += p.moveTasksLocked(move{from: w, to: to, tasks: share, woken: share})
 	}
 	if moved > 0 {
 		w.mu.Lock()
@@ -118,50 +133,80 @@ func (p *Pool) rescue(w *worker, n int) {
 		w.mu.Unlock()
 	}
 	if moved < n {
-		p.watch()
+		p.armMonitor() // for the rest
 	}
+	return true
 }
 
-// leastBusy returns the worker with the shortest queue of those not stalled.
-func (p *Pool) leastBusy() (best *worker) {
+// takersLocked returns up to n workers for a rescue, and may start a spare.
+func (p *Pool) takersLocked(n int) []*worker {
+	var takers []*worker
+	for _, w := range p.all() {
+		if w.is(idle) && len(takers) < n {
+			takers = append(takers, w)
+		}
+	}
+	if len(takers) > 0 {
+		return takers
+	}
+	if w := p.leastBusy(); w != nil {
+		return []*worker{w}
+	}
+	if p.Count() < len(p.workers) && !p.stopped.Load() {
+		return []*worker{p.addWorker()}
+	}
+	return nil
+}
+
+// leastBusy returns the worker with the shortest queue of those that have not
+// stalled, or nil.
+func (p *Pool) leastBusy() *worker {
+	var best *worker
 	shortest := 0
 	for _, w := range p.all() {
 		w.mu.Lock()
 		if !w.stalled && (best == nil || w.queue.len < shortest) {
-			best, shortest = w, w.queue.len
+			best = w
+			shortest = w.queue.len
 		}
 		w.mu.Unlock()
 	}
 	return best
 }
 
-// give moves up to most tasks to another worker, and returns how many. Up to
-// woken of them are woken ones, and the rest fresh. The caller holds Pool.mu.
-func (w *worker) give(to *worker, most, woken int, as *loan) int {
+// A move is a request to take unpinned tasks from one worker's queue to another's.
+type move struct {
+	from, to *worker
+	tasks    int   // the most to move
+	woken    int   // the most of those that may be woken tasks; the rest are unstarted
+	loan     *loan // that they go under, or nil if they go for good
+}
+
+// moveTasksLocked carries out m, up to maxMove tasks, and returns how many moved.
+// The caller holds p.mu. The two workers' locks are never held together.
+func (p *Pool) moveTasksLocked(m move) int {
 	var buf [maxMove]*Task
 	moved := buf[:0]
-	w.mu.Lock()
-	for q := &w.queue; len(moved) < min(most, maxMove); q.len-- {
-		from := &q.woken
-		if len(moved) >= woken || from.Len() == 0 {
-			from = &q.fresh
-		}
-		if from.Len() == 0 {
+
+	m.from.mu.Lock()
+	for len(moved) < min(m.tasks, maxMove) {
+		t := m.from.queue.popMovable(len(moved) < m.woken)
+		if t == nil {
 			break
 		}
-		t := from.Pop().task
-		t.loan = as
-		t.home.Store(to)
+		t.loan = m.loan
+		t.home.Store(m.to)
 		moved = append(moved, t)
 	}
-	w.mu.Unlock()
-	to.mu.Lock()
+	m.from.mu.Unlock()
+
+	m.to.mu.Lock()
 	for _, t := range moved {
-		to.add(entry{task: t})
+		m.to.addLocked(entry{task: t})
 	}
-	if to.is(held) && to.queue.fresh.Len() > 0 && w.pool.scheduler == affine {
-		to.burst = true // its turn may be a long one, which began before they came
+	if p.scheduler == affine && m.to.is(held) && m.to.queue.unstarted.Len() > 0 {
+		m.to.burst = true // its turn began before they came, and may be a long one
 	}
-	to.mu.Unlock()
+	m.to.mu.Unlock()
 	return len(moved)
 }

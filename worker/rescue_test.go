@@ -152,7 +152,7 @@ func TestComputationsSpawnedTogetherGetAWorkerEach(t *testing.T) {
 	const n = 4
 	run(t, worker.Config{Workers: n, NoRescue: true}, func(s *task.Scope, p *worker.Pool) {
 		worker.Go(s, p.At(0), func(w *worker.Task) error {
-			for range 1000 { // enough brief ones to call off the scouts
+			for range 1000 { // enough brief ones that bursts are left to the monitor
 				worker.Go(s, w.Here(), hold(0))
 			}
 			var begun atomic.Int32

@@ -13,21 +13,21 @@ import (
 // it never blocks, the task counts towards the scope's limit, its error or
 // panic is the scope's, and Go panics once the scope has ended.
 func Go(s *task.Scope, at Place, fn func(w *Task) error) {
-	check("Go", at, fn == nil)
-	j := &funcJob{fn: fn}
+	checkSpawn("Go", at, fn == nil)
+	j := &funcTask{fn: fn}
 	j.place(s, at, j)
 }
 
 // Spawn is [Go] for a function with a result. From another worker task, wait
 // for it with [Await].
 func Spawn[T any](s *task.Scope, at Place, fn func(w *Task) (T, error)) *task.Future[T] {
-	check("Spawn", at, fn == nil)
-	j := &valueJob[T]{fn: fn, code: observe.CodeOf(fn)}
+	checkSpawn("Spawn", at, fn == nil)
+	j := &valueTask[T]{fn: fn, code: observe.CodeOf(fn)}
 	j.place(s, at, j)
 	return (*task.Future[T])(&j.result)
 }
 
-func check(op string, at Place, nilFunc bool) {
+func checkSpawn(op string, at Place, nilFunc bool) {
 	if nilFunc {
 		panic("worker: " + op + " with a nil function")
 	}
@@ -36,70 +36,91 @@ func check(op string, at Place, nilFunc bool) {
 	}
 }
 
-// job is what the two kinds of task have in common.
-type job struct {
-	task Task
-	from *Task // that of its Place, until it is launched
+// spawned is what the two kinds of task have in common. With one of them around
+// it, it is an owner.Placed: the scope calls Launch when the task may start, Run
+// from within Task.execute, and Settle when it has ended or been skipped.
+type spawned struct {
+	task    Task
+	spawner *Task // the task whose Here placed it, if any; dropped by Launch
 }
 
-func (j *job) place(s *task.Scope, at Place, self owner.Placed) {
+// place hands the task to its scope. self is the value that j is part of.
+func (j *spawned) place(s *task.Scope, at Place, self owner.Placed) {
 	t := &j.task
-	t.pool, t.pinned, t.scope, t.placed = at.pool, at.pinned, owner.Of(s.Context()), self
+	t.pool = at.pool
+	t.pinned = at.pinned
+	t.scope = owner.Of(s.Context())
+	t.placed = self
 	t.home.Store(at.worker)
-	j.from = at.from
+	j.spawner = at.from
 	t.scope.Place(self)
 }
 
-func (j *job) Launch() {
+// Launch queues the task for its first turn.
+func (j *spawned) Launch() {
 	t := &j.task
-	p, w, from := t.pool, t.home.Load(), j.from
-	j.from = nil
+	p := t.pool
+	spawner := j.spawner
+	j.spawner = nil
+	w := t.home.Load()
 	if w == nil {
-		w = p.choose()
+		w = p.pickWorker()
 		t.home.Store(w)
 	}
+
 	w.mu.Lock()
-	// A spawner's own turn is no burst, or a long loop of spawns would be one.
-	burst := !t.pinned && p.scheduler == affine && w.is(held) && (from == nil || from != w.task)
-	w.burst = w.burst || burst
-	w.addAndUnlock(t)
+	// The spawner's own turn is no burst. If it were, a long loop of spawns would
+	// be spread even when the tasks are brief.
+	behindOtherTurn := w.is(held) && (spawner == nil || spawner != w.task)
+	burst := behindOtherTurn && !t.pinned && p.scheduler == affine
 	if burst {
-		p.sendScout()
+		w.burst = true
+	}
+	offer := w.addTaskLocked(t)
+	w.mu.Unlock()
+
+	if offer {
+		p.offerTasks()
+	}
+	if burst {
+		p.timeBurst()
 	}
 }
 
 // begin returns the Task for a function that the scope runs with ctx.
-func (j *job) begin(ctx context.Context) *Task {
+func (j *spawned) begin(ctx context.Context) *Task {
 	j.task.values = ctx
 	return &j.task
 }
 
-type funcJob struct {
-	job
+// A funcTask is a task made by Go.
+type funcTask struct {
+	spawned
 	fn func(*Task) error
 }
 
-func (j *funcJob) Run(ctx context.Context) error { return j.fn(j.begin(ctx)) }
-func (j *funcJob) Settle(error)                  { j.task.finish() }
-func (j *funcJob) Func() any                     { return j.fn }
+func (j *funcTask) Run(ctx context.Context) error { return j.fn(j.begin(ctx)) }
+func (j *funcTask) Settle(error)                  { j.task.finish() }
+func (j *funcTask) Func() any                     { return j.fn }
 
-type valueJob[T any] struct {
-	job
+// A valueTask is a task made by Spawn.
+type valueTask[T any] struct {
+	spawned
 	result future.Future[T]
 	fn     func(*Task) (T, error) // dropped at the end, since the future may be kept
-	code   observe.Code
+	code   observe.Code           // names fn after it is dropped
 	val    T
 }
 
-func (j *valueJob[T]) Run(ctx context.Context) (err error) {
+func (j *valueTask[T]) Run(ctx context.Context) (err error) {
 	j.val, err = j.fn(j.begin(ctx))
 	return err
 }
 
-func (j *valueJob[T]) Settle(err error) {
+func (j *valueTask[T]) Settle(err error) {
 	j.task.finish()
 	j.fn = nil
 	j.result.Settle(j.val, err)
 }
 
-func (j *valueJob[T]) Func() any { return j.code }
+func (j *valueTask[T]) Func() any { return j.code }

@@ -17,34 +17,41 @@ import (
 // must stay with the function that was given it: no other goroutine or task may
 // wait with it.
 type Task struct {
+	// Fixed before the task's function is called.
 	pool   *Pool
 	scope  owner.Scope
-	values context.Context // the scope's, and what its observers add; set as the task starts
-	placed owner.Placed
+	values context.Context // the scope's context, and what its observers add
+	placed owner.Placed    // the task as its scope sees it
 	pinned bool
-	home   atomic.Pointer[worker] // changed under its own lock
-	ended  atomic.Bool
+
+	// home is the worker that the task runs on or waits for. It changes only
+	// while the task is queued, under the lock of the old home.
+	home  atomic.Pointer[worker]
+	ended atomic.Bool // its function has returned
 
 	// Guarded by home's lock.
-	state    state
-	notified bool          // woken before it had parked
-	bell     chan struct{} // for waits inside Block; made on demand
-	loan     *loan         // that brought it to home
+	state     taskState
+	notified  bool          // it was woken before it had parked
+	blockWake chan struct{} // wakes it from a wait inside Block; made on demand
+	loan      *loan         // the one that brought it to home, if any
 
-	// The task's own while it runs, and otherwise its worker's.
-	active   bool // its code is running
-	outside  bool // in Block
-	yielding bool
-	answered bool // the future that it awaits has let go of waiter
-	steps    int  // calls in this turn
-	co       *coroutine
-	driver   *driver
+	// These belong to the task while it runs. At other times they are guarded by
+	// home's lock.
+	active       bool       // its code is running, so its methods may be called
+	inBlock      bool       // it is inside Block, and holds no worker
+	yielding     bool       // it is to be queued, not parked, when this turn ends
+	unsubscribed bool       // the future that woke it has dropped futureWait
+	steps        int        // calls in this turn, against turnBudget
+	co           *coroutine // from its first turn until it ends
+	carrier      *carrier   // of its present or last turn
 
-	own, other watch // for the end of its context, and of the last other one
-	timer      *time.Timer
-	waiter     future.Waiter
-	link       list.Element[*Task] // in a Chan, and guarded by its lock
-	patient    *call.Patient       // to use again
+	// What its waits need, kept so that a wait allocates nothing.
+	ownCtx     contextWatch // for its own context
+	otherCtx   contextWatch // for the last other context that it waited with
+	timer      *time.Timer  // for Sleep
+	futureWait future.Waiter
+	chanWait   list.Element[*Task] // among a Chan's receivers; guarded by that Chan's lock
+	callCtx    *call.Patient       // for Call; nil while in use
 }
 
 // Context returns the context of the task's scope, in which [Current] finds the
@@ -64,30 +71,33 @@ func (w *Task) Here() Place { return Place{pool: w.pool, worker: w.home.Load(), 
 
 // Yield lets all that is ready on the worker run first.
 func (w *Task) Yield() {
-	w.enter()
+	w.beginCall()
 	w.yield()
 }
 
 // Sleep gives the worker up for d, or until the task's context ends. If d is
 // not positive, it yields.
 func (w *Task) Sleep(d time.Duration) error {
-	w.enter()
+	w.beginCall()
 	if d <= 0 {
 		w.yield()
 		return abort.Check(w.scope)
 	}
 	start := time.Now()
-	for left := d; w.scope.Err() == nil; {
+	left := d
+	for w.scope.Err() == nil {
 		if w.timer == nil {
 			w.timer = time.AfterFunc(left, w.wake)
 		} else {
 			w.timer.Reset(left)
 		}
-		if !w.outside {
-			w.driver.left = 0 // so that the next turn is timed, for a prompt rescue
+		if !w.inBlock {
+			// If the next turn computes, this task's rescue depends on its age.
+			w.carrier.timeNextTurn()
 		}
 		w.park(w.Context())
-		if left = d - time.Since(start); left <= 0 {
+		left = d - time.Since(start)
+		if left <= 0 {
 			return nil
 		}
 	}
@@ -95,22 +105,6 @@ func (w *Task) Sleep(d time.Duration) error {
 		w.timer.Stop()
 	}
 	return abort.Check(w.scope)
-}
-
-// Block gives the worker up, calls fn, and waits to have it back. It is for a
-// socket read, a lock, or anything else that waits without a *Task.
-//
-// Other work runs on the worker meanwhile, so fn must not touch what is shared
-// there. If fn panics, the task has its worker again before it unwinds.
-func (w *Task) Block(fn func()) {
-	if fn == nil {
-		panic("worker: Block with a nil function")
-	}
-	if w.enter(); !w.outside {
-		w.stepOut()
-		defer w.stepIn()
-	}
-	fn()
 }
 
 // Current returns the worker of the task whose context ctx is, or is derived
@@ -131,7 +125,7 @@ func (c *taskContext) Deadline() (time.Time, bool) { return c.scope.Deadline() }
 func (c *taskContext) Done() <-chan struct{}       { return c.scope.Done() }
 func (c *taskContext) Err() error                  { return c.scope.Err() }
 
-// String keeps fmt from reading the task's fields.
+// String keeps fmt from reading the task's fields, which would be a data race.
 func (c *taskContext) String() string { return fmt.Sprintf("%v.WithWorkerTask", c.scope) }
 
 func (c *taskContext) Value(key any) any {

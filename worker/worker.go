@@ -9,188 +9,225 @@ import (
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
-// A worker is a queue and the right to run from it. It is not a goroutine, let
-// alone a thread: any driver may hold it.
+// A worker is a queue, and the exclusive right to run what is in it. It is not a
+// goroutine: it is held by one carrier goroutine at a time, and any will do.
 //
-//  1. Whoever adds work to an idle worker makes it wanted, and sees that a driver
-//     is on its way: the one standing by, or a new one.
-//  2. The first driver to find it wanted holds it. That may be one that has just
-//     run dry elsewhere, so a call between workers often wakes no thread.
-//  3. The holder runs entries one turn at a time, and releases the worker when
-//     there are none, or when its task calls Block.
-//  4. A driver with nothing to hold stands by, unless another does or the pool
-//     has stopped. Then it exits.
+//  1. Whoever adds work to an idle worker marks it runnable, and makes sure that
+//     a carrier is on its way: the one that stands by, or a new one.
+//  2. The first carrier to find it runnable holds it. That may be one that has
+//     just emptied another worker, so a call between workers often wakes no
+//     thread.
+//  3. The holder runs the entries one turn at a time. It releases the worker when
+//     the queue is empty, or when its task calls Block.
+//  4. A carrier with nothing to hold stands by, unless another already does or
+//     the pool has stopped. In those cases it exits.
 type worker struct {
 	pool      *Pool
 	index     int
-	born      clock.Time
+	created   clock.Time
 	exclusion exec.Exclusion
 
-	mu    sync.Mutex   // guards all below, and the state of the tasks that live here
-	state atomic.Int32 // may be read without mu, as a hint
+	// mu guards the fields below, and the scheduling state of every task whose
+	// home this is. Whenever it is free:
+	//   - state is held if and only if holder is set;
+	//   - an idle worker's queue is empty;
+	//   - a runnable worker has a carrier on its way.
+	mu    sync.Mutex
+	state atomic.Int32 // a workerState; may be read without mu, as a hint
 	queue queue
 
-	task    *Task    // whose turn it is
-	job     exec.Job // or that; between turns, neither
-	turns   uint64
-	stamped uint64     // the turn that began is known for
-	began   clock.Time // no earlier than that turn did
-	stalled bool       // this turn has lasted too long
-	burst   bool       // the fresh tasks need not wait for this turn
+	// The turn in progress. At most one of task and job is set, and neither is
+	// between turns.
+	task      *Task
+	job       exec.Job
+	turns     uint64     // turns begun so far, which also identifies this one
+	timedTurn uint64     // the turn that turnStart belongs to
+	turnStart clock.Time // when that turn began, or was first seen if later
+	stalled   bool       // the monitor found that this turn has lasted stallAfter
+	burst     bool       // unstarted tasks may leave without waiting for a stall
 
-	driver   *driver // that holds it
-	standby  *driver
-	summoned bool // a driver is on its way
-	bell     sync.Cond
-	unused   []*coroutine
-	poller   poller
+	holder        *carrier
+	standby       *carrier     // waits for the worker to become runnable
+	carrierComing bool         // one was woken or started, and has not yet locked mu
+	standbyWake   sync.Cond    // the standby waits on it, as does stop for the standby
+	freeCoros     []*coroutine // have no task; at most keepCoroutines
+	netpoll       netpollTrigger
 
-	heldSince clock.Time
-	busy      time.Duration // up to heldSince
-	steps     uint64        // calls made by tasks, and turns of machines
-	crowded   uint64        // turns that began with others waiting
-	rescues   uint64
+	// Totals, for loans and for the inspector. They only grow.
+	heldSince    clock.Time
+	busy         time.Duration // time spent held, up to heldSince
+	steps        uint64        // turns, and the calls that tasks made in them
+	crowdedTurns uint64        // turns that began with other entries waiting
+	rescues      uint64
 
 	_ cacheLine
 }
 
-// The states of a worker.
+type workerState = int32
+
 const (
-	idle int32 = iota
-	wanted
-	held
+	idle     workerState = iota // has no work
+	runnable                    // has work, and no carrier yet
+	held                        // a carrier is running its turns
 )
 
 func newWorker(p *Pool, index int) *worker {
-	w := &worker{pool: p, index: index, born: clock.Now()}
-	w.bell.L = &w.mu
+	w := &worker{pool: p, index: index, created: clock.Now()}
+	w.standbyWake.L = &w.mu
 	return w
 }
 
-func (w *worker) is(state int32) bool { return w.state.Load() == state }
+func (w *worker) is(state workerState) bool { return w.state.Load() == state }
 
 // Submit queues a turn of a pinned machine.
 func (w *worker) Submit(j exec.Job) {
 	w.mu.Lock()
-	w.add(entry{job: j})
+	w.addLocked(entry{job: j})
 	w.mu.Unlock()
 }
 
 // Exclusion stands for the worker in the search for call cycles.
 func (w *worker) Exclusion() *exec.Exclusion { return &w.exclusion }
 
-// add queues e and sees that it will run. The caller holds w.mu, here and below.
-func (w *worker) add(e entry) {
+// enqueue adds a task that is in no queue, and whose home w already is.
+func (w *worker) enqueue(t *Task) {
+	w.mu.Lock()
+	offer := w.addTaskLocked(t)
+	w.mu.Unlock()
+	if offer {
+		w.pool.offerTasks()
+	}
+}
+
+// addTaskLocked queues t. It reports whether t should move to another worker at
+// once, in which case the caller must call offerTasks after unlocking.
+func (w *worker) addTaskLocked(t *Task) (offer bool) {
+	w.addLocked(entry{task: t})
+	if t.pinned || !w.is(held) {
+		return false
+	}
+	p := w.pool
+	return p.scheduler == stealing || w.stalled && p.rescues
+}
+
+// addLocked queues e, and makes sure that it will run.
+func (w *worker) addLocked(e entry) {
 	w.queue.push(e)
 	if w.is(idle) {
-		w.summon()
+		w.makeRunnableLocked()
 	} else {
-		w.pool.watch()
+		w.pool.armMonitor() // e waits behind a turn, which may turn out to be long
 	}
 }
 
-// addAndUnlock is add for a task that may be better off elsewhere at once.
-func (w *worker) addAndUnlock(t *Task) {
-	p := w.pool
-	w.add(entry{task: t})
-	move := !t.pinned && w.is(held) && (w.stalled && p.rescues || p.scheduler == stealing)
-	w.mu.Unlock()
-	if move {
-		p.offer()
-	}
-}
-
-// summon finds a driver for a worker that has work and none.
-func (w *worker) summon() {
-	w.state.Store(wanted)
-	w.pool.called.Store(w)
-	if w.summoned {
+// makeRunnableLocked finds a carrier for a worker that has work and no holder.
+func (w *worker) makeRunnableLocked() {
+	w.state.Store(runnable)
+	w.pool.lastRunnable.Store(w)
+	if w.carrierComing {
 		return
 	}
-	w.summoned = true
+	w.carrierComing = true
 	if w.standby != nil {
-		w.standby = nil
-		w.bell.Broadcast()
+		w.standbyWake.Broadcast()
 	} else {
-		go answer(w)
+		go runCarrier(w)
 	}
 }
 
-// hold gives the worker to d.
-func (w *worker) hold(d *driver) {
+// holdLocked gives the worker, which has no holder, to c.
+func (w *worker) holdLocked(c *carrier) {
 	w.state.Store(held)
-	w.driver, w.heldSince, d.worker = d, d.now, w
+	w.holder = c
+	w.heldSince = c.now
+	c.worker = w
 }
 
-// release takes the worker from its driver, whose clock must be fresh.
-func (w *worker) release() {
-	d := w.driver
-	w.busy += max(0, d.now-w.heldSince)
-	w.driver, d.worker = nil, nil
+// releaseLocked takes the worker from its holder, which must have just read the
+// clock.
+func (w *worker) releaseLocked() {
+	c := w.holder
+	w.busy += max(0, c.now-w.heldSince)
+	w.holder = nil
+	c.worker = nil
 	if w.queue.len > 0 {
-		w.summon()
+		w.makeRunnableLocked()
 	} else {
 		w.state.Store(idle)
 	}
 }
 
-func (w *worker) beginTurn(t *Task, j exec.Job) {
+// beginTurnLocked records that the holder is about to run e.
+func (w *worker) beginTurnLocked(e entry) {
 	w.turns++
-	if t == nil {
-		w.job = j
+	if t := e.task; t != nil {
+		w.task = t
+		t.state = running
+		t.carrier = w.holder
 	} else {
-		w.task, t.state, t.driver = t, running, w.driver
+		w.job = e.job
+	}
+	if w.holder.nowIsCurrent {
+		w.timeTurnLocked(w.holder.now)
 	}
 }
 
-func (w *worker) endTurn() {
+func (w *worker) endTurnLocked() {
 	w.steps++
-	if t := w.task; t == nil {
-		w.job = nil
-	} else {
+	if t := w.task; t != nil {
 		w.steps += uint64(t.steps)
-		w.task, t.steps = nil, 0
+		t.steps = 0
+		w.task = nil
+	} else {
+		w.job = nil
 	}
 	w.burst = false
 	if w.stalled {
 		w.stalled = false
-		w.pool.watch() // it can now take tasks from others that are stalled
+		w.pool.armMonitor() // this worker can take tasks from stalled ones again
 	}
 }
 
-// turnAge returns how long the current turn has lasted, at least. Turns are too
-// short to time each one, so some are first seen here.
-func (w *worker) turnAge(now clock.Time) time.Duration {
+// turnAgeLocked returns a lower bound on how long the present turn has lasted.
+// Reading the clock would be a large part of a short turn, so most turns are not
+// timed as they begin. Such a turn counts from when it is first seen here.
+func (w *worker) turnAgeLocked(now clock.Time) time.Duration {
 	if w.task == nil && w.job == nil {
 		return 0
 	}
-	if w.stamped != w.turns {
-		w.stamp(now)
+	if w.timedTurn != w.turns {
+		w.timeTurnLocked(now)
 	}
-	return now - w.began
+	return now - w.turnStart
 }
 
-func (w *worker) stamp(now clock.Time) { w.stamped, w.began = w.turns, now }
+func (w *worker) timeTurnLocked(now clock.Time) {
+	w.timedTurn = w.turns
+	w.turnStart = now
+}
 
-func (w *worker) busyBy(now clock.Time) time.Duration {
+// busyTimeLocked returns how long the worker has been held in all.
+func (w *worker) busyTimeLocked(now clock.Time) time.Duration {
 	if w.is(held) {
 		return w.busy + max(0, now-w.heldSince)
 	}
 	return w.busy
 }
 
-// stop dismisses what the worker keeps for later. It takes w.mu itself.
+// stop frees what the worker keeps for reuse, and waits for its standby to
+// leave. The pool is marked as stopped, so neither comes back.
 func (w *worker) stop() {
 	w.mu.Lock()
-	unused := w.unused
-	w.unused = nil
-	w.poller.close()
-	w.bell.Broadcast()
+	free := w.freeCoros
+	w.freeCoros = nil
+	w.netpoll.close()
+	w.standbyWake.Broadcast()
 	for w.standby != nil {
-		w.bell.Wait()
+		w.standbyWake.Wait()
 	}
 	w.mu.Unlock()
-	for _, co := range unused {
+
+	for _, co := range free {
 		co.stop()
 	}
 }

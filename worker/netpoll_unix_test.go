@@ -27,7 +27,7 @@ func TestWaitingForThePollerDeliversOtherReadyFiles(t *testing.T) {
 			}
 		}
 	}()
-	var p poller
+	var p netpollTrigger
 	defer p.close()
 	prompt := 0
 	for range rounds {

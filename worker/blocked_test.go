@@ -59,7 +59,7 @@ func TestOrdinaryWaitIsLoggedOnceWithItsRemedy(t *testing.T) {
 				worker.Go(s, p.At(0), func(w *worker.Task) error { wait(s, w); return nil })
 			}
 		}, logger)
-		log.expectOne(t, "task=worker_test."+t.Name(), `use="`+remedy, "mistake_test.go")
+		log.expectOne(t, "task=worker_test."+t.Name(), `use="`+remedy, "blocked_test.go")
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/heddle-go/heddle/worker"
 )
 
-// WebAssembly never preempts, so there this hangs unless the worker breathes.
+// WebAssembly never preempts, so there this hangs unless the carrier yields to the runtime.
 func TestBusyWorkersLetTimersFire(t *testing.T) {
 	run(t, worker.Config{Workers: runtime.GOMAXPROCS(0)}, func(s *task.Scope, p *worker.Pool) {
 		var done atomic.Bool

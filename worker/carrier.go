@@ -1,0 +1,227 @@
+package worker
+
+import (
+	"runtime"
+
+	"github.com/heddle-go/heddle/internal/hook/exec"
+)
+
+// A carrier is a goroutine that runs the turns of whichever worker it holds. It
+// runs a machine's job on its own stack, and a task by switching to the task's
+// coroutine.
+//
+// It has no lock. Its fields belong to its goroutine or, while that is switched
+// out, to the task that it is running.
+type carrier struct {
+	worker *worker // the one that it holds, or nil
+	next   entry   // a turn that advance has begun and that has yet to run, or zero
+	timeSlice
+	directSwitch
+	_ cacheLine
+}
+
+// runCarrier is the goroutine of a new carrier, which was started for w.
+func runCarrier(w *worker) {
+	c := new(carrier)
+	c.startSlice()
+	w.mu.Lock()
+	w.carrierComing = false
+	w.mu.Unlock()
+	c.run(w)
+}
+
+// run serves w, and then other workers, until the carrier is not needed.
+func (c *carrier) run(w *worker) {
+	returned := false
+	defer func() {
+		if !returned {
+			go c.recoverFromGoexit()
+		}
+	}()
+	for c.worker != nil || c.acquire(w) {
+		w = c.serve()
+	}
+	returned = true
+}
+
+// recoverFromGoexit takes the place of a carrier's goroutine that a task or a
+// callback has ended with runtime.Goexit, in the middle of a turn.
+func (c *carrier) recoverFromGoexit() {
+	w := c.worker
+	w.mu.Lock()
+	w.endTurnLocked()
+	w.mu.Unlock()
+	c.countTurn()
+	c.run(w)
+}
+
+// acquire makes c the holder of w, standing by until w is runnable. It reports
+// false if c is not needed, and should exit.
+func (c *carrier) acquire(w *worker) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for !w.is(runnable) {
+		if w.standby != nil || w.pool.stopped.Load() {
+			return false
+		}
+		c.standByLocked(w)
+	}
+	w.holdLocked(c)
+	return true
+}
+
+// standByLocked waits until a carrier is wanted for w, or the pool stops. Like
+// sync.Cond.Wait, it unlocks w.mu while it waits.
+func (c *carrier) standByLocked(w *worker) {
+	w.standby = c
+	w.standbyWake.Wait()
+	c.startSlice()
+	w.standby = nil
+	w.carrierComing = false
+	if w.pool.stopped.Load() {
+		w.standbyWake.Broadcast() // worker.stop waits for the standby to leave
+	}
+}
+
+// serve runs turns until c holds no worker, and returns the worker to try next.
+func (c *carrier) serve() *worker {
+	c.advance()
+	for {
+		e := c.takeNext()
+		switch {
+		case e.task != nil:
+			last := c.runTask(e.task)
+			if c.worker == nil {
+				// The task released the worker in Block, and found it taken afterwards.
+				return last.requeueAfterBlock()
+			}
+			if c.advanced {
+				c.advanced = false
+				continue
+			}
+		case e.job != nil:
+			c.runJob(e.job)
+		default:
+			w := c.worker
+			released := c.releaseIfEmpty()
+			if released {
+				return w.pool.afterRelease(w)
+			}
+			if c.sliceOver {
+				c.yieldToRuntime()
+			}
+		}
+		c.advance()
+	}
+}
+
+func (c *carrier) takeNext() entry {
+	e := c.next
+	c.next = entry{}
+	return e
+}
+
+// advance ends the turn in progress, if there is one, and begins that of the
+// oldest entry, which it leaves in c.next. It begins none if the queue is empty
+// or the time slice is over. The two are one function so that they cost one lock.
+func (c *carrier) advance() {
+	w := c.worker
+	p := w.pool
+	var (
+		surplus      *coroutine // its task has ended, and the worker has enough
+		recalled     *Task      // is to be queued at the worker that lent it
+		offer, burst bool
+	)
+
+	// Only the holder writes task and job, so it may read them without the lock.
+	t := w.task
+	inTurn := t != nil || w.job != nil
+	if inTurn {
+		c.countTurn()
+	}
+
+	w.mu.Lock()
+	if inTurn {
+		w.endTurnLocked()
+	}
+	if t != nil {
+		surplus, recalled = w.putAwayLocked(t)
+	}
+	if w.queue.len > 0 && !c.sliceOver {
+		c.beginNextLocked(w)
+		if w.queue.len > 0 {
+			offer, burst = w.noteWaitingLocked()
+		}
+	}
+	w.mu.Unlock()
+
+	// What follows takes other locks, or switches coroutines.
+	if surplus != nil {
+		surplus.stop()
+	}
+	if recalled != nil {
+		recalled.home.Load().enqueue(recalled)
+	}
+	if offer {
+		p.offerTasks()
+	}
+	if burst {
+		p.timeBurst()
+	}
+}
+
+// beginNextLocked begins the turn of the oldest entry.
+func (c *carrier) beginNextLocked(w *worker) {
+	e := w.queue.pop()
+	if t := e.task; t != nil && t.co == nil {
+		t.co = w.takeCoroutineLocked()
+		c.readClock() // a task's first turn is always timed, to spot a burst
+	}
+	w.beginTurnLocked(e)
+	c.next = e
+}
+
+// noteWaitingLocked records that entries wait behind the turn that has just
+// begun. It reports whether the caller, after unlocking, must call offerTasks or
+// timeBurst for them.
+func (w *worker) noteWaitingLocked() (offer, burst bool) {
+	p := w.pool
+	w.crowdedTurns++
+	p.armMonitor()
+	w.burst = p.scheduler == affine && w.queue.unstarted.Len() > 0
+	return p.scheduler == stealing && w.queue.movable() > 0, w.burst
+}
+
+// releaseIfEmpty releases c's worker if it has no work, and reports whether it did.
+func (c *carrier) releaseIfEmpty() bool {
+	w := c.worker
+	c.readClock()
+	w.mu.Lock()
+	empty := w.queue.len == 0
+	if empty {
+		w.releaseLocked()
+	}
+	w.mu.Unlock()
+	return empty
+}
+
+// afterRelease returns the worker that a carrier should try once it has emptied
+// w: another that waits for a carrier, or else w again.
+func (p *Pool) afterRelease(w *worker) *worker {
+	if p.tasksOffered.Load() {
+		p.rebalance()
+	}
+	if other := p.lastRunnable.Load(); other.is(runnable) {
+		return other
+	}
+	return w
+}
+
+// runJob runs a machine's turn. It is a frame of its own, with c's address as an
+// argument, so that stackdump.go can find the goroutine.
+//
+//go:noinline
+func (c *carrier) runJob(j exec.Job) {
+	j.Run()
+	runtime.KeepAlive(c) // a dump shows only live arguments reliably
+}
