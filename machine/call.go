@@ -2,6 +2,7 @@ package machine
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
@@ -37,12 +38,22 @@ func NewReply[R any]() (Reply[R], *task.Future[R]) {
 	return Reply[R](call.ReplyTo[R](t)), (*task.Future[R])(&p.result)
 }
 
+// ErrNotDelivered is matched, along with [ErrStopped], by the error of a call that
+// failed because a live machine stopped before OnEvent had seen the call's event.
+// Such a call has had no effect, so it is safe to make again.
+//
+// It is only ever about that call. An exit reason, a cause of cancellation or an
+// argument of [Reply.Fail] that matches it, having come from some other call,
+// reaches the caller without it.
+var ErrNotDelivered = call.ErrNotDelivered
+
 // Call sends the event that request makes, and waits for its reply.
 //
 // The call belongs to the machine that accepts it: if that stops first, Call
-// fails with [ErrStopped] and the exit reason. Through a Ref of your own, that
-// is the first machine that the context is passed to. If ctx ends, the call is
-// abandoned, but an event already accepted is still delivered.
+// fails with [ErrStopped] and the exit reason, and with [ErrNotDelivered] too if
+// OnEvent never saw the event. Through a Ref of your own, that is the first
+// machine that the context is passed to. If ctx ends, the call is abandoned, but
+// an event already accepted is still delivered.
 func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R, error) {
 	checkRef("Call", to)
 	checkFunc("Call", request == nil)
@@ -50,18 +61,22 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 		var zero R
 		return zero, abort.Check(ctx)
 	}
-	t := call.Open[R]()
-	r, err := deliver(to, post{ctx: ctx, call: t, mode: modeCall}, request(Reply[R](call.ReplyTo[R](t))))
-	if r.relayed {
-		defer relayed.Add(-1)
-	}
-	var home uint64
+	ticket := call.Open[R]()
+	ev := request(Reply[R](call.ReplyTo[R](ticket)))
+	receipt, err := deliver(to, post{ctx: ctx, call: ticket, mode: modeCall}, ev)
 	if err != nil {
-		t.Fail(err)
-	} else if r.to != nil {
-		home = r.to.scope.ID()
+		failUnsent(ticket, receipt, err)
 	}
-	return call.Await[R](ctx, t, home)
+	return call.Await[R](ctx, ticket, receipt.home)
+}
+
+// failUnsent closes a call whose event could not be sent.
+func failUnsent(ticket call.Ticket, r receipt, err error) {
+	if r.refused && errors.Is(err, ErrStopped) {
+		ticket.FailUndelivered(err)
+	} else {
+		ticket.Fail(err)
+	}
 }
 
 // Ask is [Call] that returns a future and never blocks: a full mailbox rejects
@@ -70,32 +85,34 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *task.Future[R] {
 	checkRef("Ask", to)
 	checkFunc("Ask", request == nil)
-	p, t := newPromise[R]()
-	f := (*task.Future[R])(&p.result)
+	p, ticket := newPromise[R]()
+	result := (*task.Future[R])(&p.result)
 	if err := abort.Check(ctx); err != nil {
-		t.Abandon(err)
-		return f
+		ticket.Abandon(err)
+		return result
 	}
-	how := post{ctx: ctx, call: t, mode: modeTry}
+	how := post{ctx: ctx, call: ticket, mode: modeTry}
 	patient, _ := ctx.(*call.Patient)
 	if patient != nil {
-		patient.Ticket = t
+		patient.Ticket = ticket
 		how.ctx, how.mode, how.block = patient.Context, modePatient, patient.Block
 	}
-	r, err := deliver(to, how, request(Reply[R](call.ReplyTo[R](t))))
+	ev := request(Reply[R](call.ReplyTo[R](ticket)))
+	receipt, err := deliver(to, how, ev)
 	if err != nil {
-		t.Fail(err)
+		failUnsent(ticket, receipt, err)
+		return result
 	}
-	switch {
-	case r.relayed:
-		p.onClose(func() bool { return relayed.Add(-1) == 0 })
-	case patient == nil && ctx.Done() != nil && t.Open():
-		p.onClose(context.AfterFunc(ctx, func() { t.Abandon(abort.Check(ctx)) }))
+	if patient != nil {
+		return result // it was traced as a Call, and its caller watches the context
 	}
-	if r.to != nil && patient == nil {
-		p.result.SetGuard(func(ctx context.Context) (func(), error) { return t.TraceAwait(ctx, r.to) })
+	if ctx.Done() != nil && ticket.Open() {
+		p.onClose(context.AfterFunc(ctx, func() { ticket.Abandon(abort.Check(ctx)) }))
 	}
-	return f
+	if target := receipt.to; target != nil {
+		p.result.SetGuard(func(ctx context.Context) (func(), error) { return ticket.TraceAwait(ctx, target) })
+	}
+	return result
 }
 
 // A promise is a call whose result goes to a future.
@@ -116,8 +133,10 @@ func (p *promise[R]) Closed(err error) {
 	p.clean()
 }
 
+// onClose has cleanup called once the call has closed, which it may have already.
 func (p *promise[R]) onClose(cleanup func() bool) {
-	if p.cleanup.Store(&cleanup); p.result.Settled() {
+	p.cleanup.Store(&cleanup)
+	if p.result.Settled() {
 		p.clean()
 	}
 }
@@ -126,47 +145,4 @@ func (p *promise[R]) clean() {
 	if cleanup := p.cleanup.Swap(nil); cleanup != nil {
 		(*cleanup)()
 	}
-}
-
-// keepCall tracks a call that is still open after OnEvent, so that stopping can
-// fail it, and MaxPostponed evict it if it is postponed, with that serial, and
-// then abandoned.
-func (m *Machine[S, D, E]) keepCall(t call.Ticket, serial uint64) {
-	if !t.IsCall() {
-		return
-	}
-	m.p.mu.Lock()
-	b := m.needBox()
-	if b.held == nil {
-		b.held = make(map[call.Ticket]uint64)
-	}
-	b.held[t] = serial
-	m.p.mu.Unlock()
-	if !t.Keep(m.inner(), serial == 0) {
-		m.inner().Forget(t, t.Abandoned())
-	}
-}
-
-func (h *inner[S, D, E]) Forget(t call.Ticket, abandoned bool) {
-	h.p.mu.Lock()
-	defer h.p.mu.Unlock()
-	b := h.box
-	if b == nil {
-		return
-	}
-	if serial := b.held[t]; abandoned && serial != 0 && h.eng.Limited() {
-		b.abandoned.Push(serial)
-	}
-	if delete(b.held, t); len(b.held) == 0 && h.p.sched == idle && !b.lingering {
-		h.outer().trim(b)
-	}
-}
-
-func (h *inner[S, D, E]) Reclaim() (serial uint64, ok bool) {
-	h.p.mu.Lock()
-	defer h.p.mu.Unlock()
-	if b := h.box; b != nil && b.abandoned.Len() > 0 {
-		return b.abandoned.Pop(), true
-	}
-	return 0, false
 }

@@ -33,8 +33,8 @@ type mailbox[E any] struct {
 	spare    *blocked[E]
 	requests list.List[*request]
 
-	held      map[call.Ticket]uint64 // open calls that OnEvent has seen, and their serials if postponed
-	abandoned fifo.Queue[uint64]     // serials of postponed calls that nobody waits for
+	held      map[call.Ticket]heldCall // see held.go
+	abandoned fifo.Queue[uint64]       // serials of postponed calls that nobody waits for
 
 	wake               chan struct{} // see idle.go
 	linger             *time.Timer

@@ -2,9 +2,9 @@ package machine
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
 )
 
 // A Ref is somewhere to send events: a *[Machine], a *[Name], the result of
@@ -18,71 +18,63 @@ type Ref[E any] interface {
 
 // A native is a Ref of this package, which can be handed a call directly.
 type native[E any] interface {
-	// is tells the Ref itself from a user's type that embeds it, and whose own
-	// Send must not be bypassed.
+	// is tells the Ref itself from a user's type that embeds it. Such a type has
+	// these methods too, but its own Send must not be bypassed.
 	is(Ref[E]) bool
+
+	// deliver sends the event of a call.
 	deliver(p post, ev E) (receipt, error)
 }
 
-// A receipt says where a call went.
+// A receipt says what became of a call's event.
 type receipt struct {
-	to      *proc // if known
-	relayed bool  // the caller must count it out of relayed when it is over
+	to      waitgraph.Machine // the machine that it went to, if that is known
+	home    uint64            // for call.Await
+	refused bool              // if there is an error: no machine has the event
 }
 
-// deliver sends the event of a call.
+// deliver sends the event of a call through any Ref.
 func deliver[E any](to Ref[E], p post, ev E) (receipt, error) {
 	if n, ok := to.(native[E]); ok && n.is(to) {
 		return n.deliver(p, ev)
+	}
+	if p.block != nil {
+		return relayBlocking(to, p, ev)
 	}
 	return relay(to, p, ev)
 }
 
 // relay is deliver through a Ref from outside this package.
-func relay[E any](to Ref[E], p post, ev E) (r receipt, err error) {
-	send := func() { err = to.TrySend(ev) }
+func relay[E any](to Ref[E], p post, ev E) (receipt, error) {
+	mayWait := p.mode != modeTry
 	if remote, ok := to.(call.Remote[E]); ok {
-		send = func() { err = remote.Deliver(p.ctx, ev, p.call, p.mode != modeTry) }
-	} else if p.mode != modeTry {
-		relayed.Add(1)
-		r.relayed = true
-		send = func() { err = to.Send(context.WithValue(p.ctx, claimKey{}, &claim{ticket: p.call}), ev) }
+		return receipt{}, remote.Deliver(p.ctx, ev, p.call, mayWait)
 	}
-	if p.block != nil {
-		p.block(send)
-	} else {
-		send()
+	if !mayWait {
+		return receipt{}, to.TrySend(ev)
 	}
+	refused, err := p.call.Relay(p.ctx, func(ctx context.Context) error { return to.Send(ctx, ev) })
+	return receipt{refused: refused}, err
+}
+
+// relayBlocking is relay for a caller that must announce its waits. There is no
+// telling whether a foreign Ref will wait, so all of it counts as one.
+func relayBlocking[E any](to Ref[E], p post, ev E) (r receipt, err error) {
+	p.block(func() { r, err = relay(to, p, ev) })
 	return r, err
 }
 
-// A claim carries a call through a user's Ref, in its context, to the first
-// machine that accepts an event with it.
-type claim struct {
-	ticket call.Ticket
-	taken  atomic.Bool
-}
-
-type claimKey struct{}
-
-// relayed counts the calls under way through users' Refs. While it is zero, as
-// it mostly is, Send need not search its context for a claim.
-var relayed atomic.Int32
-
-func claimOf(ctx context.Context) *claim {
-	if c, ok := ctx.Value(claimKey{}).(*claim); ok && c.taken.CompareAndSwap(false, true) {
-		return c
-	}
-	return nil
-}
-
-// settle leaves the call for another machine if this one refused it.
-func (c *claim) settle(_ receipt, err error) error {
+// sendClaimed is Send to a native Ref with a context that carries a call, on its
+// way through a user's Ref.
+func sendClaimed[E any](ctx context.Context, to native[E], claim *call.Claim, ev E) error {
+	_, err := to.deliver(post{ctx: ctx, call: claim.Ticket(), mode: modeCall}, ev)
 	if err != nil {
-		c.taken.Store(false)
+		claim.GiveBack()
 	}
 	return err
 }
+
+type claimKey = call.ClaimKey
 
 // Adapt returns a Ref that turns each T into an E and passes it on, so that a
 // sender need not know the receiver's events. as runs on the sender's goroutine.
@@ -98,6 +90,7 @@ func checkRef[E any](call string, to Ref[E]) {
 	}
 }
 
+// An adapter is the result of Adapt.
 type adapter[T, E any] struct {
 	to Ref[E]
 	as func(T) E

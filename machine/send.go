@@ -21,9 +21,9 @@ func (m *Machine[S, D, E]) Send(ctx context.Context, ev E) error {
 	if ctx.Err() != nil {
 		return abort.Check(ctx)
 	}
-	if relayed.Load() != 0 {
-		if c := claimOf(ctx); c != nil {
-			return c.settle(m.deliver(post{ctx: ctx, call: c.ticket, mode: modeCall}, ev))
+	if call.AnyClaims() {
+		if claim := call.TakeClaim(ctx); claim != nil {
+			return sendClaimed(ctx, m, claim, ev)
 		}
 	}
 	m.p.mu.Lock()
@@ -81,7 +81,8 @@ func (m *Machine[S, D, E]) deliver(p post, ev E) (receipt, error) {
 		}
 	}
 	m.p.mu.Lock()
-	return receipt{to: &m.p}, m.accept(&p, ev)
+	err := m.accept(&p, ev)
+	return receipt{to: &m.p, home: m.p.scope.ID(), refused: true}, err
 }
 
 // accept is called with the lock held, and releases it.
@@ -120,7 +121,7 @@ func (p *proc) errStopped() error {
 	if p.reason() == nil {
 		return labelled(p.label, ErrStopped)
 	}
-	return labelled(p.label, fmt.Errorf("%w: %w", ErrStopped, p.reason()))
+	return labelled(p.label, fmt.Errorf("%w: %w", ErrStopped, call.HideNotDelivered(p.reason())))
 }
 
 // blocked is a sender waiting for room. Whoever takes it off the list accepts

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"runtime/debug"
 
-	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/task"
@@ -157,17 +156,7 @@ func (m *Machine[S, D, E]) attend(b *mailbox[E]) bool {
 // called with the lock held, and releases it.
 func (m *Machine[S, D, E]) beginJoin(b *mailbox[E]) bool {
 	p := &m.p
-	var calls []call.Ticket
-	for t := range b.held {
-		calls = append(calls, t)
-	}
-	for _, marks := range [][]mark{b.out.marks[b.mark:], b.in.marks} {
-		for _, k := range marks {
-			if k.Call.IsCall() {
-				calls = append(calls, k.Call)
-			}
-		}
-	}
+	calls := m.openCalls(b)
 	var children *task.Scope
 	if p.rare != nil {
 		children = p.rare.children
@@ -175,17 +164,11 @@ func (m *Machine[S, D, E]) beginJoin(b *mailbox[E]) bool {
 	if p.phase = finishing; children != nil {
 		p.phase = joining
 	}
-	var err error
-	if calls != nil {
-		err = p.errStopped()
-	}
 	cancel, cause := p.interrupt(), cmp.Or(p.reason(), ErrStopped)
 	p.mu.Unlock()
 
 	m.dropAlarm()
-	for _, t := range calls {
-		t.Fail(err)
-	}
+	calls.fail()
 	if cancel != nil {
 		cancel(cause)
 	}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"reflect"
 	"sync/atomic"
+
+	"github.com/heddle-go/heddle/internal/support/panics"
+	"github.com/heddle-go/heddle/task"
 )
 
 // A call crosses processes as an address. The caller's side exports its Ticket
@@ -49,15 +52,18 @@ func (t Ticket) AnswerJSON(body []byte) {
 		return
 	}
 	var err error
+	returned := false
 	defer func() {
-		if v := recover(); v != nil {
-			err = fmt.Errorf("decoding the reply: panic: %v", v)
+		if !returned { // the value's type has an UnmarshalJSON method
+			err = panics.ToError[task.PanicError](recover())
 		}
-		t.close(0, err)
+		if err != nil {
+			err = fmt.Errorf("decoding the reply: %w", err)
+		}
+		t.closeAndUnlock(closed, err)
 	}()
-	if err = json.Unmarshal(body, t.r.slot); err != nil {
-		err = fmt.Errorf("decoding the reply: %w", err)
-	}
+	err = json.Unmarshal(body, t.r.slot)
+	returned = true
 }
 
 // TicketIn returns the Ticket that v holds, even if v came from an unexported field.

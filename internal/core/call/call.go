@@ -1,42 +1,53 @@
-// Package call is the rendezvous between a caller and whoever replies.
+// Package call is where a caller and whoever replies meet.
 //
-// A synchronous call's Record is reused, so a Ticket names one use of it, and
-// a ticket that turns up late does nothing. A call closes once: it is answered,
-// failed or abandoned, whichever comes first.
+// A call's state is a [Record], and the right to answer it is a [Ticket]. A call
+// closes once: it is answered, failed or abandoned, whichever comes first. The
+// result goes to a goroutine blocked in [Await], or else to a [Sink], which is a
+// future or a proxy for another process (address.go).
+//
+// A blocking call takes its Record from a pool, so that it allocates nothing. A
+// Ticket therefore names one use of a Record, and one that turns up late, when
+// the Record serves another call, does nothing.
 package call
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 
-	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
 )
 
 // A Record holds the state of one call at a time.
 type Record struct {
-	// open is the number of the open ticket, 0 once that has been answered, or
-	// abandoned. It is set to those two under mu, after the result is written.
-	open atomic.Uint64
+	// state is the number of the open call's ticket, or else closed or abandoned.
+	// It changes to those two under mu, after the result has been written, so a
+	// caller that sees either may read the result without the lock.
+	state atomic.Uint64
 
+	// mu guards what follows while the call is open. Once it has closed, the fields
+	// from keeper down are zero, and the rest belong to the caller.
 	mu      sync.Mutex
 	slot    any // a *R, for the value
 	err     error
-	sink    Sink
+	sink    Sink // nil for a blocking call
 	keeper  Keeper
 	export  Export
-	wait    *waitgraph.Wait // of the caller, if that is a callback, until the event is handled
-	handled bool
-	waiting bool // the caller needs a token on wake
+	claim   *Claim
+	wait    *waitgraph.Wait // of a caller that is a callback, until the event is handled
+	handled bool            // OnEvent has seen the event, and has not postponed it
+	blocked bool            // the caller is waiting for a token on wake
 
 	// The caller's own.
-	uses uint64
-	wake chan struct{}
-	home uint64 // where wake may be used
+	uses uint64        // calls so far, which is the number of the latest ticket
+	wake chan struct{} // has room for one token
+	home uint64        // where wake may be used; see Await
 }
 
-const abandoned = 1<<64 - 1 // such a Record is never reused
+// The states of a Record that has no open call.
+const (
+	closed    = 0
+	abandoned = 1<<64 - 1 // such a Record is never reused, so Abandoned stays true
+)
 
 // A Ticket is the right to answer one call. The zero Ticket is no call.
 type Ticket struct {
@@ -66,90 +77,45 @@ type Keeper interface {
 	Forget(t Ticket, abandoned bool)
 }
 
-// New opens a call in r, which must be unused.
+// New opens a call in r, which must be unused. Its result goes to sink.
 func New[R any](r *Record, slot *R, sink Sink) Ticket {
 	r.slot, r.sink, r.uses = slot, sink, 1
-	r.open.Store(1)
+	r.state.Store(1)
 	return Ticket{r, 1}
 }
 
-var records = sync.Pool{New: func() any { return new(Record) }}
-
-// Open opens a call whose caller will Await it.
-func Open[R any]() Ticket {
-	r := records.Get().(*Record)
-	if _, ok := r.slot.(*R); !ok {
-		r.slot = new(R)
-	}
-	r.uses++
-	r.open.Store(r.uses)
-	return Ticket{r, r.uses}
-}
-
-// Await waits for the result of a call made with Open, and abandons it if ctx
-// ends first. A channel must not pass between synctest bubbles, so one is reused
-// only for the same home, which must lie within a bubble; 0 is never the same.
-func Await[R any](ctx context.Context, t Ticket, home uint64) (v R, err error) {
-	r := t.r
-	if t.Open() && r.park(t, home) {
-		if done := ctx.Done(); done == nil {
-			<-r.wake
-		} else {
-			select {
-			case <-r.wake:
-			case <-done:
-				if err := abort.Check(ctx); t.Abandon(err) {
-					return v, err
-				}
-				<-r.wake
-			}
-		}
-	}
-	slot := r.slot.(*R)
-	v, *slot = *slot, v
-	err, r.err = r.err, nil
-	records.Put(r)
-	return v, err
-}
-
-// park reports whether the call is still open, and if so asks for a token.
-func (r *Record) park(t Ticket, home uint64) bool {
-	if r.home != home || home == 0 {
-		r.wake, r.home = make(chan struct{}, 1), home
-	}
-	if !t.lock() {
-		return false
-	}
-	r.waiting = true
-	r.mu.Unlock()
-	return true
-}
-
-// lock takes the record's lock if the call is open.
+// lock takes the record's lock if the call is open, and reports whether it is.
 func (t Ticket) lock() bool {
 	if t.r == nil {
 		return false
 	}
 	t.r.mu.Lock()
-	if t.r.open.Load() != t.n {
+	if t.r.state.Load() != t.n {
 		t.r.mu.Unlock()
 		return false
 	}
 	return true
 }
 
-// close ends the call and releases the lock.
-func (t Ticket) close(state uint64, err error) {
+// closeAndUnlock ends the call, releases the lock that the caller holds, and then
+// tells everyone who is interested.
+func (t Ticket) closeAndUnlock(state uint64, err error) {
 	r := t.r
 	r.endWait()
+	if r.claim != nil {
+		r.claim = nil
+		claimsInUse.Add(-1)
+	}
 	sink, keeper, export := r.sink, r.keeper, r.export
 	var wake chan struct{}
-	if r.waiting {
+	if r.blocked {
 		wake = r.wake
 	}
-	r.err, r.keeper, r.export, r.handled, r.waiting = err, nil, nil, false, false
-	r.open.Store(state)
+	r.keeper, r.export, r.handled, r.blocked = nil, nil, false, false
+	r.err = err
+	r.state.Store(state) // from here on, the caller may reuse the Record
 	r.mu.Unlock()
+
 	if keeper != nil {
 		keeper.Forget(t, state == abandoned)
 	}
@@ -167,35 +133,46 @@ func (t Ticket) close(state uint64, err error) {
 func (r Reply[R]) Answer(v R) {
 	if r.t.lock() {
 		*r.t.r.slot.(*R) = v
-		r.t.close(0, nil)
+		r.t.closeAndUnlock(closed, nil)
 	}
 }
 
 // Fail closes the call with err, unless it is closed.
 func (t Ticket) Fail(err error) {
+	err = HideNotDelivered(err)
 	if t.lock() {
-		t.close(0, err)
+		t.closeAndUnlock(closed, err)
+	}
+}
+
+// FailUndelivered is Fail for a call whose event OnEvent has not seen, and never
+// will. The caller's error also matches ErrNotDelivered.
+func (t Ticket) FailUndelivered(err error) {
+	err = HideNotDelivered(err)
+	if t.lock() {
+		t.closeAndUnlock(closed, &undeliveredError{err, t.r.claim})
 	}
 }
 
 // Abandon is Fail on behalf of the caller. It reports whether the call was open.
 func (t Ticket) Abandon(err error) bool {
-	open := t.lock()
-	if open {
-		t.close(abandoned, err)
+	err = HideNotDelivered(err)
+	if !t.lock() {
+		return false
 	}
-	return open
+	t.closeAndUnlock(abandoned, err)
+	return true
 }
 
 // IsCall reports whether t is not the zero Ticket.
 func (t Ticket) IsCall() bool { return t.r != nil }
 
 // Open reports whether the call is yet to be closed.
-func (t Ticket) Open() bool { return t.r != nil && t.r.open.Load() == t.n }
+func (t Ticket) Open() bool { return t.r != nil && t.r.state.Load() == t.n }
 
 // Abandoned reports whether the caller gave up.
 func (t Ticket) Abandoned() bool {
-	return t.r != nil && t.r.open.Load() == abandoned && t.r.uses == t.n
+	return t.r != nil && t.r.state.Load() == abandoned && t.r.uses == t.n
 }
 
 // Sink returns the sink of an open call, or nil.
@@ -210,15 +187,16 @@ func (t Ticket) Sink() Sink {
 // Keep has k told when the call closes, and records whether its event has been
 // handled rather than postponed. It reports false if the call is closed.
 func (t Ticket) Keep(k Keeper, handled bool) bool {
-	open := t.lock()
-	if open {
-		t.r.keeper, t.r.handled = k, handled
-		if handled {
-			t.r.endWait()
-		}
-		t.r.mu.Unlock()
+	if !t.lock() {
+		return false
 	}
-	return open
+	defer t.r.mu.Unlock()
+	t.r.keeper = k
+	t.r.handled = handled
+	if handled {
+		t.r.endWait()
+	}
+	return true
 }
 
 // Unhandled reports whether the call is open and its event yet to be handled.
