@@ -24,7 +24,7 @@ func init() {
 	eventRows("int", 1, func(n int) int { return n })
 	eventRows[message]("interface", &boxed{1}, message.weight)
 	eventRows("48-byte struct", wide{n: 1, a: 2, b: 3, c: 4, d: 5, e: 6}, func(w wide) int { return int(w.n) })
-	const server = "goroutine, reply channel"
+	const server = "buffered channel, reply channel"
 	for _, r := range []struct {
 		work   string
 		target float64
@@ -203,21 +203,19 @@ func calls(on machine.Executor, do func(int) int) func(*testing.B) {
 	}
 }
 
+// channelCalls is the fastest server that a person would write: it ranges over a
+// buffered channel. Its caller gives up when its context ends, as Call does.
 func channelCalls(do func(int) int) func(*testing.B) {
 	type request struct {
 		n     int
 		reply chan int
 	}
 	return func(b *testing.B) {
-		ctx, requests, n := b.Context(), make(chan request), 0
+		ctx, requests, n := b.Context(), make(chan request, 1024), 0
+		defer close(requests)
 		go func() {
-			for {
-				select {
-				case r := <-requests:
-					r.reply <- do(r.n)
-				case <-ctx.Done():
-					return
-				}
+			for r := range requests {
+				r.reply <- do(r.n)
 			}
 		}()
 		for range b.N {
