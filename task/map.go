@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/support/cursor"
 )
 
 // Map calls fn on every item, at most limit at a time (0 is no limit) and
@@ -50,13 +51,13 @@ type mapping[T, R any] struct {
 	out   []R
 	fn    func(context.Context, T) (R, error)
 	lanes int
-	items cursor
+	items cursor.Cursor
 }
 
 func (m *mapping[T, R]) Run(ctx context.Context) error {
 	s := m.scope
-	for t := new(taker); ; {
-		i := t.take(&m.items)
+	for t := new(cursor.Taker); ; {
+		i := t.Take(&m.items)
 		if i >= len(m.in) {
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/support/cursor"
 )
 
 // How a task gets to run:
@@ -23,14 +24,14 @@ import (
 // A batch is a long run of ready tasks, from which goroutines help themselves
 // without the scope's lock, and so without hindering whoever is spawning more.
 type batch struct {
-	jobs []owner.Job
-	cursor
+	jobs   []owner.Job
+	cursor cursor.Cursor
 }
 
 const minBatch = 8
 
-func (b *batch) take(t *taker) (job owner.Job) {
-	if i := t.take(&b.cursor); i < len(b.jobs) {
+func (b *batch) take(t *cursor.Taker) (job owner.Job) {
+	if i := t.Take(&b.cursor); i < len(b.jobs) {
 		job, b.jobs[i] = b.jobs[i], nil
 	}
 	return job
@@ -72,7 +73,7 @@ func (s *Scope) makeReady(job owner.Job) {
 
 // unstarted reports whether any task is ready. The caller holds s.mu.
 func (s *Scope) unstarted() bool {
-	return len(s.ready) > 0 || s.batch != nil && s.batch.next.Load() < int64(len(s.batch.jobs))
+	return len(s.ready) > 0 || s.batch != nil && s.batch.cursor.Next() < len(s.batch.jobs)
 }
 
 // unlockAndStaff releases s.mu, and keeps the promise of step 2.
@@ -131,7 +132,7 @@ func (s *Scope) start() (*runner, *batch) {
 func (s *Scope) next() (job owner.Job, from *batch) {
 	for {
 		if from = s.batch; from != nil {
-			if job = from.take(new(taker)); job != nil {
+			if job = from.take(new(cursor.Taker)); job != nil {
 				return job, from
 			}
 			s.batch = nil
@@ -172,7 +173,7 @@ func (s *Scope) execute(r *runner, more *batch) (returned bool) {
 			s.escape(r, escaped(recover()))
 		}
 	}()
-	var t taker
+	var t cursor.Taker
 	for job := r.job; ; {
 		r.ended++
 		var err error
