@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/support/latch"
 )
 
 // Any returns a signal that aborts as soon as one of ctxs ends, with the reason
@@ -20,47 +21,86 @@ import (
 // derived from it are no longer in use.
 func Any(ctxs ...context.Context) *Signal {
 	c := &core{inputs: make(inputs, len(ctxs))}
-	var ended *outcome
-	var w walk
+	s := newSignal(c)
 	for i, ctx := range ctxs {
-		signal, isSignal := ctx.(*Signal)
-		if ctx == nil || isSignal && signal == nil {
-			panic("abort: Any with a nil context")
-		}
-		c.inputs[i] = input{ctx: ctx, signal: signal}
-		if d, ok := ctx.Deadline(); ok && (c.deadline.IsZero() || d.Before(c.deadline)) {
-			c.deadline = d
-		}
-		if ended == nil {
-			ended = c.inputs[i].peek(&w)
+		nearest := nearestSignal(ctx)
+		c.inputs[i] = newInput(ctx, nearest)
+		s.values.add(ctx, nearest)
+
+		deadline, ok := ctx.Deadline()
+		if ok && (c.deadline.IsZero() || deadline.Before(c.deadline)) {
+			c.deadline = deadline
 		}
 	}
-	s := newSignal(c, values{context.Background(), c.inputs})
-	if ended != nil {
-		c.end(ended)
+	if o := c.inputs.endedBeforehand(); o != nil {
+		c.end(o)
 		return s
 	}
-	c.nest()
+	c.listPolled()
 	c.subscribe()
-	s.watch()
-	s.poll() // an input may have ended before it was subscribed to
+	s.releaseWhenUnused()
+	c.poll(&walk{quick: true}) // an input may have ended before it was subscribed to
 	return s
+}
+
+// signalKey is the context key under which a Signal gives itself.
+type signalKey struct{}
+
+// nearestSignal returns ctx if it is a Signal, and otherwise the one that it
+// derives from, or nil.
+func nearestSignal(ctx context.Context) *Signal {
+	signal, isSignal := ctx.(*Signal)
+	if ctx == nil || isSignal && signal == nil {
+		panic("abort: Any with a nil context")
+	}
+	if !isSignal {
+		signal, _ = ctx.Value(signalKey{}).(*Signal)
+	}
+	return signal
+}
+
+// An input is something whose end ends an Any. It is of one of four kinds:
+//
+//   - A signal, perhaps inside wrappers such as context.WithValue. It tells its
+//     listeners before its own end can be seen.
+//   - A standard context. It tells them a moment later, on a new goroutine.
+//   - An opaque context, which is any other that can end. To wait for it may take
+//     a goroutine, so that is put off until the Any's Done is called.
+//   - A context that cannot end.
+type input struct {
+	core     *core           // of a signal; then ctx is nil, so that the Signal can be collected
+	ctx      context.Context // of every other kind
+	standard context.Context // what ends ctx, if that is a standard context
+	opaque   bool
+
+	link list.Element[*core] // in core.listeners, and guarded with it
+	stop func() bool         // undoes context.AfterFunc; guarded by the Any's core.mu
 }
 
 type inputs []input
 
-type input struct {
-	ctx    context.Context
-	signal *Signal // ctx, if it is one
-	opaque bool    // waiting for it may take a goroutine, so that is put off until Done is called
-
-	link list.Element[*core] // guarded by signal.core.mu
-	stop func() bool         // guarded by the Any's core.mu
+func newInput(ctx context.Context, nearest *Signal) input {
+	if ctx == context.Context(nearest) {
+		return input{core: nearest.core}
+	}
+	done := ctx.Done()
+	if done == nil {
+		return input{ctx: ctx}
+	}
+	standard, ok := ctx.Value(latch.StandardKey).(context.Context)
+	switch {
+	case !ok || standard.Done() != done:
+		return input{ctx: ctx, opaque: true}
+	case nearest != nil && standard == nearest.ctx:
+		return input{core: nearest.core}
+	}
+	return input{ctx: ctx, standard: standard}
 }
 
+// peek returns the outcome that the input has, or is due to have, or nil.
 func (in *input) peek(w *walk) *outcome {
-	if in.signal != nil {
-		return in.signal.core.peek(w)
+	if in.core != nil {
+		return in.core.peek(w)
 	}
 	switch cause := Check(in.ctx); cause.(type) {
 	case nil:
@@ -73,103 +113,66 @@ func (in *input) peek(w *walk) *outcome {
 	}
 }
 
-// first returns the outcome of the input that ended first, or nil. A deadline
-// may have passed unnoticed, but its time is known. Any other end is noticed as
-// it happens, so it came later. A Controller's is the latest: had its Abort
-// returned, the Any would be decided already.
-func (ins inputs) first(w *walk) *outcome {
-	var best, last *outcome
+// endedBeforehand returns the outcome of the first input, in argument order,
+// that has ended, or nil.
+func (ins inputs) endedBeforehand() *outcome {
+	// A quick walk can miss only an end that is about to be reported. That
+	// matters only if there is another end to compare it with.
+	if ins.firstInOrder(&walk{quick: true}) == nil {
+		return nil
+	}
+	return ins.firstInOrder(new(walk))
+}
+
+func (ins inputs) firstInOrder(w *walk) *outcome {
+	defer w.endFound()
+	for i := range ins {
+		if o := ins[i].peek(w); o != nil {
+			return o
+		}
+	}
+	return nil
+}
+
+// firstInTime returns the outcome of the input that ended first, or nil. When
+// several have ended, their kinds tell the order:
+//
+//  1. A deadline may have passed long ago unnoticed, and its time is known.
+//  2. A cancelled context is noticed within a moment, so it came after that.
+//  3. A Controller came last. Had its Abort returned, the Any would have its
+//     outcome already.
+func (ins inputs) firstInTime(w *walk) *outcome {
+	var expired, cancelled, aborted *outcome
 	for i := range ins {
 		in := &ins[i]
 		switch o := in.peek(w); {
 		case o == nil:
 		case !o.expired.IsZero():
-			if best == nil || best.expired.IsZero() || o.expired.Before(best.expired) {
-				best = o
+			if expired == nil || o.expired.Before(expired.expired) {
+				expired = o
 			}
-		case o.pushed:
-			last = cmp.Or(last, o)
-		case best == nil && in.opaque: // there is no telling when
-			return o
-		case best == nil:
-			best = o
+		case o.byController:
+			aborted = cmp.Or(aborted, o)
+		case in.opaque && expired == nil && cancelled == nil:
+			return o // there is no telling when it ended, so argument order decides
+		default:
+			cancelled = cmp.Or(cancelled, o)
 		}
 	}
-	return cmp.Or(best, last)
+	return cmp.Or(expired, cancelled, aborted)
 }
 
+// subscribe has c's signals and standard contexts tell it when they end.
 func (c *core) subscribe() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	standard := make([]context.Context, len(c.inputs))
-	for i := range c.inputs { // first, since nothing may change once an input can call back
-		if in := &c.inputs[i]; in.signal == nil && in.ctx.Done() != nil {
-			standard[i] = standardOf(in.ctx)
-			in.opaque = standard[i] == nil
-		}
-	}
 	for i := range c.inputs {
-		if in := &c.inputs[i]; in.signal != nil {
-			from := in.signal.core
+		switch in := &c.inputs[i]; {
+		case in.core != nil:
 			in.link.Value = c
-			from.mu.Lock()
-			from.listeners.PushBack(&in.link)
-			from.mu.Unlock()
-		} else if standard[i] != nil {
-			in.stop = context.AfterFunc(standard[i], c.wake)
+			in.core.addListener(&in.link)
+		case in.standard != nil:
+			in.stop = context.AfterFunc(in.standard, c.wake)
 		}
 	}
-}
-
-// values is a context with the values of an Any's inputs.
-type values struct {
-	context.Context
-	inputs inputs
-}
-
-func (v values) Value(key any) any {
-	if key == standardKey {
-		return nil // no input's standard context is the Any's
-	}
-	return v.inputs.value(key, new(walk))
-}
-
-func (ins inputs) value(key any, w *walk) (found any) {
-	for i := 0; i < len(ins) && found == nil; i++ {
-		if in := &ins[i]; in.signal == nil {
-			found = in.ctx.Value(key)
-		} else if _, seen := w.seen[in.signal.core]; !seen {
-			w.note(in.signal.core, nil)
-			found = in.signal.core.inputs.value(key, w)
-		}
-	}
-	return found
-}
-
-// standardOf returns the context of package context's own that ends ctx, or nil.
-// To wait for such a one, and to stop waiting, takes no goroutine or channel.
-func standardOf(ctx context.Context) context.Context {
-	if std, ok := ctx.Value(standardKey).(context.Context); ok && std.Done() == ctx.Done() {
-		return std
-	}
-	return nil
-}
-
-// standardKey is the key under which package context looks for its own.
-var standardKey = func() any {
-	spy := &keySpy{context.Background(), new(int)}
-	_ = context.Cause(spy)
-	return spy.key
-}()
-
-type keySpy struct {
-	context.Context
-	key any
-}
-
-func (s *keySpy) Err() error { return context.Canceled }
-
-func (s *keySpy) Value(key any) any {
-	s.key = key
-	return nil
 }

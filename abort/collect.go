@@ -2,9 +2,10 @@ package abort
 
 import (
 	"runtime"
-	"time"
 	"unsafe"
 	"weak"
+
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // How a Timeout or an Any goes away without a cancel function:
@@ -16,11 +17,18 @@ import (
 //     The core drops the context, and keeps a weak pointer to the channel, which
 //     it will close by itself.
 //  3. Once the channel is unreachable too, or if it was never handed out, the
-//     core stops its timer and leaves its inputs.
+//     core is unused.
+//  4. Once an unused core is no Any's input, it stops its timer and leaves its
+//     own inputs. That may bring those to this step, so a whole chain goes in
+//     the same cycle of the collector.
 //
 // Cleanups hold the core weakly: one that nothing else holds has nothing to undo.
+//
+// No document promises what steps 1 and 2 assume about Go. The tests
+// in assumptions_test.go fail if a release changes it.
 
-func (s *Signal) watch() { runtime.AddCleanup(s, signalGone, weak.Make(s.core)) }
+// releaseWhenUnused sets the steps above in motion.
+func (s *Signal) releaseWhenUnused() { runtime.AddCleanup(s, signalGone, weak.Make(s.core)) }
 
 // signalGone is step 2.
 func signalGone(w weak.Pointer[core]) {
@@ -29,27 +37,39 @@ func signalGone(w weak.Pointer[core]) {
 		return
 	}
 	if !c.exposed.Load() {
-		unobserved(w)
+		markUnused(w)
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.outcome.Load() == nil {
-		ch := chanPointer(c.ctx.Done())
-		c.latch, c.ctx, c.orphan = nil, nil, weakChan(weak.Make(ch))
-		runtime.AddCleanup(ch, unobserved, w)
+	if c.outcome.Load() != nil {
+		return
 	}
+	done := chanPointer(c.ctx.Done())
+	c.orphan = weakChan(weak.Make(done))
+	c.latch, c.ctx = nil, nil
+	runtime.AddCleanup(done, markUnused, w)
 }
 
-// unobserved is step 3.
-func unobserved(w weak.Pointer[core]) {
+// markUnused is step 3.
+func markUnused(w weak.Pointer[core]) {
 	c := w.Value()
 	if c == nil {
 		return
 	}
 	c.mu.Lock()
+	c.unused = true
+	c.mu.Unlock()
+	c.releaseIfUnused()
+}
+
+// releaseIfUnused is step 4.
+func (c *core) releaseIfUnused() {
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.release()
+	if c.unused && !c.hasListeners() {
+		c.releaseLocked()
+	}
 }
 
 // A weakChan is a weak pointer to a channel. A channel value is a pointer to an
@@ -58,6 +78,7 @@ type weakChan weak.Pointer[byte]
 
 func chanPointer(ch <-chan struct{}) *byte { return *(**byte)(unsafe.Pointer(&ch)) }
 
+// close closes the channel, unless it has been collected.
 func (w weakChan) close() {
 	if p := weak.Pointer[byte](w).Value(); p != nil {
 		close(*(*chan struct{})(unsafe.Pointer(&p)))
@@ -66,10 +87,4 @@ func (w weakChan) close() {
 
 // outOfReach reports whether c's timer and channels belong to a synctest bubble
 // that the caller is outside of, as cleanups always are. The caller holds c.mu.
-func (c *core) outOfReach() bool { return c.bubbled && !inBubble() }
-
-// inBubble relies on a bubble's clock having no monotonic reading.
-func inBubble() bool {
-	now := time.Now()
-	return now == now.Round(0) //nolint:staticcheck // Equal would ignore the very difference
-}
+func (c *core) outOfReach() bool { return c.bubbled && !clock.InBubble() }

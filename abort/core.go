@@ -7,78 +7,72 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/internal/support/latch"
 )
 
-// A core is the part of a Signal that timers and inputs point to. It does not
-// point back, so that the Signal can become unreachable (collect.go).
+// A core is the part of a Signal that ends. Timers, inputs and outer Anys point
+// to it. It does not point back to its Signal, so that the garbage collector can
+// find that the Signal is no longer in use (collect.go).
 type core struct {
-	deadline time.Time    // zero is none
-	expiry   *outcome     // of a Timeout
-	inputs   inputs       // of an Any
-	roots    []*input     // of a nest, if they are few (nested.go)
-	isNest   bool         // an input is itself an Any
-	uses     atomic.Int32 // as the input of a nest
-	waking   sync.Mutex   // lets one of many inputs that end together decide for all
+	// These are fixed before the core is shared.
+	deadline   time.Time // zero is none
+	expiry     *outcome  // what a Timeout ends with; nil for the other kinds
+	inputs     inputs    // of an Any
+	polled     []*input  // what must be asked whether it has ended (poll.go)
+	overOpaque bool      // there is an opaque input beneath it
 
-	outcome   atomic.Pointer[outcome]
-	published atomic.Bool // the outcome has reached the context
-	exposed   atomic.Bool // Done has been called
+	// These three are set once each, in this order, as the signal ends.
+	ending    atomic.Bool             // it, or a signal beneath it, is about to end
+	outcome   atomic.Pointer[outcome] // how it ended
+	published atomic.Bool             // the outcome has reached ctx
 
-	mu        sync.Mutex // guards all below; taken before an input's
-	latch     *latch.Latch
-	ctx       context.Context  // the latch's
-	orphan    weakChan         // its Done, in place of those two, once the Signal is gone
-	listeners list.List[*core] // each is an Any with this as an input
-	timer     *time.Timer
-	armed     bool
-	bubbled   bool // it was armed in a synctest bubble
+	exposed atomic.Bool // Done has been called
+
+	// waking is held while wake looks for the outcome. When many inputs end
+	// together, one of them does the search and the others find it done.
+	waking sync.Mutex
+
+	// mu guards the fields from here to listenersMu. An Any's is taken before
+	// those of its inputs.
+	mu      sync.Mutex
+	latch   *latch.Latch
+	ctx     context.Context // the latch's
+	orphan  weakChan        // ctx's Done, in place of those two, once the Signal is gone
+	timer   *time.Timer     // for the deadline; nil unless armed
+	armed   bool            // something waits for it, so it must end without being polled
+	bubbled bool            // it was armed in a synctest bubble
+	unused  bool            // only its listeners, if it has any, can still observe it
+
+	// listenersMu guards listeners. It is taken after any mu, and an input's is
+	// taken before that of an Any.
+	listenersMu sync.Mutex
+	listeners   list.List[*core] // the Anys that have this as an input
 }
 
 // An outcome is how a signal ended.
 type outcome struct {
-	err     error
-	cause   error     // an *Error or a *TimeoutError
-	expired time.Time // the deadline that ended it, or zero
-	pushed  bool      // it is a Controller's, which takes it to every Any before returning
+	err          error     // context.Canceled or context.DeadlineExceeded
+	cause        error     // an *Error or a *TimeoutError
+	expired      time.Time // the deadline that ended it, or zero
+	byController bool
 }
 
-func (c *core) open(values context.Context) context.Context {
-	c.latch = new(latch.Latch)
-	c.ctx = c.latch.Context(values)
-	return c.ctx
-}
-
-// peek returns the outcome that c has, or is due to have, or nil.
-func (c *core) peek(w *walk) *outcome {
-	if o := c.outcome.Load(); o != nil {
-		return o
-	}
-	if c.expiry != nil && time.Until(c.deadline) <= 0 {
-		return c.expiry
-	}
-	if !c.isNest {
-		return c.inputs.first(w)
-	}
-	o, seen := w.seen[c]
-	if !seen && !c.rootsLive() {
-		o = c.inputs.first(w)
-		w.note(c, o)
-	}
-	return o
-}
-
-// end gives c an outcome, unless it has one. Every signal that depends on c is
-// decided before anybody is woken, who might otherwise end another of its inputs
-// and make that seem the first.
+// end gives c an outcome, unless it has one, and ends all that depends on c.
+//
+// Every one of those gets its outcome before any waiter is woken. A waiter might
+// otherwise end another of an Any's inputs, and make that seem the first.
 func (c *core) end(o *outcome) {
+	c.markEnding()
 	c.outcome.CompareAndSwap(nil, o)
+
+	var w walk
 	decided := []*core{c}
 	for i := 0; i < len(decided); i++ {
 		from := decided[i]
-		for l := from.popListener(); l != nil; l = from.popListener() {
-			if l.outcome.Load() == nil && l.outcome.CompareAndSwap(nil, l.inputs.first(new(walk))) {
-				decided = append(decided, l)
+		for outer := from.popListener(); outer != nil; outer = from.popListener() {
+			if outer.decide(&w) {
+				decided = append(decided, outer)
 			}
 		}
 	}
@@ -87,15 +81,63 @@ func (c *core) end(o *outcome) {
 	}
 }
 
+// markEnding sets ending on all that depends on c, and then on c. In that order,
+// a goroutine that finds it set knows that there is nothing left to mark.
+func (c *core) markEnding() {
+	if c.ending.Load() {
+		return
+	}
+	c.listenersMu.Lock()
+	defer c.listenersMu.Unlock()
+	for outer := range c.listeners.All() {
+		outer.Value.markEnding()
+	}
+	c.ending.Store(true)
+}
+
+// decide gives an Any, one of whose inputs has ended, its outcome. It reports
+// false if it had one already.
+func (c *core) decide(w *walk) bool {
+	if c.outcome.Load() != nil {
+		return false
+	}
+	return c.outcome.CompareAndSwap(nil, c.inputs.firstInTime(w))
+}
+
+// addListener subscribes an Any that is still being made.
+func (c *core) addListener(link *list.Element[*core]) {
+	c.listenersMu.Lock()
+	defer c.listenersMu.Unlock()
+	c.listeners.PushBack(link)
+	if c.ending.Load() {
+		link.Value.ending.Store(true)
+	}
+}
+
+// popListener removes and returns the oldest listener, or nil.
 func (c *core) popListener() *core {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	e := c.listeners.Front()
-	if e == nil {
+	c.listenersMu.Lock()
+	defer c.listenersMu.Unlock()
+	link := c.listeners.Front()
+	if link == nil {
 		return nil
 	}
-	c.listeners.Remove(e)
-	return e.Value
+	c.listeners.Remove(link)
+	return link.Value
+}
+
+// removeListener unsubscribes an Any, and reports whether that was the last.
+func (c *core) removeListener(link *list.Element[*core]) (wasLast bool) {
+	c.listenersMu.Lock()
+	defer c.listenersMu.Unlock()
+	removed := c.listeners.Remove(link)
+	return removed && c.listeners.Front() == nil
+}
+
+func (c *core) hasListeners() bool {
+	c.listenersMu.Lock()
+	defer c.listenersMu.Unlock()
+	return c.listeners.Front() != nil
 }
 
 // publish ends c's context, and lets go of its inputs.
@@ -105,13 +147,16 @@ func (c *core) publish() {
 	if c.published.Load() {
 		return
 	}
-	c.release()
+	c.releaseLocked()
+
 	// An input can end, or a deadline be noticed, after the bubble that the
 	// signal was used in. To close that bubble's channel from outside is fatal.
-	if (c.inputs != nil || c.expiry != nil) && c.outOfReach() {
+	isController := c.inputs == nil && c.expiry == nil
+	if !isController && c.outOfReach() {
 		return
 	}
-	if o := c.outcome.Load(); c.latch != nil {
+	if c.latch != nil {
+		o := c.outcome.Load()
 		c.latch.Trip(o.err, o.cause)
 	} else {
 		c.orphan.close()
@@ -119,61 +164,71 @@ func (c *core) publish() {
 	c.published.Store(true)
 }
 
-// arm sees to it that the signal ends when it should, with nobody polling it.
-func (s *Signal) arm() {
-	c := s.core
+// arm sees to it that c ends when it should, with nobody polling it. It reports
+// false if there was nothing to do.
+func (c *core) arm() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.armed || c.outcome.Load() != nil {
-		return
+		return false
 	}
-	c.armed, c.bubbled = true, inBubble()
+	c.armed = true
+	c.bubbled = clock.InBubble()
+
 	soonest := c.expiry
 	for i := range c.inputs {
 		switch in := &c.inputs[i]; {
 		case in.opaque:
 			in.stop = context.AfterFunc(in.ctx, c.wake)
-		case in.signal == nil:
-		case in.signal.core.expiry == nil:
-			in.signal.arm()
-		case soonest == nil || in.signal.core.deadline.Before(soonest.expired):
-			soonest = in.signal.core.expiry // with a timer of its own, it would outlast the Any
+		case in.core == nil:
+		case in.core.expiry == nil:
+			in.core.arm()
+		case soonest == nil || in.core.deadline.Before(soonest.expired):
+			// The Any keeps the timer for a Timeout. One that the Timeout kept
+			// would still be running after the Any had ended.
+			soonest = in.core.expiry
 		}
 	}
 	if soonest != nil {
 		c.timer = time.AfterFunc(time.Until(soonest.expired), c.wake)
 	}
-	if c.expiry != nil {
-		s.watch()
-	}
+	return true
 }
 
+// wake is called when c's timer fires, or one of its input contexts has ended.
 func (c *core) wake() {
-	if o := c.decide(); o != nil {
+	if o := c.claimOutcome(); o != nil {
 		c.end(o)
 	}
 }
 
-func (c *core) decide() *outcome {
+// claimOutcome gives c the outcome that is due, if there is one, and returns it.
+func (c *core) claimOutcome() *outcome {
 	c.waking.Lock()
 	defer c.waking.Unlock()
 	o := c.peek(new(walk))
-	c.outcome.CompareAndSwap(nil, o)
+	if o != nil {
+		c.markEnding()
+		c.outcome.CompareAndSwap(nil, o)
+	}
 	return o
 }
 
-// release undoes subscribe and arm. The caller holds c.mu.
-func (c *core) release() {
+// releaseLocked undoes subscribe and arm. The caller holds c.mu.
+func (c *core) releaseLocked() {
 	if c.timer != nil && !c.outOfReach() { // a bubble's timer goes with the bubble
 		c.timer.Stop()
 	}
 	for i := range c.inputs {
-		if in := &c.inputs[i]; in.signal != nil {
-			from := in.signal.core
-			from.mu.Lock()
-			from.listeners.Remove(&in.link)
-			from.mu.Unlock()
-		} else if in.stop != nil && (!in.opaque || !c.outOfReach()) {
+		switch in := &c.inputs[i]; {
+		case in.core != nil:
+			wasLast := in.core.removeListener(&in.link)
+			if wasLast {
+				in.core.releaseIfUnused()
+			}
+		case in.stop == nil:
+		case in.opaque && c.outOfReach(): // to stop that wait closes a channel of the bubble's
+		default:
 			in.stop()
 			in.stop = nil
 		}

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync"
 	"time"
+
+	"github.com/heddle-go/heddle/internal/support/latch"
 )
 
 // A Controller aborts one [Signal]. Its methods may be called from any
@@ -20,7 +22,7 @@ func NewController() *Controller { return new(Controller) }
 
 // Signal returns the controller's signal, the same one every time.
 func (c *Controller) Signal() *Signal {
-	c.once.Do(func() { c.signal = newSignal(new(core), context.Background()) })
+	c.once.Do(func() { c.signal = newSignal(new(core)) })
 	return c.signal
 }
 
@@ -39,19 +41,23 @@ func (c *Controller) AbortCause(cause error) {
 }
 
 func (c *Controller) abort(reason string, cause error) {
-	c.Signal().core.end(&outcome{err: context.Canceled, cause: &Error{cmp.Or(reason, defaultReason), cause}, pushed: true})
+	typed := &Error{Reason: cmp.Or(reason, defaultReason), Cause: cause}
+	c.Signal().core.end(&outcome{err: context.Canceled, cause: typed, byController: true})
 }
 
 // A Signal is a context.Context that says why it ended. Once it is aborted,
 // context.Cause returns an [*Error] or a [*TimeoutError], for it and for the
 // contexts derived from it. Only [Controller], [Timeout] and [Any] make one.
 type Signal struct {
-	core *core
-	ctx  context.Context // ended by core.latch
+	core   *core
+	ctx    context.Context // the standard context that core ends; it has no values
+	values values
 }
 
-func newSignal(c *core, values context.Context) *Signal {
-	return &Signal{c, c.open(values)}
+func newSignal(c *core) *Signal {
+	c.latch = new(latch.Latch)
+	c.ctx = c.latch.Context()
+	return &Signal{core: c, ctx: c.ctx}
 }
 
 // Timeout returns a signal that aborts after d, at once if d is not positive,
@@ -63,7 +69,7 @@ func newSignal(c *core, values context.Context) *Signal {
 func Timeout(d time.Duration) *Signal {
 	deadline := time.Now().Add(d)
 	expiry := &outcome{err: context.DeadlineExceeded, cause: &TimeoutError{After: max(d, 0)}, expired: deadline}
-	return newSignal(&core{deadline: deadline, expiry: expiry}, context.Background())
+	return newSignal(&core{deadline: deadline, expiry: expiry})
 }
 
 // Aborted reports whether the signal has been aborted.
@@ -87,25 +93,24 @@ func (s *Signal) Err() error {
 	return nil
 }
 
+// poll returns the signal's outcome, or nil if it has not been aborted.
 func (s *Signal) poll() *outcome {
-	c := s.core
-	o := c.peek(new(walk))
-	if o != nil && !c.published.Load() {
-		c.end(o)
-		o = c.outcome.Load()
-	}
-	runtime.KeepAlive(s)
+	o := s.core.poll(new(walk))
+	runtime.KeepAlive(s) // or its cleanup could release the core during the poll
 	return o
 }
 
 // Done returns a channel that is closed when the signal is aborted.
 func (s *Signal) Done() <-chan struct{} {
 	done := s.ctx.Done()
-	if !s.core.exposed.Load() {
-		s.arm()
+	if c := s.core; !c.exposed.Load() {
+		armed := c.arm()
+		if armed && c.expiry != nil {
+			s.releaseWhenUnused() // until now, a Timeout had nothing to release
+		}
 		s.poll()
-		s.core.exposed.Store(true)
-		runtime.KeepAlive(s)
+		c.exposed.Store(true)
+		runtime.KeepAlive(s) // its cleanup must find exposed set
 	}
 	return done
 }
@@ -117,7 +122,15 @@ func (s *Signal) Deadline() (deadline time.Time, ok bool) {
 
 // Value returns the value for key in the first of [Any]'s inputs that has one.
 // Other signals have no values.
-func (s *Signal) Value(key any) any { return s.ctx.Value(key) }
+func (s *Signal) Value(key any) any {
+	switch key {
+	case signalKey{}:
+		return s
+	case latch.StandardKey:
+		return s.ctx.Value(key)
+	}
+	return s.values.find(key)
+}
 
 // String describes the signal, with its reason if it has one.
 func (s *Signal) String() string {

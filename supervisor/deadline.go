@@ -28,7 +28,7 @@ func StopContext(ctx context.Context) context.Context {
 	defer s.mu.Unlock()
 	st := r.needStop()
 	if st.ctx == nil {
-		st.ctx = st.latch.Context(context.Background())
+		st.ctx = st.latch.Context()
 		if st.cause != nil && clock.Now() >= st.due() {
 			st.expire()
 		} else if r.phase == ended {

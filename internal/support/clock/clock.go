@@ -12,3 +12,10 @@ var epoch = time.Now()
 
 // Now returns the current instant.
 func Now() Time { return time.Since(epoch) }
+
+// InBubble reports whether the caller is in a testing/synctest bubble. It relies
+// on a bubble's clock having no monotonic reading, which a test checks.
+func InBubble() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore the very difference
+}
