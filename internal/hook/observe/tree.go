@@ -27,6 +27,7 @@ type Node struct {
 	Scope      *Scope
 	Service    *Task // a function given to Scope.Service
 	Machine    *Machine
+	Keyed      *Keyed
 	Supervisor *Supervisor
 	Child      *Child
 	Pool       *Pool
@@ -48,6 +49,27 @@ type Task struct {
 	Func      any    // the user's func value
 	Since     clock.Time
 	Cancelled bool
+
+	Subscription *Subscription // nil unless the task reads a topic
+}
+
+// Subscription describes one reader of a topic.
+type Subscription struct {
+	Topic  any    // the *machine.Topic, which is only to compare and to name by its type
+	Buffer int    // how far a reader may fall behind
+	Lag    uint64 // values published and not yet read; those beyond Buffer are lost
+	Missed uint64 // values that the reader has been told it lost
+
+	Published uint64 // to the topic, since it was made
+	Closed    bool
+}
+
+// Keyed describes a group of machines by key. Its Node's children are the
+// machines, oldest first. A key has two while one waits for the other to stop.
+type Keyed struct {
+	Spec     any // the user's function that makes a key's Spec
+	Keys     int // that have a machine
+	Stopping bool
 }
 
 // Machine describes a state machine.
@@ -58,6 +80,7 @@ type Machine struct {
 	Phase   string     // "starting", "running", "draining", "stopping" or "stopped"
 	Reason  error      // why it is stopping, or nil
 	Handler any        // its OnEvent
+	Key     any        // the user's key, or nil if the machine is not in a Keyed
 	Scope   Source     // its own scope, which is among the Node's children, or nil
 
 	Suspended bool

@@ -85,6 +85,17 @@ type Waker interface {
 	Wake()
 }
 
+// A LiveWaker is the Waker of a live machine. A source that wakes many machines at
+// once can spare each a goroutine by lending its own.
+type LiveWaker interface {
+	Waker
+
+	// WakeHere is Wake, except that an idle machine may run its callbacks on the
+	// calling goroutine, for however long they take. The caller holds no lock. It
+	// does not panic, but a callback's runtime.Goexit passes through it.
+	WakeHere()
+}
+
 // FromWorker returns the Source that runs w.
 func FromWorker[E any](w Worker[E]) Source[E] { return Source[E]{w} }
 
