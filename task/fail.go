@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/support/panics"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // A PanicError is a panic that was recovered on another goroutine.
@@ -18,9 +19,9 @@ type PanicError struct {
 // PanicError shows where it began.
 func (e *PanicError) Error() string {
 	if len(e.Stack) == 0 {
-		return fmt.Sprintf("panic: %v", e.Value)
+		return "panic: " + describe.Panic(e.Value)
 	}
-	return fmt.Sprintf("panic: %v\n\n%s", e.Value, e.Stack)
+	return fmt.Sprintf("panic: %s\n\n%s", describe.Panic(e.Value), e.Stack)
 }
 
 // Unwrap returns Value if it is an error.
