@@ -51,7 +51,8 @@ func upTo(term int) system {
 
 func TestAtMostOneLeaderATerm(t *testing.T) {
 	r := machinetest.ExploreSystem(upTo(2))
-	if t.Log(r); r.Failure != nil || !r.Complete {
+	t.Log(r)
+	if r.Failure != nil || !r.Complete {
 		t.Fail()
 	}
 }
@@ -97,7 +98,8 @@ func TestPlantedBugsAreFoundByAShortestPath(t *testing.T) {
 			s := upTo(2)
 			bug.plant(&s)
 			r := machinetest.ExploreSystem(s)
-			if t.Log(r); r.Failure == nil || !errors.Is(r.Failure.Err, errTwoLeaders) || len(r.Failure.Moves) != bug.moves {
+			t.Log(r)
+			if r.Failure == nil || !errors.Is(r.Failure.Err, errTwoLeaders) || len(r.Failure.Moves) != bug.moves {
 				t.Fatalf("want two leaders after %d moves", bug.moves)
 			}
 			if _, err := s.Replay(r.Failure.Moves); !errors.Is(err, errTwoLeaders) {
@@ -109,7 +111,8 @@ func TestPlantedBugsAreFoundByAShortestPath(t *testing.T) {
 
 			s.Walks, s.Seed = 10_000, 1
 			r = machinetest.ExploreSystem(s)
-			if t.Log(r); r.Failure == nil || !errors.Is(r.Failure.Err, errTwoLeaders) || len(r.Failure.Moves) > 2*bug.moves {
+			t.Log(r)
+			if r.Failure == nil || !errors.Is(r.Failure.Err, errTwoLeaders) || len(r.Failure.Moves) > 2*bug.moves {
 				t.Errorf("want walks to find two leaders, by a short path")
 			}
 		})

@@ -25,7 +25,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	if err := run(ctx, os.Stdout, *elections); err != nil && ctx.Err() == nil {
+	err := run(ctx, os.Stdout, *elections)
+	if err != nil && ctx.Err() == nil {
 		log.Fatal(err)
 	}
 }
@@ -56,13 +57,14 @@ func run(ctx context.Context, out io.Writer, elections int) error {
 			}
 		}
 		return nil
-	}, task.Logger(slog.New(slog.DiscardHandler))) // every crash here is meant
+	}, task.Logger(slog.New(slog.DiscardHandler))) // the only crashes are those that run causes
 }
 
 // cluster supervises the members. They reach each other by name, so one that is
 // restarted needs no introduction.
 func cluster(victories chan<- victory) supervisor.Spec {
-	names, peers := make([]*machine.Name[Event], members), make([]machine.Ref[Event], members)
+	names := make([]*machine.Name[Event], members)
+	peers := make([]machine.Ref[Event], members)
 	for id := range members {
 		names[id] = machine.NewName[Event](fmt.Sprint("member ", id))
 		peers[id] = names[id]
@@ -82,7 +84,8 @@ func cluster(victories chan<- victory) supervisor.Spec {
 		}
 		// This stands in for a disk. A real member writes its Ballot before it sends.
 		spec.OnStop = func(d *Member, _ context.Context, _ Role, _ error) { spec.Data = d.Recover() }
-		tree.Children = append(tree.Children, machine.Supervised(spec.Label, func() machine.Spec[Role, Member, Event] { return spec }))
+		child := machine.Supervised(spec.Label, func() machine.Spec[Role, Member, Event] { return spec })
+		tree.Children = append(tree.Children, child)
 	}
 	return tree
 }

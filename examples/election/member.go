@@ -44,9 +44,9 @@ func (Silence) event()     {}
 func (Tick) event()        {}
 
 const (
-	patience = 150 * time.Millisecond // the least election timeout
-	pulse    = 50 * time.Millisecond
-	nobody   = -1
+	minElectionTimeout = 150 * time.Millisecond
+	heartbeatInterval  = 50 * time.Millisecond
+	nobody             = -1 // in VotedFor
 )
 
 // A Ballot is what a member must not forget when it crashes.
@@ -57,7 +57,10 @@ type Member struct {
 	Ballot
 	id    int
 	peers []machine.Ref[Event]
-	heard uint // a bit for each member that has voted for this one, or answered its last heartbeat
+
+	// heard has a bit for each member that has voted for this candidate, or has
+	// answered this leader's last heartbeat.
+	heard uint
 }
 
 type (
@@ -79,28 +82,35 @@ func (d *Member) Recover() Member { return Member{Ballot: d.Ballot, id: d.id, pe
 func (d *Member) enter(m entry, _ Role) step {
 	switch m.State() {
 	case Candidate:
-		d.Ballot, d.heard = Ballot{d.Term + 1, d.id}, 1<<d.id
+		d.Ballot = Ballot{Term: d.Term + 1, VotedFor: d.id}
+		d.heard = 1 << d.id
 		for to := range d.peers {
 			d.send(to, RequestVote{d.Term, d.id})
 		}
 	case Leader:
-		d.heard = 1<<len(d.peers) - 1
+		d.heard = 1<<len(d.peers) - 1 // everyone gets the first heartbeat
 		return m.Keep().Then(Tick{})
 	default:
 		d.heard = 0
 	}
-	return wait(m.Keep())
+	return withElectionTimeout(m.Keep())
 }
 
-// wait restarts the election timeout. It is random so that candidates seldom clash.
-func wait(s step) step { return s.StateTimeout(patience+rand.N(patience), Silence{}) }
+// withElectionTimeout restarts that timeout. It is random so that candidates seldom clash.
+func withElectionTimeout(s step) step {
+	return s.StateTimeout(minElectionTimeout+rand.N(minElectionTimeout), Silence{})
+}
 
 func (d *Member) handle(m turn, ev Event) step {
-	switch term := termOf(ev, d.Term); {
+	// A message from an earlier term is ignored. One from a later term makes any
+	// member a follower in that term.
+	term := termOf(ev, d.Term)
+	switch {
 	case term < d.Term:
 		return m.Keep()
 	case term > d.Term:
-		if d.Ballot = (Ballot{term, nobody}); m.State() != Follower {
+		d.Ballot = Ballot{Term: term, VotedFor: nobody}
+		if m.State() != Follower {
 			return m.Transition(Follower).Then(ev)
 		}
 	}
@@ -118,30 +128,31 @@ func (d *Member) handle(m turn, ev Event) step {
 		}
 		d.VotedFor = ev.From
 		d.send(ev.From, Vote{d.Term, d.id})
-		return wait(m.Keep())
+		return withElectionTimeout(m.Keep())
 
 	case Vote:
 		if m.State() == Candidate {
-			if d.heard |= 1 << ev.From; bits.OnesCount(d.heard) > len(d.peers)/2 {
+			d.heard |= 1 << ev.From
+			if bits.OnesCount(d.heard) > len(d.peers)/2 {
 				return m.Transition(Leader)
 			}
 		}
 		return m.Keep()
 
 	case Tick:
-		// Only those who answered get another, so none pile up on a slow member. One
-		// that was lost costs an election.
+		// Only members that answered the last heartbeat get another, so that none pile
+		// up on a slow member. The price is that a lost heartbeat causes an election.
 		for to := range d.peers {
 			if d.heard&(1<<to) != 0 {
 				d.send(to, Heartbeat{d.Term, d.id})
 			}
 		}
 		d.heard = 0
-		return m.Keep().StateTimeout(pulse, Tick{})
+		return m.Keep().StateTimeout(heartbeatInterval, Tick{})
 
 	case Heartbeat:
 		d.send(ev.From, Ack{d.Term, d.id})
-		return wait(m.Transition(Follower))
+		return withElectionTimeout(m.Transition(Follower))
 
 	case Ack:
 		if m.State() == Leader {

@@ -14,9 +14,13 @@ import (
 // which others may read meanwhile: keys never move or change, and the copy
 // ignores slots that were filled after it was made.
 type Table struct {
-	slots []atomic.Uint64 // a key's hash above its number plus one; open addressing
-	ends  []int           // of each key in keys
-	keys  []byte
+	// slots is a hash table with linear probing, at most three quarters full. A
+	// slot is 0 if it is free. Otherwise its upper half is the hash of a key, and
+	// its lower half is that key's number plus one.
+	slots []atomic.Uint64
+
+	keys []byte // all of them, end to end
+	ends []int  // by number: where that key ends in keys
 }
 
 var seed = maphash.MakeSeed()
@@ -49,7 +53,9 @@ func (t *Table) Find(key []byte) (id uint32, ok bool) {
 		if slot == 0 {
 			return 0, false
 		}
-		if id := uint32(slot) - 1; uint32(slot>>32) == h && int(id) < len(t.ends) && bytes.Equal(t.Key(id), key) {
+		id := uint32(slot) - 1
+		inSnapshot := int(id) < len(t.ends)
+		if uint32(slot>>32) == h && inSnapshot && bytes.Equal(t.Key(id), key) {
 			return id, true
 		}
 	}
@@ -66,13 +72,7 @@ func (t *Table) Add(key []byte) (id uint32, added bool) {
 // Append is Add for a key that is known to be new.
 func (t *Table) Append(key []byte) uint32 {
 	if len(t.ends) >= len(t.slots)/4*3 {
-		old := t.slots
-		t.slots = make([]atomic.Uint64, max(16, 2*len(old)))
-		for i := range old {
-			if slot := old[i].Load(); slot != 0 {
-				t.place(slot)
-			}
-		}
+		t.grow()
 	}
 	t.keys = append(t.keys, key...)
 	t.ends = append(t.ends, len(t.keys))
@@ -80,6 +80,19 @@ func (t *Table) Append(key []byte) uint32 {
 	return uint32(len(t.ends) - 1)
 }
 
+// grow moves the slots to a table of twice the size. Snapshots keep the old one.
+func (t *Table) grow() {
+	old := t.slots
+	t.slots = make([]atomic.Uint64, max(16, 2*len(old)))
+	for i := range old {
+		slot := old[i].Load()
+		if slot != 0 {
+			t.place(slot)
+		}
+	}
+}
+
+// place stores slot in the first free place from where its hash points.
 func (t *Table) place(slot uint64) {
 	mask := uint32(len(t.slots) - 1)
 	i := uint32(slot>>32) & mask
@@ -109,7 +122,8 @@ func (s *Values[T]) Add(v T) uint32 {
 			s.ids = make(map[T]uint32)
 		}
 		id = uint32(len(s.List))
-		s.ids[v], s.List = id, append(s.List, v)
+		s.ids[v] = id
+		s.List = append(s.List, v)
 	}
 	return id
 }
