@@ -6,85 +6,112 @@ import (
 	"slices"
 
 	"github.com/heddle-go/heddle/internal/container/intern"
-	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
 const (
 	maxPairs = 10_000
-	maxChain = 10_000 // injected events in one step that are looked at
+	maxChain = 10_000 // of the injected events in one step, only so many are looked at
 )
 
-// coverage watches the first run of each step, for which events are handled where.
+// A coverage notes which events are handled in which states, for Report.Pairs and
+// for the search for starvation. It watches only the first run of each step.
 type coverage[S comparable, D, E any] struct {
-	w *world[S, D, E]
+	stepper *stepper[S, D, E]
 
 	names   intern.Values[string]
 	nameOf  map[uint32]uint32 // by event
-	pairs   map[[2]uint32]*Pair
-	handled map[holding]bool // events that a node has ever not postponed
+	pairs   map[stateAndName]*Pair
+	handled map[nodeEvent]bool // the events that a node has ever not postponed
 
 	// The step being watched.
-	watching bool
-	first    bool // the next event is the input's
-	known    bool // event is that of the callback in progress
+	watching  bool
+	fromInput bool     // the next event is the input's own, whose number is in event
+	replayed  []uint32 // the postponed events that it has handled
+
+	// The event in hand.
+	numbered bool // event is its number
 	event    uint32
-	pair     *Pair
-	replayed []uint32 // and then handled
+	pair     *Pair // nil if it does not count
 }
 
-// A holding is an event, in a node.
-type holding struct{ node, event uint32 }
+type stateAndName struct{ state, name uint32 }
 
-func (c *coverage[S, D, E]) begin(in input) {
-	if c.pairs == nil {
-		c.nameOf, c.pairs, c.handled = make(map[uint32]uint32), make(map[[2]uint32]*Pair), make(map[holding]bool)
+func newCoverage[S comparable, D, E any](s *stepper[S, D, E]) coverage[S, D, E] {
+	return coverage[S, D, E]{
+		stepper: s,
+		nameOf:  make(map[uint32]uint32),
+		pairs:   make(map[stateAndName]*Pair),
+		handled: make(map[nodeEvent]bool),
 	}
-	c.watching, c.first, c.event, c.replayed = true, in.kind != Crash, in.event, c.replayed[:0]
+}
+
+// begin starts watching a step.
+func (c *coverage[S, D, E]) begin(in input) {
+	c.watching = true
+	c.fromInput, c.event = in.reachesOnEvent(), in.event
+	c.replayed = c.replayed[:0]
 }
 
 // end returns the list of postponed events that the step handled.
 func (c *coverage[S, D, E]) end() uint32 {
 	c.watching = false
 	slices.Sort(c.replayed)
-	return c.w.numberList(slices.Compact(c.replayed))
+	return c.stepper.numberList(slices.Compact(c.replayed))
 }
 
-// before comes ahead of OnEvent, which may change the event or not return.
-func (c *coverage[S, D, E]) before(n *node[S, D, E], it *engine.Item[E]) {
-	c.known, c.pair = false, nil
-	if !c.watching || it.Serial == 0 && n.callbacks > maxChain {
+// before is called ahead of OnEvent, which may modify the event or not return.
+func (c *coverage[S, D, E]) before(n *node[S, D, E], ev E, replayed bool) {
+	c.numbered, c.pair = false, nil
+	if !c.watching || !replayed && n.callbacks > maxChain {
 		return
 	}
-	if !c.first {
+	if !c.fromInput {
 		var err error
-		if c.event, err = c.w.numberEvent(it.Event); err != nil {
-			return // which is no failure, unless the machine comes to rest with it
+		c.event, err = c.stepper.numberEvent(ev)
+		if err != nil {
+			return // that is no failure, unless the machine comes to rest with the event
 		}
 	}
-	c.first, c.known = false, true
+	c.fromInput, c.numbered = false, true
+	if !c.stepper.pastBound {
+		c.pair = c.pairFor(n, ev)
+	}
+}
+
+// pairFor returns the Pair of n's state and the event in hand, or nil if there
+// is no room for another.
+func (c *coverage[S, D, E]) pairFor(n *node[S, D, E], ev E) *Pair {
+	hasRoom := len(c.pairs) < maxPairs
 	name, ok := c.nameOf[c.event]
-	if room := len(c.pairs) < maxPairs; c.w.beyond || !ok && !room {
-		return
-	} else if !ok {
-		name = c.names.Add(eventName(it.Event))
+	if !ok {
+		if !hasRoom {
+			return nil
+		}
+		name = c.names.Add(eventName(ev))
 		c.nameOf[c.event] = name
 	}
-	key := [2]uint32{c.w.states.Add(n.Engine.State()), name}
-	if c.pair = c.pairs[key]; c.pair == nil && len(c.pairs) < maxPairs {
-		c.pair = &Pair{State: deep.Format(n.Engine.State()), Event: c.names.List[name]}
-		c.pairs[key] = c.pair
+	key := stateAndName{c.stepper.states.Add(n.state()), name}
+	pair := c.pairs[key]
+	if pair == nil && hasRoom {
+		pair = &Pair{State: n.formatState(n.state()), Event: c.names.List[name]}
+		c.pairs[key] = pair
 	}
+	return pair
 }
 
+// after is called when OnEvent has returned.
 func (c *coverage[S, D, E]) after(node int, replayed, postponed bool) {
-	if p := c.pair; p != nil {
-		p.Handled, p.Postponed = p.Handled || !postponed, p.Postponed || postponed
+	if c.pair != nil {
+		c.pair.Handled = c.pair.Handled || !postponed
+		c.pair.Postponed = c.pair.Postponed || postponed
 	}
-	if c.known && !postponed {
-		if c.handled[holding{uint32(node), c.event}] = true; replayed {
-			c.replayed = append(c.replayed, c.event)
-		}
+	if !c.numbered || postponed {
+		return
+	}
+	c.handled[nodeEvent{uint32(node), c.event}] = true
+	if replayed {
+		c.replayed = append(c.replayed, c.event)
 	}
 }
 
@@ -96,19 +123,24 @@ func eventName[E any](ev E) string {
 	return deep.Format(ev)
 }
 
+// list returns the pairs in order. States that print alike are merged.
 func (c *coverage[S, D, E]) list() []Pair {
 	var pairs []Pair
 	for _, p := range c.pairs {
 		pairs = append(pairs, *p)
 	}
-	slices.SortFunc(pairs, func(a, b Pair) int { return cmp.Or(cmp.Compare(a.State, b.State), cmp.Compare(a.Event, b.Event)) })
-	var merged []Pair // states may print alike
+	compare := func(a, b Pair) int { return cmp.Or(cmp.Compare(a.State, b.State), cmp.Compare(a.Event, b.Event)) }
+	slices.SortFunc(pairs, compare)
+
+	var merged []Pair
 	for _, p := range pairs {
-		if last := len(merged) - 1; last >= 0 && merged[last].State == p.State && merged[last].Event == p.Event {
-			p.Handled, p.Postponed = p.Handled || merged[last].Handled, p.Postponed || merged[last].Postponed
-			merged = merged[:last]
+		if len(merged) == 0 || compare(merged[len(merged)-1], p) != 0 {
+			merged = append(merged, p)
+			continue
 		}
-		merged = append(merged, p)
+		last := &merged[len(merged)-1]
+		last.Handled = last.Handled || p.Handled
+		last.Postponed = last.Postponed || p.Postponed
 	}
 	return merged
 }

@@ -15,9 +15,19 @@ type Model[S comparable, D, E any] struct {
 	// Events are what the world may send, at any time and any number of times.
 	Events []E
 
-	// Emits returns what a running task may emit, any number of times. The name of
-	// a state task is "".
+	// Emits returns what the machine may get from a running task in that state, any
+	// number of times. The name of a state task is "". Once the task is cancelled,
+	// what it could last emit may still come, and goes to OnDrop.
 	Emits func(state S, task string) []E
+
+	// Stops lets the world stop the machine at any time, as [machine.Machine.Stop]
+	// does, and Kills lets it kill the machine. Neither is a failure in itself.
+	Stops, Kills bool
+
+	// Backlog is the most events that OnDrop gets from one cancelled task, or from
+	// the mailbox of a machine that stops. 0 is two. Events that leave the machine
+	// as it was do not count.
+	Backlog int
 
 	// Invariant must return nil whenever the machine is at rest or has stopped.
 	Invariant func(state S, data *D) error
@@ -45,11 +55,15 @@ type Model[S comparable, D, E any] struct {
 	Progress func(Report)
 }
 
+const defaultBacklog = 2
+
 // Explore tries every order of the machine's events, breadth first: any of
 // Events may be sent next, any task may emit, and any armed timeout may expire.
-// Paths merge where the state, data, postponed events, timeouts and tasks are
-// equal, and what the machine has sent to itself, which waits for a move to deliver
-// it. It stops at the first of these:
+// Where it could matter, as when the machine stops, the move is also tried with
+// events waiting behind it in the mailbox. Paths merge where the state, data,
+// postponed events, timeouts, tasks and mailbox are equal.
+//
+// The search stops at the first of these:
 //
 //   - Invariant returns an error.
 //   - The machine fails: by Fail, Unhandled or a panic, or in Init.
@@ -68,6 +82,7 @@ func Explore[S comparable, D, E any](m Model[S, D, E]) Report {
 		Spec:   func(int, []machine.Ref[E]) machine.Spec[S, D, E] { return m.Spec() },
 		Events: func(int) []E { return m.Events },
 
+		Stops: m.Stops, Kills: m.Kills, Backlog: m.Backlog,
 		Invariant: ofFirst(m.Invariant), Within: ofFirst(m.Within), Reach: ofFirst(m.Reach),
 		Depth: m.Depth, MaxStates: m.MaxStates, Walks: m.Walks, Seed: m.Seed, Progress: m.Progress,
 	}
@@ -77,6 +92,7 @@ func Explore[S comparable, D, E any](m Model[S, D, E]) Report {
 	return ExploreSystem(s)
 }
 
+// ofFirst turns a function of one machine into a function of a system of one.
 func ofFirst[S, D, R any](fn func(S, *D) R) func([]Node[S, D]) R {
 	if fn == nil {
 		return nil
@@ -120,6 +136,8 @@ type System[S comparable, D, E any] struct {
 	// machine starts again at once, from Init.
 	Restart func(i int, old *D) D
 
+	Stops, Kills     bool
+	Backlog          int
 	Invariant        func([]Node[S, D]) error
 	Within, Reach    func([]Node[S, D]) bool
 	Depth, MaxStates int
@@ -140,11 +158,13 @@ type Node[S, D any] struct {
 // budgets left are part of a configuration.
 func ExploreSystem[S comparable, D, E any](s System[S, D, E]) Report {
 	s.check()
-	x := newSearch(&s)
-	if s.Walks > 0 {
-		x.walkAll()
-	} else {
-		x.breadthFirst()
+	nodes := newNodes(&s)
+	x := newSearch(&s, nodes, nil)
+	x.run()
+	if x.copiedFromStates() {
+		// Search again, knowing from the start which memory must not be copied.
+		x = newSearch(&s, nodes, x.states.List)
+		x.run()
 	}
 	return x.conclude()
 }
@@ -156,8 +176,8 @@ func (s *System[S, D, E]) check() {
 	if s.Nodes < 1 {
 		panic(fmt.Sprintf("machinetest: System.Nodes is not positive (%d)", s.Nodes))
 	}
-	names := []string{"Drops", "Duplicates", "Crashes", "Depth", "MaxStates", "Walks", "MaxInFlight"}
-	for i, n := range []int{s.Drops, s.Duplicates, s.Crashes, s.Depth, s.MaxStates, s.Walks, s.MaxInFlight} {
+	names := []string{"Drops", "Duplicates", "Crashes", "Depth", "MaxStates", "Walks", "MaxInFlight", "Backlog"}
+	for i, n := range []int{s.Drops, s.Duplicates, s.Crashes, s.Depth, s.MaxStates, s.Walks, s.MaxInFlight, s.Backlog} {
 		if n < 0 {
 			panic(fmt.Sprintf("machinetest: %s is negative (%d)", names[i], n))
 		}

@@ -5,19 +5,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
-// A route is a path, as the keys of the configurations along it.
+// A route is a path, with the keys of the configurations along it.
 type route struct {
 	hops []hop
 	end  []byte // nil if the last move failed
 }
 
 type hop struct {
-	from    []byte
-	ordinal uint32 // of the move
+	from []byte
+	move move
 }
 
 // routeTo returns the path that first led to a configuration.
@@ -31,27 +29,58 @@ func (x *search[S, D, E]) routeTo(id uint32) route {
 // routeThrough returns the path that ends with a move that failed.
 func (x *search[S, D, E]) routeThrough(last arrival) (r route) {
 	for a := last; ; a = x.trail[a.parent] {
-		if r.hops = append(r.hops, hop{x.seen.Key(a.parent), a.ordinal}); a.parent == 0 {
+		r.hops = append(r.hops, hop{x.seen.Key(a.parent), x.moveOf(a)})
+		if a.parent == 0 {
 			slices.Reverse(r.hops)
 			return r
 		}
 	}
 }
 
-// export returns m, which is possible in c, as the user sees it.
-func (x *search[S, D, E]) export(c *config, m move) Move {
+func (x *search[S, D, E]) moveOf(a arrival) move {
+	if a.ordinal >= firstVariation {
+		return x.variationList.List[a.ordinal-firstVariation]
+	}
+	var c config
+	x.unpack(&c, x.seen.Key(a.parent))
+	return x.moves(nil, &c)[a.ordinal]
+}
+
+// export returns m, which is possible in c, as the user sees it: a Move, and one
+// more for each event that waits behind it.
+func (x *search[S, D, E]) export(c *config, m move) []Move {
 	in := x.inputList.List[m.input]
-	out := Move{Kind: m.kind, Node: m.node, From: x.sender(c, m), Name: in.name, several: x.nodes > 1}
-	if m.kind != Crash {
-		out.Event = x.event(in.event)
-	}
-	if m.kind == Expire {
-		out.timer = in.timer.String()
-	}
+	first := x.exportInput(m.node, m.kind, in)
+	first.From = x.sender(c, m)
 	for i := m.at - 1; i >= 0 && x.link(c.flight[i]) == x.link(c.flight[m.at]); i-- {
-		out.place++
+		first.place++
 	}
-	return out
+	if in.fromMailbox {
+		_, f := x.open(c.locals[m.node])
+		first.queued = f.extras().Mailbox[0].From != fromSelf
+	}
+
+	moves, arrived := []Move{first}, x.lists[m.arrived]
+	for _, id := range x.lists[in.behind] {
+		waiting := x.exportInput(m.node, x.inputs[id], x.inputList.List[id])
+		waiting.Behind = true
+		if waiting.Kind == Deliver {
+			waiting.From, arrived = x.messages[arrived[0]].from, arrived[1:]
+		}
+		moves = append(moves, waiting)
+	}
+	return moves
+}
+
+func (x *search[S, D, E]) exportInput(node int, kind MoveKind, in input) Move {
+	m := Move{Kind: kind, Node: node, Name: in.name, Cancelled: in.cancelled, MailboxFull: in.mailboxFull, several: x.nodes > 1}
+	if kind.hasEvent() {
+		m.Event = x.event(in.event)
+	}
+	if kind == Expire {
+		m.timer = in.timer.String()
+	}
+	return m
 }
 
 // explain follows the route of the failure, taking each step again for its transcript.
@@ -64,16 +93,19 @@ func (x *search[S, D, E]) explain() *Failure {
 	var c config
 	for i, h := range x.route.hops {
 		x.unpack(&c, h.from)
-		m := x.moves(nil, &c)[h.ordinal]
-		f.Moves = append(f.Moves, x.export(&c, m))
-		fmt.Fprintf(&story, "%3d. %v\n", i+1, f.Moves[i])
-		if m.runs() && !errors.Is(x.err, ErrNondeterministic) {
-			if i == len(x.route.hops)-1 && errors.Is(x.err, ErrEndless) {
-				x.node[m.node].headStart = restless - 2*fewLines // no more would be told
-			}
-			x.narrate(&story, &c, m)
+		for _, m := range x.export(&c, h.move) {
+			f.Moves = append(f.Moves, m)
+			fmt.Fprintf(&story, "%3d. %v\n", len(f.Moves), m)
+		}
+		if i == len(x.route.hops)-1 && errors.Is(x.err, ErrEndless) {
+			// Only the first few callbacks are told, so there is no need to run a million.
+			x.node[h.move.node].headStart = maxCallbacks - 2*fewLines
+		}
+		if h.move.runsCallbacks() && !errors.Is(x.err, ErrNondeterministic) {
+			x.narrate(&story, &c, h.move)
 		}
 	}
+
 	if x.route.end == nil {
 		story.WriteString("before the last move:\n")
 	} else {
@@ -81,51 +113,23 @@ func (x *search[S, D, E]) explain() *Failure {
 		x.unpack(&c, x.route.end)
 	}
 	for i, local := range c.locals {
-		if story.WriteString("     "); x.nodes > 1 {
+		story.WriteString("     ")
+		if x.nodes > 1 {
 			fmt.Fprintf(&story, "node %d: ", i)
 		}
-		story.WriteString(formatLocal(x.open(local)) + "\n")
+		story.WriteString(x.node[i].formatLocal(x.open(local)) + "\n")
 	}
 	f.story = story.String()
 	return f
 }
 
+// narrate writes the transcript of one move.
 func (x *search[S, D, E]) narrate(story *strings.Builder, c *config, m move) {
 	n := x.node[m.node]
 	n.log = &transcript{limit: fewLines}
-	_ = x.attempt(n, c.locals[m.node], m.input) // the transcript has it
+	_ = x.attempt(n, c.locals[m.node], m.input) // the transcript has any error
 	for _, l := range n.log.lines {
 		story.WriteString("       " + l.text + "\n")
 	}
 	n.log = nil
-}
-
-func formatLocal[S comparable, D, E any](state S, f *frozen[D, E]) string {
-	text := deep.Format(state) + " " + deep.Format(*f.Data)
-	if len(f.Postponed) > 0 {
-		text += ", postponed " + deep.Format(f.Postponed)
-	}
-	if len(f.Mailbox) > 0 {
-		text += ", mailbox " + deep.Format(f.Mailbox)
-	}
-	if len(f.Timeouts) > 0 {
-		var events []E
-		for _, t := range f.Timeouts {
-			events = append(events, t.Event)
-		}
-		text += ", timeouts " + deep.Format(events)
-	}
-	for _, t := range f.Tasks {
-		text += ", " + taskName(t.Name)
-	}
-	return text
-}
-
-func (w *world[S, D, E]) formatSends(ids []uint32) string {
-	sends := make([]string, len(ids))
-	for i, id := range ids {
-		m := w.messages[id]
-		sends[i] = fmt.Sprintf("%s to node %d", deep.Format(w.eventOf(m)), m.to)
-	}
-	return "[" + strings.Join(sends, ", ") + "]"
 }

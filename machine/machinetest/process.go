@@ -12,7 +12,7 @@ import (
 // own machine through it, but there is no goroutine to wait for or suspend.
 type process[S comparable, D, E any] struct {
 	machine.Process // nil: only for the unexported methods
-	r               *runner[S, D, E]
+	runner          *runner[S, D, E]
 	done            chan struct{}
 }
 
@@ -23,8 +23,8 @@ func (p *process[S, D, E]) StandIn() {}
 
 func (p *process[S, D, E]) Exit(reason error) {
 	if reason != nil {
-		p.r.around.Signalled()
-		p.r.exit.CompareAndSwap(nil, &reason)
+		p.runner.host.signalled()
+		p.runner.exit.CompareAndSwap(nil, &reason)
 	}
 }
 
@@ -32,12 +32,12 @@ func (p *process[S, D, E]) Kill()                 { p.Exit(machine.ErrKilled) }
 func (p *process[S, D, E]) Done() <-chan struct{} { return p.done }
 
 func (p *process[S, D, E]) Stop(ctx context.Context) error {
-	p.r.around.Signalled()
-	p.r.draining.Store(true)
+	p.runner.host.signalled()
+	p.runner.draining.Store(true)
 	return p.Wait(ctx)
 }
 
-func (p *process[S, D, E]) over() bool {
+func (p *process[S, D, E]) hasStopped() bool {
 	select {
 	case <-p.done:
 		return true
@@ -47,17 +47,17 @@ func (p *process[S, D, E]) over() bool {
 }
 
 func (p *process[S, D, E]) Err() error {
-	if !p.over() {
+	if !p.hasStopped() {
 		return nil
 	}
-	return p.r.reason
+	return p.runner.reason
 }
 
 func (p *process[S, D, E]) Wait(context.Context) error {
-	if !p.over() {
+	if !p.hasStopped() {
 		return fmt.Errorf("%w: a machine under test cannot stop while it is waited for", machine.ErrCallCycle)
 	}
-	return p.r.reason
+	return p.runner.reason
 }
 
 func (p *process[S, D, E]) Status(context.Context) (machine.Status, error) {

@@ -12,63 +12,91 @@ import (
 )
 
 // Replay is [NewDriver] followed by the moves of a [Failure] that [Explore] found.
-// As in the search, the clock stands still, and what the machine sends to itself
-// waits for a move to deliver it. The test fails if a move is not possible. For
-// several machines, see [System.Replay].
+// As in the search, the clock stands still, and what is in the mailbox waits for a
+// move to deliver it. The test fails if a move is not possible. For several
+// machines, see [System.Replay].
 func Replay[S comparable, D, E any](t testing.TB, spec machine.Spec[S, D, E], moves []Move) *Driver[S, D, E] {
 	d := newDriver(t, spec)
-	h := &d.h
+	h := &d.host
 	h.t.Helper()
-	h.running = true
-	defer h.rest()
-	h.fromOutside()
+	h.beginAction("Replay")
+	defer h.endAction()
 	h.start(h.Data)
-	for i, m := range moves {
-		if err := d.make(m); err != nil {
-			h.t.Fatalf("machinetest: Replay: move %d (%v) is not possible: %v\n%s", i+1, m, err, d.Transcript())
+	h.obeySignals()
+
+	for rest := moves; len(rest) > 0; {
+		number := len(moves) - len(rest) + 1
+		var group []Move
+		group, rest = splitMoves(rest)
+		if err := h.replay(group); err != nil {
+			h.t.Fatalf("machinetest: Replay: move %d (%v) is not possible: %v\n%s", number, group[0], err, d.Transcript())
 			break
 		}
 	}
 	return d
 }
 
-func (d *Driver[S, D, E]) make(m Move) error {
-	h := &d.h
-	event, _ := deep.Copy(m.Event) // so that the move can be made again
-	ev, ok := event.(E)
-	switch {
-	case h.stopped:
+var errNoSuchMove = errors.New("there is no such task, timeout or message")
+
+// replay makes a move, with those that wait behind it.
+func (h *driverHost[S, D, E]) replay(group []Move) error {
+	if h.stopped {
 		return errors.New("the machine has stopped")
-	case m.several || m.Node != 0 || m.Kind > Deliver:
-		return errors.New("it belongs to a System: use System.Replay")
-	case !ok && event != nil:
-		return fmt.Errorf("its event is a %T", event)
 	}
-	how, it := "send", engine.Item[E]{Event: ev}
-	switch ok = true; m.Kind {
-	case Emit:
-		how, ok = "emit", slices.Contains(d.Tasks(), m.Name)
-	case Expire:
-		timers := d.snapshot().Timers
-		i := slices.IndexFunc(timers, func(t engine.Timer[E]) bool {
-			return t.Name == m.Name && (m.timer == t.Kind.String() || m.timer == "" && deep.Format(t.Event) == deep.Format(m.Event))
-		})
-		if how, ok = "timeout", i >= 0; ok {
-			it, _ = h.Engine.Expire(timers[i].Kind, m.Name)
+	stimuli := make([]stimulus[E], len(group))
+	for i, m := range group {
+		var err error
+		stimuli[i], err = h.stimulusFor(m)
+		if err != nil {
+			return err
 		}
-	case Deliver:
-		var l letter[E]
-		l, ok = h.collect()
-		how, it = "self", l.Item
 	}
-	if !ok {
-		return errors.New("there is no such task, timeout or message")
-	}
-	h.fromOutside()
-	if h.deliver(how, it); h.draining.Load() {
-		h.settle()
+	h.beginBurst()
+	if !h.makeMove(stimuli[0], stimuli[1:]) {
+		return errNoSuchMove
 	}
 	return nil
+}
+
+func (h *driverHost[S, D, E]) stimulusFor(m Move) (s stimulus[E], err error) {
+	if m.several || m.Node != 0 || m.Kind.isFault() {
+		return s, errors.New("it belongs to a System: use System.Replay")
+	}
+	event, _ := deep.Copy(m.Event) // so that the move can be made again
+	ev, isEvent := event.(E)
+	if !isEvent && event != nil {
+		return s, fmt.Errorf("its event is a %T", event)
+	}
+	s.event = ev
+	s.cause = cause{kind: m.Kind, name: m.Name, cancelled: m.Cancelled, fromMailbox: m.Kind == Deliver, mailboxFull: m.MailboxFull}
+
+	possible := m.Kind <= Kill
+	switch {
+	case m.Kind == Emit && m.Cancelled:
+		// One that waits behind a move may be from a task that the move starts.
+		possible = m.Behind || h.everStarted[m.Name]
+	case m.Kind == Emit:
+		possible = h.taskNamed(m.Name) != 0
+	case m.Kind == Expire:
+		s.timer, possible = h.timeoutFor(m)
+	}
+	if !possible {
+		return s, errNoSuchMove
+	}
+	return s, nil
+}
+
+// timeoutFor finds the timeout of an Expire. One that was written out by hand has
+// only its name and its event to go by.
+func (h *driverHost[S, D, E]) timeoutFor(m Move) (kind engine.Kind, armed bool) {
+	for _, t := range h.snapshot().Timers {
+		sameKind := m.timer == t.Kind.String()
+		sameEvent := m.timer == "" && deep.Format(t.Event) == deep.Format(m.Event)
+		if t.Name == m.Name && (sameKind || sameEvent) {
+			return t.Kind, true
+		}
+	}
+	return 0, false
 }
 
 // Replay makes the moves of a [Failure] that [ExploreSystem] found, and returns
@@ -77,49 +105,91 @@ func (d *Driver[S, D, E]) make(m Move) error {
 func (s System[S, D, E]) Replay(moves []Move) ([]Node[S, D], error) {
 	s.check()
 	s.Within, s.MaxInFlight = nil, 0
-	x := newSearch(&s)
+	x := newSearch(&s, newNodes(&s), nil)
 	if x.rootKey == nil {
 		return nil, x.err
 	}
 	c, next := &x.root, new(config)
 	err := x.err
-	for i := 0; i < len(moves) && err == nil; i++ {
-		m, ok := x.match(c, moves[i])
+	for rest := moves; len(rest) > 0 && err == nil; {
+		number := len(moves) - len(rest) + 1
+		var group []Move
+		group, rest = splitMoves(rest)
+		m, ok := x.match(c, group)
 		if !ok {
-			return x.view(c), fmt.Errorf("machinetest: move %d is not possible: %v", i+1, moves[i])
+			return x.view(c), fmt.Errorf("machinetest: move %d is not possible: %v", number, group[0])
 		}
-		var how result
-		if how, err = x.advance(next, c, m); how != collapsed {
+		var how outcome
+		how, err = x.advance(next, c, m)
+		if how != stepFailed {
 			c, next = next, c
 		}
 	}
 	return x.view(c), err
 }
 
-// match returns the possible move that is most like want, which may come from
-// another search and hold that one's Refs.
-func (x *search[S, D, E]) match(c *config, want Move) (best move, ok bool) {
-	most, text, fingerprint := 0, deep.Format(want.Event), deep.Fingerprint(want.Event)
-	ev, _ := want.Event.(E)
-	event, err := x.numberEvent(ev)
-	for _, m := range x.moves(nil, c) {
-		got, likeness := x.export(c, m), 1
-		if got.Kind != want.Kind || got.Node != want.Node || got.From != want.From || got.Name != want.Name ||
-			want.timer != "" && got.timer != want.timer || deep.Format(got.Event) != text {
+// match returns the possible move that is most like a group of Moves.
+func (x *search[S, D, E]) match(c *config, want []Move) (move, bool) {
+	plain := want[0]
+	plain.MailboxFull = false
+	m, ok := x.closest(c, x.moves(nil, c), []Move{plain})
+	if !ok || len(want) == 1 && !want[0].MailboxFull {
+		return m, ok
+	}
+	var candidates []move
+	for _, v := range x.variationsOf(c, m) {
+		candidates = append(candidates, v.move)
+	}
+	if varied, ok := x.closest(c, candidates, want); ok {
+		return varied, true
+	}
+	// What waits makes no difference to this machine, which may have been mended
+	// since the path was found.
+	return m, true
+}
+
+// closest returns the candidate that is most like want. That may come from another
+// search, and so hold Refs that are not this one's.
+func (x *search[S, D, E]) closest(c *config, candidates []move, want []Move) (best move, ok bool) {
+	bestLikeness := 0
+	for _, m := range candidates {
+		got := x.export(c, m)
+		if !slices.EqualFunc(got, want, printAlike) {
 			continue
 		}
-		for i, alike := range []bool{ // from the weakest sign to the strongest
-			got.place == want.place,
-			deep.Fingerprint(got.Event) == fingerprint,
-			err == nil && x.inputList.List[m.input].event == event,
-		} {
-			if alike {
-				likeness += 1 << i
-			}
+		likeness := 0
+		for i := range got {
+			likeness += x.likeness(got[i], want[i])
 		}
-		if likeness > most {
-			best, most = m, likeness
+		if likeness > bestLikeness {
+			best, bestLikeness = m, likeness
 		}
 	}
-	return best, most > 0
+	return best, bestLikeness > 0
+}
+
+func printAlike(got, want Move) bool {
+	sameSource := got.Kind == want.Kind && got.Node == want.Node && got.From == want.From && got.Name == want.Name
+	sameFlags := got.Cancelled == want.Cancelled && got.MailboxFull == want.MailboxFull
+	sameTimer := want.timer == "" || got.timer == want.timer
+	return sameSource && sameFlags && sameTimer && deep.Format(got.Event) == deep.Format(want.Event)
+}
+
+// likeness ranks two moves that print alike. Each sign of being the same outweighs
+// all those before it.
+func (x *search[S, D, E]) likeness(got, want Move) int {
+	likeness := 1
+	if got.place == want.place {
+		likeness += 1
+	}
+	if x.codec.Fingerprint(got.Event) == x.codec.Fingerprint(want.Event) {
+		likeness += 2
+	}
+	gotEvent, _ := got.Event.(E)
+	wantEvent, _ := want.Event.(E)
+	wantNumber, err := x.numberEvent(wantEvent)
+	if err == nil && wantNumber == x.numberHeldEvent(gotEvent) {
+		likeness += 4
+	}
+	return likeness
 }

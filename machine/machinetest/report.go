@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/heddle-go/heddle/internal/value/deep"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // Errors of this package. They are wrapped: test for them with errors.Is.
@@ -34,10 +34,14 @@ type Report struct {
 	Transitions int // moves tried
 	Depth       int // moves to the farthest configuration
 
-	// Complete says that no bound but Within or MaxInFlight cut the search short,
-	// though a failure may have ended it. Otherwise Cut names the bound.
+	// Complete says that the search tried all that the model allows, though a
+	// failure may have ended it. Otherwise Cut names what stood in the way.
 	Complete bool
 	Cut      string
+
+	// Omitted lists what this machine could meet when live, and the model does not
+	// allow for, each with the way to include it.
+	Omitted []string
 
 	// Pairs are the states and events that met, in order of their names; at most 10,000.
 	Pairs []Pair
@@ -53,11 +57,14 @@ type Pair struct {
 	Handled, Postponed bool // on some path
 }
 
-// String returns the counts, and the failure if there is one.
+// String returns the counts, what was left out, and the failure if there is one.
 func (r Report) String() string {
 	text := fmt.Sprintf("%d states, %d transitions, depth %d", r.States, r.Transitions, r.Depth)
 	if r.Cut != "" {
 		text += ", cut short by " + r.Cut
+	}
+	for _, what := range r.Omitted {
+		text += "\nleft out: " + what
 	}
 	if r.Failure != nil {
 		text += "\n" + r.Failure.String()
@@ -80,68 +87,10 @@ func (f *Failure) String() string {
 	if f == nil {
 		return "no failure"
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%v\n%s", f.Err, f.story), "\n")
-}
-
-// A MoveKind is one of the things that may happen next.
-type MoveKind uint8
-
-// The kinds of move. The last three are faults.
-const (
-	Send      MoveKind = iota // the world sends an event
-	Emit                      // a task emits one
-	Expire                    // a timeout expires
-	Deliver                   // a message arrives
-	Drop                      // a message is lost
-	Duplicate                 // a message is doubled
-	Crash                     // a machine crashes and starts again
-)
-
-var moveNames = [...]string{"send", "emit", "expire", "deliver", "drop", "duplicate", "crash"}
-
-// String returns the name of the constant, in lower case.
-func (k MoveKind) String() string {
-	if int(k) >= len(moveNames) {
-		return fmt.Sprintf("MoveKind(%d)", k)
+	const maxError = 16 << 10 // characters, with room for the stack of a panic
+	text := "<nil>"
+	if f.Err != nil {
+		text = describe.Value(struct{ error }{f.Err}, maxError) // the wrapper hides a Format method
 	}
-	return moveNames[k]
-}
-
-// A Move is one thing that happened, with all that followed in that machine. To
-// keep a path as a test, write out its Moves: their exported fields are enough.
-type Move struct {
-	Kind  MoveKind
-	Node  int    // the machine that it happened to, or that a message was for
-	From  int    // the sender of a message
-	Name  string // of a named task or timeout
-	Event any    // nil for a crash
-
-	// A search sets these. A Move that is written out by hand can do without.
-	timer   string // the kind of timeout
-	place   int    // of a message, among those from From to Node
-	several bool   // there are other nodes
-}
-
-// String returns the move as one line.
-func (m Move) String() string {
-	text := m.Kind.String()
-	if m.Kind != Crash {
-		text += " " + deep.Format(m.Event)
-	}
-	switch {
-	case m.Kind == Emit:
-		text += " from " + taskName(m.Name)
-	case m.Kind == Expire && m.Name != "":
-		text += fmt.Sprintf(" (timeout %q)", m.Name)
-	case m.Kind == Expire && m.timer != "":
-		text += " (" + m.timer + " timeout)"
-	case m.Kind >= Deliver && m.Kind < Crash && m.From == m.Node:
-		text += " from itself"
-	case m.Kind >= Deliver && m.Kind < Crash:
-		text += fmt.Sprintf(" from node %d", m.From)
-	}
-	if m.several || m.Node != 0 {
-		text = fmt.Sprintf("node %d: %s", m.Node, text)
-	}
-	return text
+	return strings.TrimSuffix(text+"\n"+f.story, "\n")
 }

@@ -1,58 +1,58 @@
 package machinetest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/drive"
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/internal/value/deep"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )
 
-// restless is how many callbacks may follow from one event. Tests lower it.
-var restless = 1 << 20
+// maxCallbacks is how many callbacks may follow from one event. Tests lower it.
+var maxCallbacks = 1 << 20
 
 // epoch is where the clock starts, as it does in a synctest bubble.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// A runner is a machine with no mailbox. It runs callbacks until the machine is
-// at rest, and stops it as the live runtime would. A Driver has one, and a search
-// has one for each node.
+// A runner runs one machine's callbacks on the caller's goroutine. A Driver has
+// one, and a search has one for each node.
 type runner[S comparable, D, E any] struct {
 	drive.Machine[S, D, E]
-	around surroundings[E]
-	log    *transcript // nil if nobody will read it
-	now    engine.Time
+	host    host[E]
+	mailbox mailbox[E]
+	log     *transcript // nil if nobody will read it
+	now     engine.Time
 
 	callbacks int // since the last event from outside
 	headStart int // what that count begins at
 	started   bool
 	stopped   bool
 	reason    error
+	fault     error // the first panic while stopping
 
 	// Requests made through the Process, from any goroutine.
 	exit     atomic.Pointer[error]
 	draining atomic.Bool
 }
 
-// surroundings is what differs between a Driver and a search.
-type surroundings[E any] interface {
+// A host is what differs between a Driver and a search.
+type host[E any] interface {
 	drive.Host[E]
-	// Handling is called before OnEvent, and Handled if that returns.
-	Handling(it *engine.Item[E])
-	Handled(it *engine.Item[E], postponed bool)
-	Dropping(ev E)
-	// Signalled is called when the machine is told to stop through its Process.
-	Signalled()
-	// Closing cancels all that the machine owns, and empties its mailbox.
-	Closing() []engine.Item[E]
+	beforeEnter()
+	beforeEvent(it *engine.Item[E])
+	afterEvent(it *engine.Item[E], postponed bool)
+	beforeDrop(ev E)
+	// signalled is called when the machine is told to stop through its Process.
+	signalled()
+	// endTasks cancels and joins all that the machine runs.
+	endTasks()
 }
 
 func checkSpec[S comparable, D, E any](spec *machine.Spec[S, D, E]) {
@@ -64,40 +64,43 @@ func checkSpec[S comparable, D, E any](spec *machine.Spec[S, D, E]) {
 	}
 }
 
-// catch returns the panic of fn as an error.
+// catch returns the panic of fn as an error. It lets runtime.Goexit through, since
+// that is how t.Fatal ends a test from inside a callback.
 func catch(fn func()) (err error) {
 	defer func() {
-		switch v := recover().(type) {
-		case nil:
-		case *task.PanicError:
-			err = v
-		default:
-			err = &task.PanicError{Value: v, Stack: debug.Stack()}
+		if v := recover(); v != nil {
+			err = panics.ToError[task.PanicError](v)
 		}
 	}()
 	fn()
 	return nil
 }
 
+func (r *runner[S, D, E]) state() S { return r.Engine.State() }
+
+func (r *runner[S, D, E]) formatState(state S) string { return deep.Format(state) }
+
 // revive makes the runner that of a machine that is running with data.
 func (r *runner[S, D, E]) revive(data *D) {
-	r.Data, r.callbacks, r.started, r.stopped, r.reason = data, r.headStart, true, false, nil
+	r.Data, r.callbacks, r.started, r.stopped, r.reason, r.fault = data, r.headStart, true, false, nil, nil
 	if r.exit.Load() != nil || r.draining.Load() {
 		r.exit.Store(nil)
 		r.draining.Store(false)
 	}
+	r.mailbox.reset()
 }
 
 // start runs Init and what follows from it.
 func (r *runner[S, D, E]) start(data *D) {
 	r.revive(data)
 	r.started = false
-	r.Reset(r.around, r.Spec, data)
+	r.Reset(r.host, r.Spec, data)
 	r.run(func() {
 		line := r.log.add(r.now, "start")
 		out := r.Init(r.now)
 		r.log.extend(line, " in ", r.Engine.State())
-		if r.started = !out.Stopped; out.Stopped && out.Reason == nil {
+		r.started = !out.Stopped
+		if out.Stopped && out.Reason == nil {
 			out.Reason = machine.ErrStopped // as Start would return
 		}
 		r.applied(out)
@@ -109,10 +112,14 @@ func (r *runner[S, D, E]) deliver(how string, it engine.Item[E]) {
 	r.run(func() { r.handle(how, &it) })
 }
 
+// discard gives OnDrop what a cancelled task has emitted.
+func (r *runner[S, D, E]) discard(ev E) { r.run(func() { r.drop(ev) }) }
+
 // run calls first, and then callbacks until the machine is at rest or has stopped.
 func (r *runner[S, D, E]) run(first func()) {
 	err := catch(func() {
-		for first(); !r.stopped && r.exit.Load() == nil && r.Engine.Busy(); {
+		first()
+		for !r.stopped && r.exit.Load() == nil && r.Engine.Busy() {
 			r.catchUp()
 		}
 	})
@@ -126,15 +133,31 @@ func (r *runner[S, D, E]) run(first func()) {
 	}
 }
 
+// obeySignals acts on an exit signal or a request to stop, if there is one.
+func (r *runner[S, D, E]) obeySignals() {
+	for !r.stopped {
+		switch reason := r.exit.Load(); {
+		case reason != nil:
+			r.stop(*reason)
+		case !r.draining.Load():
+			return
+		case !r.handleMail():
+			r.stop(nil)
+		}
+	}
+}
+
 func (r *runner[S, D, E]) catchUp() {
 	if from, due := r.Engine.Entering(); due {
 		line := r.log.add(r.now, "enter")
 		r.log.extend(line, " ", r.Engine.State())
+		r.host.beforeEnter()
 		out := r.Enter(r.now)
 		if out.Changed {
 			r.log.extend(line, " -> ", r.Engine.State())
 		}
-		if r.applied(out); r.tired() {
+		r.applied(out)
+		if r.countCallback() {
 			r.reason = fmt.Errorf("%w: OnEnter goes on from %s", ErrEndless, deep.Format(from))
 		}
 		return
@@ -152,14 +175,14 @@ func (r *runner[S, D, E]) catchUp() {
 }
 
 func (r *runner[S, D, E]) handle(how string, it *engine.Item[E]) {
-	state, line := r.Engine.State(), -1
-	if r.log.open() {
+	state, line := r.Engine.State(), noLine
+	if r.log.hasRoom() {
 		line = r.log.add(r.now, deep.Format(state)+": "+how+" "+deep.Format(it.Event))
 	}
-	r.around.Handling(it)
+	r.host.beforeEvent(it)
 	out := r.Handle(it, r.now)
-	r.around.Handled(it, out.Serial != 0 || out.Dropped != nil)
-	if line >= 0 {
+	r.host.afterEvent(it, out.Serial != 0 || out.Dropped != nil)
+	if line != noLine {
 		if out.Serial != 0 {
 			r.log.extend(line, ", ", "postponed")
 		}
@@ -167,15 +190,18 @@ func (r *runner[S, D, E]) handle(how string, it *engine.Item[E]) {
 			r.log.extend(line, " -> ", r.Engine.State())
 		}
 	}
-	if r.applied(out); r.tired() {
+	r.applied(out)
+	if r.countCallback() {
 		r.reason = fmt.Errorf("%w: still handling %s in state %s after %d callbacks",
-			ErrEndless, deep.Format(it.Event), deep.Format(state), restless)
+			ErrEndless, deep.Format(it.Event), deep.Format(state), maxCallbacks)
 	}
 }
 
-// tired counts a callback, and stops a machine that has run too many in a row.
-func (r *runner[S, D, E]) tired() bool {
-	if r.callbacks++; r.stopped || r.callbacks < restless {
+// countCallback stops a machine that has run too many in a row, and reports
+// whether it did.
+func (r *runner[S, D, E]) countCallback() (endless bool) {
+	r.callbacks++
+	if r.stopped || r.callbacks < maxCallbacks {
 		return false
 	}
 	r.stopped = true
@@ -191,10 +217,10 @@ func (r *runner[S, D, E]) applied(out engine.Outcome[E]) {
 }
 
 func (r *runner[S, D, E]) drop(ev E) {
-	if r.log.open() {
+	if r.log.hasRoom() {
 		r.log.add(r.now, "drop "+deep.Format(ev))
 	}
-	r.around.Dropping(ev)
+	r.host.beforeDrop(ev)
 	if r.Spec.OnDrop != nil {
 		r.Spec.OnDrop(r.Data, ev)
 	}
@@ -202,21 +228,28 @@ func (r *runner[S, D, E]) drop(ev E) {
 
 // stop ends the machine. As in a live one, the first abnormal reason stands.
 func (r *runner[S, D, E]) stop(reason error) {
+	if r.reason == nil {
+		r.reason = reason
+	}
 	note := func(err error) {
 		if r.reason == nil {
 			r.reason = err
 		}
+		if r.fault == nil {
+			r.fault = err
+		}
 	}
-	note(reason)
-	if r.stopped = true; errors.Is(r.reason, ErrEndless) {
+	r.stopped = true
+	if errors.Is(r.reason, ErrEndless) {
 		r.log.abridge()
 	}
-	mail := r.around.Closing()
+	left := r.mailbox.close(r.errStopped())
+	r.host.endTasks()
 	for it, ok := r.Engine.Leftover(); ok; it, ok = r.Engine.Leftover() {
 		note(catch(func() { r.drop(it.Event) }))
 	}
-	for _, it := range mail {
-		note(catch(func() { r.drop(it.Event) }))
+	for _, m := range left {
+		note(catch(func() { r.drop(m.Event) }))
 	}
 	if r.started && r.Spec.OnStop != nil {
 		ctx, cancel := context.WithCancelCause(context.Background())
@@ -235,12 +268,6 @@ func (r *runner[S, D, E]) errStopped() error {
 		return r.labelled(machine.ErrStopped)
 	}
 	return r.labelled(fmt.Errorf("%w: %w", machine.ErrStopped, r.reason))
-}
-
-// overflows reports whether a mailbox with that many events waiting is full.
-func (r *runner[S, D, E]) overflows(waiting int) bool {
-	const defaultCapacity = 1 << 16
-	return r.Spec.Mailbox != machine.Unbounded && waiting >= cmp.Or(r.Spec.Mailbox, defaultCapacity)
 }
 
 func (r *runner[S, D, E]) labelled(err error) error {

@@ -5,41 +5,58 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/heddle-go/heddle/internal/container/intern"
 )
 
 const (
-	maxMemory    = 1 << 30 // for a search with no MaxStates
-	progressStep = 100_000 // transitions
-	logEvery     = 10 * time.Second
-	maxAudits    = 1000
+	maxMemory     = 1 << 30 // bytes, for a search with no MaxStates
+	progressEvery = 100_000 // transitions
+	logEvery      = 10 * time.Second
+	maxAudits     = 1000
 )
 
-// A search is one run of ExploreSystem.
+// A search is one run through a System, breadth first or by random walks. It
+// belongs to the goroutine that called ExploreSystem.
 type search[S comparable, D, E any] struct {
-	world[S, D, E]
+	stepper[S, D, E]
 	report Report
-	over   bool
+	over   bool // by a failure or a bound
 
-	root    config
-	rootKey []byte
-	trail   []arrival // by configuration
-	starved starvation
-	audits  []audit
+	root          config
+	rootKey       []byte    // nil if the machines could not be started
+	trail         []arrival // by configuration
+	variationList intern.Values[move]
+	starvation    starvation
+	audits        []audit
 
 	// The failure, if there is one.
 	err   error
 	route route
 
-	nextProgress int
+	nextProgress int // in transitions
 	lastLog      time.Time
 
-	c, next config // scratch
+	// Scratch.
+	c, next config
 	menu    []move
 	packed  []byte
 }
 
-// An arrival is how a configuration was first reached: by which of its parent's moves.
-type arrival struct{ parent, ordinal uint32 }
+// An arrival is how a configuration was first reached.
+type arrival struct {
+	parent uint32
+
+	// ordinal is an index into the parent's moves or, from firstVariation on,
+	// into search.variationList.
+	ordinal uint32
+}
+
+const firstVariation = 1 << 31
+
+func (x *search[S, D, E]) numberVariation(m move) (ordinal uint32) {
+	return firstVariation + x.variationList.Add(m)
+}
 
 // An audit is an early step, to be taken again when the search is over. That
 // finds a callback that depends on what other callbacks have done outside the data.
@@ -50,38 +67,60 @@ type audit struct {
 	step         step
 }
 
-// newSearch starts the machines.
-func newSearch[S comparable, D, E any](sys *System[S, D, E]) *search[S, D, E] {
-	x := &search[S, D, E]{nextProgress: progressStep, lastLog: time.Now()}
-	c, err := x.init(sys)
-	for i := 0; i < sys.Nodes && err == nil; i++ {
-		m := move{kind: Send, node: i, input: startInput, at: -1}
-		st := x.take(&c, m)
-		if err = x.failures[st.failure]; err == nil {
-			var next config
-			x.apply(&next, &c, m, st)
-			c = next
-		} else if sys.Nodes > 1 {
-			err = fmt.Errorf("starting node %d: %w", i, err)
-		}
-	}
+// newSearch starts the machines, and checks the first configuration. If that
+// fails, the search is over.
+func newSearch[S comparable, D, E any](sys *System[S, D, E], nodes []*node[S, D, E], knownStates []S) *search[S, D, E] {
+	x := &search[S, D, E]{nextProgress: progressEvery, lastLog: time.Now()}
+	c, err := x.startNodes(sys, nodes, knownStates)
 	if err != nil {
 		x.fail(err, x.routeTo(0))
 		return x
 	}
-	key, tuple := c.pack(nil)
+	key, tupleLen := c.pack(nil)
 	x.root, x.rootKey = c, key
-	v, err := x.judge(key, tuple, &x.c)
+	v, err := x.judge(key, tupleLen, &x.c)
 	if v == outside {
-		x.fail(errors.New("machinetest: the start lies outside Within or MaxInFlight, so nothing was checked"), x.routeTo(0))
-		return x
+		err = errors.New("machinetest: the start lies outside Within or MaxInFlight, so nothing was checked")
+	} else {
+		x.add(key, arrival{})
 	}
-	if x.add(key, arrival{}); err != nil {
+	if err != nil {
 		x.fail(err, x.routeTo(0))
 	}
 	return x
 }
 
+func (x *search[S, D, E]) startNodes(sys *System[S, D, E], nodes []*node[S, D, E], knownStates []S) (config, error) {
+	c, err := x.init(sys, nodes, knownStates)
+	if err != nil {
+		return c, err
+	}
+	for i := range nodes {
+		m := move{kind: Send, node: i, input: startInput, at: noMessage}
+		st := x.take(&c, m)
+		err := x.failures[st.failure]
+		switch {
+		case err != nil && len(nodes) > 1:
+			return c, fmt.Errorf("starting node %d: %w", i, err)
+		case err != nil:
+			return c, err
+		}
+		var next config
+		x.apply(&next, &c, m, st)
+		c = next
+	}
+	return c, nil
+}
+
+func (x *search[S, D, E]) run() {
+	if x.sys.Walks > 0 {
+		x.walkAll()
+	} else {
+		x.breadthFirst()
+	}
+}
+
+// add numbers a configuration that is new.
 func (x *search[S, D, E]) add(key []byte, by arrival) uint32 {
 	x.trail = append(x.trail, by)
 	return x.seen.Append(key)
@@ -89,23 +128,25 @@ func (x *search[S, D, E]) add(key []byte, by arrival) uint32 {
 
 func (x *search[S, D, E]) fail(err error, r route) { x.err, x.route, x.over = err, r, true }
 
+// cut notes that a bound has left something out. The report names the first.
 func (x *search[S, D, E]) cut(bound string) {
 	if x.report.Cut == "" {
 		x.report.Cut = bound
 	}
 }
 
-// full returns the bound that leaves no room for another configuration, or "".
-func (x *search[S, D, E]) full() string {
+// sizeBound returns the name of the bound that leaves no room for another
+// configuration, or "".
+func (x *search[S, D, E]) sizeBound() string {
 	if x.sys.MaxStates > 0 {
 		if x.seen.Len() >= x.sys.MaxStates {
 			return "MaxStates"
 		}
 		return ""
 	}
-	size := x.seen.Size() + x.localKeys.Size() + x.tuples.Size() + x.eventKeys.Size() +
-		8*len(x.trail) + 16*len(x.locals) + 48*len(x.states.List) + x.starved.size()
-	if size >= maxMemory {
+	tables := x.seen.Size() + x.localKeys.Size() + x.tuples.Size() + x.eventKeys.Size()
+	lists := 8*len(x.trail) + 16*len(x.locals) + 48*len(x.states.List) + 96*len(x.variationList.List)
+	if tables+lists+x.starvation.size() >= maxMemory {
 		return "a gigabyte of memory (set MaxStates)"
 	}
 	return ""
@@ -118,12 +159,13 @@ func (x *search[S, D, E]) stepFor(c *config, m move) step {
 	return x.take(c, m)
 }
 
-// count adds to the transitions, and reports progress.
-func (x *search[S, D, E]) count(transitions int) {
-	if x.report.Transitions += transitions; x.report.Transitions < x.nextProgress {
+// countTransitions adds to the report, and tells of progress when that is due.
+func (x *search[S, D, E]) countTransitions(n int) {
+	x.report.Transitions += n
+	if x.report.Transitions < x.nextProgress {
 		return
 	}
-	x.nextProgress += progressStep
+	x.nextProgress += progressEvery
 	r := Report{States: x.seen.Len(), Transitions: x.report.Transitions, Depth: x.report.Depth}
 	if x.sys.Progress != nil {
 		x.sys.Progress(r)
@@ -135,8 +177,8 @@ func (x *search[S, D, E]) count(transitions int) {
 
 // conclude makes the checks that need the whole search, and writes the report.
 func (x *search[S, D, E]) conclude() Report {
-	if err := x.states.check(); err != nil { // then no path can be trusted
-		x.fail(err, x.routeTo(0))
+	if err := x.states.checkAll(); err != nil {
+		x.fail(err, x.routeTo(0)) // every branch saw the change, so no path can be trusted
 	}
 	if x.err == nil {
 		x.audit()
@@ -144,14 +186,20 @@ func (x *search[S, D, E]) conclude() Report {
 	if x.err == nil {
 		x.findStarved()
 	}
+	if x.dependsOnTime {
+		x.cut("a clock that stands still: what the machine does depends on Now")
+	}
+
 	r := x.report
-	r.States, r.Complete, r.Pairs = x.seen.Len(), r.Cut == "", x.cover.list()
+	r.States, r.Complete = x.seen.Len(), r.Cut == ""
+	r.Pairs, r.Omitted = x.coverage.list(), x.omissionList()
+	unreached := x.sys.Reach != nil && !x.reached
 	switch {
 	case x.err != nil:
 		r.Failure = x.explain()
-	case x.sys.Reach != nil && !x.reached && r.Complete:
+	case unreached && r.Complete:
 		r.Failure = &Failure{Err: ErrUnreached}
-	case x.sys.Reach != nil && !x.reached:
+	case unreached:
 		r.Failure = &Failure{Err: fmt.Errorf("%w before the search was cut short by %s", ErrUnreached, r.Cut)}
 	}
 	return r

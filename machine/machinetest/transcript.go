@@ -10,15 +10,23 @@ import (
 	"github.com/heddle-go/heddle/task"
 )
 
-// How much is told of what follows from one event: by a Driver, and in a failure.
-const manyLines, fewLines = 10_000, 12
+// These limit the lines about what follows from one event.
+const (
+	manyLines = 10_000 // in a Driver's transcript
+	fewLines  = 12     // in a failure
+)
+
+// noLine is the number of a line that was not written.
+const noLine = -1
 
 // A transcript is a line for each thing that a machine did. Nothing is written
 // to a nil one.
 type transcript struct {
 	lines []line
-	burst int // the first line since the last event from outside
-	limit int // of lines in a burst
+
+	// A burst is the lines since the last event from outside.
+	burst int // its first line
+	limit int // the most lines that it may have
 }
 
 type line struct {
@@ -26,31 +34,34 @@ type line struct {
 	text string
 }
 
-// open reports whether add would do anything.
-func (t *transcript) open() bool {
+func (t *transcript) beginBurst(limit int) { t.burst, t.limit = len(t.lines), limit }
+
+// hasRoom reports whether add would do anything.
+func (t *transcript) hasRoom() bool {
 	return t != nil && len(t.lines)-t.burst <= t.limit
 }
 
-// add returns the number of the line, or -1.
+// add returns the number of the line, or noLine.
 func (t *transcript) add(at time.Duration, text string) int {
-	if !t.open() {
-		return -1
+	if !t.hasRoom() {
+		return noLine
 	}
-	if t.lines = append(t.lines, line{at, text}); !t.open() {
+	t.lines = append(t.lines, line{at, text})
+	if !t.hasRoom() {
 		t.lines[len(t.lines)-1].text = "..."
-		return -1
+		return noLine
 	}
 	return len(t.lines) - 1
 }
 
 func (t *transcript) extend(line int, joint string, v any) {
-	if line >= 0 {
+	if line != noLine {
 		t.lines[line].text += joint + deep.Format(v)
 	}
 }
 
 func (t *transcript) task(at time.Duration, verb, name string) {
-	if t.open() {
+	if t.hasRoom() {
 		t.add(at, "  "+verb+" "+taskName(name))
 	}
 }
@@ -64,11 +75,13 @@ func taskName(name string) string {
 
 // abridge cuts the present burst short.
 func (t *transcript) abridge() {
-	if t != nil {
-		t.limit = fewLines
-		if end := t.burst + fewLines; len(t.lines) > end {
-			t.lines = append(t.lines[:end:end], line{t.lines[end].at, "..."})
-		}
+	if t == nil {
+		return
+	}
+	t.limit = fewLines
+	end := t.burst + fewLines
+	if len(t.lines) > end {
+		t.lines = append(t.lines[:end:end], line{t.lines[end].at, "..."})
 	}
 }
 
@@ -88,7 +101,7 @@ func headline(err error) string {
 	if p, ok := errors.AsType[*task.PanicError](err); ok {
 		return "panic: " + deep.Format(p.Value)
 	}
-	return deep.Line(err.Error())
+	return deep.Format(err)
 }
 
 func (t *transcript) String() string {

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	defaultWalk = 200
-	maxShrink   = 2_000_000 // moves made while shrinking
+	defaultWalkLength = 200
+	maxShrinkMoves    = 2_000_000
 )
 
 // A choice is a move in a form that can be looked for in other configurations.
@@ -17,33 +17,40 @@ type choice struct {
 	kind       MoveKind
 	node, from int
 	input      uint32
+	variation  uint32 // the input of one of its variations, or 0
 }
 
 func (s *space) choiceOf(c *config, m move) choice {
-	return choice{m.kind, m.node, s.sender(c, m), m.input}
+	return choice{kind: m.kind, node: m.node, from: s.sender(c, m), input: m.input}
 }
 
-// A result is what came of a move.
-type result uint8
+// An outcome is what came of a move.
+type outcome uint8
 
 const (
-	moved     result = iota
-	barred           // by Within
-	violated         // the Invariant
-	collapsed        // the step failed, so there is no configuration after it
+	moved           outcome = iota
+	leftOut                 // by Within or MaxInFlight
+	invariantFailed         // in the configuration after it
+	stepFailed              // so there is no configuration after it
 )
 
-// advance makes a move from c to next, and judges that. It leaves its key in x.packed.
-func (x *search[S, D, E]) advance(next, c *config, m move) (result, error) {
+// advance makes a move from c to next, and judges next. It leaves the key of next
+// in x.packed.
+func (x *search[S, D, E]) advance(next, c *config, m move) (outcome, error) {
 	st := x.stepFor(c, m)
 	if st.failure != 0 {
-		return collapsed, x.failures[st.failure]
+		return stepFailed, x.failures[st.failure]
 	}
 	x.apply(next, c, m, st)
-	var tuple int
-	x.packed, tuple = next.pack(x.packed[:0])
-	v, err := x.judge(x.packed, tuple, &x.c)
-	return [...]result{inside: moved, outside: barred, broken: violated}[v], err
+	var tupleLen int
+	x.packed, tupleLen = next.pack(x.packed[:0])
+	v, err := x.judge(x.packed, tupleLen, &x.c)
+	return [...]outcome{inside: moved, outside: leftOut, broken: invariantFailed}[v], err
+}
+
+// variationsOf returns those of m, which is possible in c.
+func (x *search[S, D, E]) variationsOf(c *config, m move) []variation {
+	return x.variations(nil, c, m, x.stepFor(c, m))
 }
 
 func (x *search[S, D, E]) walkAll() {
@@ -53,37 +60,63 @@ func (x *search[S, D, E]) walkAll() {
 	}
 }
 
-// walk takes one random path. Each has its own taste for each kind of move, or
-// every walk would spend its faults at once and let timeouts drown deliveries.
-func (x *search[S, D, E]) walk(random *rand.Rand) {
-	var taste [Crash + 1]int
-	for kind := range taste {
-		if taste[kind] = 1 << random.IntN(7); MoveKind(kind) < Drop {
-			taste[kind] <<= 4
+// weights say how likely a walk is to make each kind of move.
+type weights [Kill + 1]int
+
+// randomWeights gives each walk its own. With equal weights, every walk would
+// spend its faults at once, and timeouts would crowd out deliveries.
+func randomWeights(random *rand.Rand) (w weights) {
+	for kind := range Crash + 1 {
+		w[kind] = 1 << random.IntN(7)
+		if !kind.isFault() {
+			w[kind] *= 16
 		}
 	}
+	// These end a machine, so they are as rare as faults.
+	w[Shutdown], w[Kill] = w[Crash], w[Duplicate]
+	return w
+}
+
+// pick returns the index of a random move of the menu.
+func (w *weights) pick(random *rand.Rand, menu []move) int {
+	total := 0
+	for _, m := range menu {
+		total += w[m.kind]
+	}
+	i, left := 0, random.IntN(total)
+	for left >= w[menu[i].kind] {
+		left -= w[menu[i].kind]
+		i++
+	}
+	return i
+}
+
+// walk takes one random path.
+func (x *search[S, D, E]) walk(random *rand.Rand) {
+	weights := randomWeights(random)
 	var path []choice
 	c, next := new(config), new(config)
 	x.unpack(c, x.rootKey)
 	x.menu = x.moves(x.menu[:0], c)
-	for len(path) < cmp.Or(x.sys.Depth, defaultWalk) && len(x.menu) > 0 {
-		total := 0
-		for _, m := range x.menu {
-			total += taste[m.kind]
-		}
-		i, pick := 0, random.IntN(total)
-		for ; pick >= taste[x.menu[i].kind]; i++ {
-			pick -= taste[x.menu[i].kind]
-		}
+	for len(path) < cmp.Or(x.sys.Depth, defaultWalkLength) && len(x.menu) > 0 {
+		i := weights.pick(random, x.menu)
 		m := x.menu[i]
-		x.count(1)
+		chosen := x.choiceOf(c, m)
+		variations := x.variationsOf(c, m)
+		if len(variations) > 0 && random.IntN(2) == 0 {
+			m = variations[random.IntN(len(variations))].move
+			chosen.variation = m.input
+		}
+
+		x.countTransitions(1)
 		how, err := x.advance(next, c, m)
-		if how == barred {
+		if how == leftOut {
 			x.menu = slices.Delete(x.menu, i, i+1)
 			continue
 		}
-		path = append(path, x.choiceOf(c, m))
-		if x.report.Depth = max(x.report.Depth, len(path)); how != collapsed && x.full() == "" {
+		path = append(path, chosen)
+		x.report.Depth = max(x.report.Depth, len(path))
+		if how != stepFailed && x.sizeBound() == "" {
 			x.seen.Add(x.packed)
 		}
 		if err != nil {
@@ -95,83 +128,104 @@ func (x *search[S, D, E]) walk(random *rand.Rand) {
 	}
 }
 
-// A run is a path that has been followed.
-type run struct {
+// A trial is a path that has been followed.
+type trial struct {
 	choices []choice
 	route   route
-	how     result
+	how     outcome // of the last move
 	err     error
 }
 
 // follow makes those of the choices that are possible, up to the first failure.
-func (x *search[S, D, E]) follow(choices []choice) (r run) {
+func (x *search[S, D, E]) follow(choices []choice) (t trial) {
 	c, next := new(config), new(config)
-	r.route.end = x.rootKey
+	t.route.end = x.rootKey
 	x.unpack(c, x.rootKey)
 	for _, want := range choices {
-		i := x.find(c, want)
-		if i < 0 {
+		m, chosen, ok := x.find(c, want)
+		if !ok {
 			continue
 		}
-		if r.how, r.err = x.advance(next, c, x.menu[i]); r.how == barred {
+		t.how, t.err = x.advance(next, c, m)
+		if t.how == leftOut {
 			continue
 		}
-		r.choices = append(r.choices, x.choiceOf(c, x.menu[i]))
-		r.route = route{append(r.route.hops, hop{r.route.end, uint32(i)}), slices.Clone(x.packed)}
-		if r.how == collapsed {
-			r.route.end = nil
+		t.choices = append(t.choices, chosen)
+		t.route.hops = append(t.route.hops, hop{t.route.end, m})
+		t.route.end = slices.Clone(x.packed)
+		if t.how == stepFailed {
+			t.route.end = nil
 		}
-		if r.err != nil {
+		if t.err != nil {
 			break
 		}
 		c, next = next, c
 	}
-	return r
+	return t
 }
 
-// find returns the place of a choice in the menu of c, or -1. Leaving out earlier
-// moves changes messages and timeouts, so one from the same source will do.
-func (x *search[S, D, E]) find(c *config, want choice) int {
+// find returns the move in c that is closest to a choice, and its own choice.
+// Leaving out earlier moves changes messages and timeouts, so one from the same
+// source will do.
+func (x *search[S, D, E]) find(c *config, want choice) (m move, chosen choice, ok bool) {
 	x.menu = x.moves(x.menu[:0], c)
-	if i := slices.IndexFunc(x.menu, func(m move) bool { return x.choiceOf(c, m) == want }); i >= 0 || want.kind == Send {
-		return i
+	sameSource := func(m move) bool { return m.kind == want.kind && m.node == want.node && x.sender(c, m) == want.from }
+	i := slices.IndexFunc(x.menu, func(m move) bool { return sameSource(m) && m.input == want.input })
+	if i < 0 && want.kind != Send {
+		i = slices.IndexFunc(x.menu, sameSource)
 	}
-	return slices.IndexFunc(x.menu, func(m move) bool {
-		got := x.choiceOf(c, m)
-		got.input = want.input
-		return got == want
-	})
+	if i < 0 {
+		return m, chosen, false
+	}
+	m = x.menu[i]
+	chosen = x.choiceOf(c, m)
+	if want.variation != 0 {
+		for _, v := range x.variationsOf(c, m) {
+			if v.input == want.variation {
+				chosen.variation = v.input
+				return v.move, chosen, true
+			}
+		}
+	}
+	return m, chosen, true
 }
 
-// shrink fails the search with what is left of a path when every stretch that the
-// failure does not need, and every such pair of moves, has been left out.
-func (x *search[S, D, E]) shrink(path []choice, how result, err error) {
-	best, effort := x.follow(path), 0
+// shrink fails the search with a path, after leaving out every stretch of it, and
+// every pair of moves, that the failure does not need.
+func (x *search[S, D, E]) shrink(path []choice, how outcome, err error) {
+	best := x.follow(path)
 	if best.err == nil {
 		x.fail(fmt.Errorf("%w: this path failed only the first time: %w", ErrNondeterministic, err), best.route)
 		return
 	}
+
+	// try makes best the path of these parts, if that fails in the same way.
+	moves := 0
 	try := func(parts ...[]choice) bool {
-		if effort += len(best.choices); effort > maxShrink {
+		moves += len(best.choices)
+		if moves > maxShrinkMoves {
 			return false
 		}
-		r := x.follow(slices.Concat(parts...))
-		if r.err == nil || r.how != how {
+		t := x.follow(slices.Concat(parts...))
+		if t.err == nil || t.how != how {
 			return false
 		}
-		best = r
+		best = t
 		return true
 	}
+
 	for before := len(path) + 1; len(best.choices) < before; {
 		before = len(best.choices)
+		// The length of a stretch halves down to 16, and then falls by one.
 		for n := before - 1; n > 0; n = min(n-1, max(n/2, 16)) {
 			for i := 0; i+n <= len(best.choices); {
-				if !try(best.choices[:i], best.choices[i+n:]) {
+				shorter := try(best.choices[:i], best.choices[i+n:])
+				if !shorter {
 					i += 1 + n/16
 				}
 			}
 		}
-		for i := 0; i < len(best.choices) && effort <= maxShrink; i++ {
+		for i := 0; i < len(best.choices) && moves <= maxShrinkMoves; i++ {
 			for j := i + 2; j < len(best.choices); j++ {
 				try(best.choices[:i], best.choices[i+1:j], best.choices[j+1:])
 			}

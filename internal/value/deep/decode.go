@@ -10,19 +10,19 @@ import (
 
 // A decoder mirrors the encoder, method for method. It writes into zero values.
 type decoder struct {
-	types  []*plan
-	kept   []reflect.Value
-	pool   pool
-	in     []byte
-	blocks []unsafe.Pointer // and maps, by number
-	later  []table
+	types    []*plan
+	kept     []reflect.Value
+	pool     pool
+	in       []byte
+	blocks   []unsafe.Pointer // by number, which maps and channels have too
+	deferred []deferredMap
 }
 
 func (d *decoder) run(src []byte, p *plan) unsafe.Pointer {
-	d.in, d.blocks, d.later = src, d.blocks[:0], d.later[:0]
+	d.in, d.blocks, d.deferred = src, d.blocks[:0], d.deferred[:0]
 	root := d.block(p, 1)
-	for i := 0; i < len(d.later); i++ {
-		d.entries(d.later[i].plan, d.later[i].m)
+	for i := 0; i < len(d.deferred); i++ {
+		d.entries(d.deferred[i].plan, d.deferred[i].m)
 	}
 	return root
 }
@@ -65,7 +65,9 @@ func (d *decoder) value(p *plan, ptr unsafe.Pointer) {
 			d.value(f.plan, unsafe.Add(ptr, f.offset))
 		}
 	case opTime:
-		*(*time.Time)(ptr) = time.Unix(d.int(), int64(d.uint())).In(d.kept[d.uint()].Interface().(*time.Location))
+		instant := time.Unix(d.int(), int64(d.uint()))
+		location := d.kept[d.uint()].Interface().(*time.Location)
+		*(*time.Time)(ptr) = instant.In(location)
 	case opLogValue:
 		var v any
 		d.dynamic(reflect.ValueOf(&v).Elem())
@@ -76,10 +78,12 @@ func (d *decoder) value(p *plan, ptr unsafe.Pointer) {
 		n := d.uint()
 		*(*sliceHeader)(ptr) = sliceHeader{d.block(p.elem, n), n, n}
 	case opMap:
-		*(*unsafe.Pointer)(ptr) = d.table(p)
+		*(*unsafe.Pointer)(ptr) = d.mapValue(p)
+	case opChan:
+		*(*unsafe.Pointer)(ptr) = d.channel(p)
 	case opInterface:
 		d.dynamic(p.at(ptr))
-	case opShared:
+	case opHandle:
 		p.at(ptr).Set(d.kept[d.uint()])
 	}
 }
@@ -91,6 +95,8 @@ func (d *decoder) block(elem *plan, n int) unsafe.Pointer {
 		return nil
 	case tagSeen:
 		return unsafe.Add(d.blocks[d.uint()], d.uint())
+	case tagShared:
+		return d.kept[d.uint()].UnsafePointer()
 	case tagInner:
 		elem, n, offset = d.types[d.uint()-1], d.uint(), d.uint()
 	}
@@ -101,6 +107,7 @@ func (d *decoder) block(elem *plan, n int) unsafe.Pointer {
 		s.start = reflect.MakeSlice(elem.slice, n, n).UnsafePointer()
 	}
 	if s.size() > 0 {
+		// It is numbered first, since its elements may point back to it.
 		d.blocks = append(d.blocks, s.start)
 		d.elements(s)
 	}
@@ -108,7 +115,7 @@ func (d *decoder) block(elem *plan, n int) unsafe.Pointer {
 }
 
 func (d *decoder) elements(s span) {
-	if s.elem.op == opBits && s.elem.size == 1 {
+	if s.elem.isByte() {
 		copy(unsafe.Slice((*byte)(s.start), s.len), d.bytes(s.len))
 		return
 	}
@@ -133,19 +140,30 @@ func (d *decoder) dynamic(dst reflect.Value) {
 	d.pool.release(p, scratch, 1)
 }
 
-func (d *decoder) table(p *plan) unsafe.Pointer {
+// opaque returns the map or channel that is referred to, unless it is new.
+func (d *decoder) opaque() (address unsafe.Pointer, isNew bool) {
 	switch d.uint() {
 	case tagNil:
-		return nil
+		return nil, false
 	case tagSeen:
-		return d.blocks[d.uint()]
+		return d.blocks[d.uint()], false
+	case tagShared:
+		return d.kept[d.uint()].UnsafePointer(), false
+	}
+	return nil, true
+}
+
+func (d *decoder) mapValue(p *plan) unsafe.Pointer {
+	address, isNew := d.opaque()
+	if !isNew {
+		return address
 	}
 	m := reflect.MakeMap(p.typ)
 	d.blocks = append(d.blocks, m.UnsafePointer())
 	if p.key.selfContained() {
 		d.entries(p, m)
 	} else {
-		d.later = append(d.later, table{p, m})
+		d.deferred = append(d.deferred, deferredMap{p, m})
 	}
 	return m.UnsafePointer()
 }

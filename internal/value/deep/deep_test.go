@@ -326,6 +326,131 @@ func TestFormatIsOneStableLine(t *testing.T) {
 	}
 }
 
+func TestFormatDoesBoundedWorkOnAnyValue(t *testing.T) {
+	wide, huge := map[int]any{}, map[int]int{}
+	for i := range 1000 {
+		wide[i] = wide
+	}
+	for i := range 10_000 {
+		huge[i] = i
+	}
+	list := make([]any, 1000)
+	for i := range list {
+		list[i] = list
+	}
+	long := strings.Repeat("x", 1<<20)
+	for name, v := range map[string]any{"wide": wide, "huge": huge, "list": list, "long": long, "error": errors.New(long)} {
+		got := deep.Format(v)
+		if len(got) > 2500 || got != deep.Format(v) {
+			t.Errorf("%s: %d bytes, or not the same twice: %.100s", name, len(got), got)
+		}
+	}
+}
+
+func TestThePathToAnUncopyablePartIsBounded(t *testing.T) {
+	type link struct {
+		next *link
+		hook func()
+	}
+	head := &link{hook: func() {}}
+	for range 5000 {
+		head = &link{next: head}
+	}
+	_, err := deep.Copy(head)
+	if err == nil || len(err.Path) > 400 || !strings.HasSuffix(err.Path, ".next.hook") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFingerprintCoversWhatFollowsAnUncopyablePart(t *testing.T) {
+	type data struct {
+		hook func()
+		file *os.File
+		done chan int
+		n    int
+	}
+	var c deep.Codec
+	v := &data{hook: func() {}, file: os.Stdin, done: make(chan int, 1)}
+	var seen []string
+	for i, change := range []func(){func() {}, func() { v.n++ }, func() { v.done <- 1 }, func() { close(v.done) }, func() { v.hook = nil }} {
+		change()
+		got := c.Fingerprint(v)
+		if slices.Contains(seen, got) || got != new(deep.Codec).Fingerprint(v) {
+			t.Errorf("change %d went unnoticed, or depends on the Codec", i)
+		}
+		seen = append(seen, got)
+	}
+}
+
+// The codec reads the runtime's representation of a channel, which no document promises.
+func TestChannelsAreLaidOutAsExpected(t *testing.T) {
+	type data struct {
+		in   chan<- string
+		out  <-chan string
+		done []chan struct{} `machinetest:"copy"`
+	}
+	ch := make(chan string, 3)
+	deep.AllowChan(ch)
+	ch <- "taken"
+	ch <- "taken"
+	<-ch
+	<-ch
+	ch <- "first" // the values wrap around the end of the buffer
+	ch <- "second"
+	a := &data{ch, ch, []chan struct{}{make(chan struct{}), make(chan struct{})}}
+	close(a.done[1])
+
+	b := clone(t, a)
+	b.in <- "third"
+	close(b.in)
+	closed := clone(t, &struct {
+		out <-chan string `machinetest:"copy"`
+	}{b.out})
+	var got []string
+	for v := range closed.out {
+		got = append(got, v)
+	}
+	if !slices.Equal(got, []string{"first", "second", "third"}) || cap(b.out) != 3 || len(ch) != 2 {
+		t.Errorf("the copy held %q, and the original holds %d values", got, len(ch))
+	}
+	close(b.done[0]) // it would panic if the copy were closed
+	<-b.done[1]
+
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	_, err := deep.Copy(struct {
+		c <-chan time.Time `machinetest:"copy"`
+	}{timer.C})
+	if err == nil {
+		t.Error("a timer's channel was copied")
+	}
+}
+
+func TestSharedMemoryIsNotCopied(t *testing.T) {
+	type config struct {
+		limits [2]int
+		names  map[string]int
+	}
+	type data struct {
+		limit *int
+		names map[string]int
+		own   *int
+	}
+	cfg := &config{names: map[string]int{}}
+	var c deep.Codec
+	c.Shared = c.MemoryOf(cfg)
+	a := &data{&cfg.limits[1], cfg.names, new(1)}
+	b := deep.Decode[data](&c, encode(t, &c, a))
+	b.names["x"] = 1
+	if b.limit != a.limit || len(cfg.names) != 1 || b.own == a.own {
+		t.Errorf("copy: %+v", b)
+	}
+	var none deep.Memory
+	if !c.MemoryOf(a).Overlaps(c.Shared, none) || c.MemoryOf(a.own).Overlaps(c.Shared, none) || c.MemoryOf(a).Overlaps(c.Shared, c.Shared) {
+		t.Error("Overlaps is wrong")
+	}
+}
+
 func TestSetsOfPointersToEqualValuesHaveOneEncoding(t *testing.T) {
 	type job struct{ after *job }
 	type sets struct{ all, running, failed map[*job]bool }

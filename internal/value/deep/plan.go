@@ -11,14 +11,15 @@ import (
 
 // A plan says how to encode the values of one type. It never changes.
 type plan struct {
-	typ, slice reflect.Type
-	id         int
-	op         op
-	size       uintptr
-	key, elem  *plan
-	len        int // of an array
-	fields     []field
-	immutable  bool // a pointer that, held in an interface, is kept, not copied
+	typ       reflect.Type
+	slice     reflect.Type // []typ
+	id        int          // its index in Codec.types
+	op        op
+	size      uintptr
+	key, elem *plan
+	len       int // of an array
+	fields    []field
+	immutable bool // a pointer that, held in an interface, is kept, not copied
 }
 
 type field struct {
@@ -27,6 +28,7 @@ type field struct {
 	plan   *plan
 }
 
+// An op is a way of encoding.
 type op uint8
 
 const (
@@ -35,36 +37,39 @@ const (
 	opArray
 	opStruct
 	opTime
-	opLogValue // whose pointers lead to more than their types say
+	opLogValue // a slog.Value, whose pointers lead to more than their types say
 	opPointer
 	opSlice
 	opMap
+	opChan
 	opInterface
-	opShared  // kept by its identity
-	opNilOnly // a function, a channel or an unsafe.Pointer
-	opRefused
+	opHandle  // kept by its identity
+	opNilOnly // a function or an unsafe.Pointer
+	opRefused // a file or a timer, most of which lies in the runtime
 )
 
 const module = "github.com/heddle-go/heddle/"
 
-// isShared reports whether values of t are handles: what they refer to lies
+// isHandle reports whether values of t are handles: what they refer to lies
 // outside any value, or never changes, and a copy of it would not work.
-func isShared(t reflect.Type) bool {
+func isHandle(t reflect.Type) bool {
 	if t.Kind() != reflect.Pointer {
 		return t.PkgPath() == "unique"
 	}
-	switch t = t.Elem(); t.PkgPath() {
+	t = t.Elem()
+	switch t.PkgPath() {
 	case "context", "log", "log/slog", "reflect", "testing", module + "abort", module + "internal/core/call":
 		return !reflect.PointerTo(t).Implements(errorType) && !slices.Contains(logData, t)
 	}
 	return t.Kind() == reflect.Struct && slices.Contains(handles[t.PkgPath()], TypeName(t))
 }
 
+// handles lists, by package, the other structs that a handle may point to.
 var handles = map[string][]string{
 	"time":                         {"Location"},
 	module + "task":                {"Scope"},
 	module + "machine":             {"Machine", "Name"},
-	module + "machine/machinetest": {"Driver", "Recorder", "door", "peer", "process"},
+	module + "machine/machinetest": {"Driver", "Recorder", "driverRef", "peer", "process"},
 }
 
 // isAdapter reports whether t is what machine.Adapt's result points to.
@@ -84,18 +89,21 @@ func (c *Codec) plan(t reflect.Type) *plan {
 	}
 	if c.plans == nil {
 		c.plans = make(map[reflect.Type]*plan)
+		c.copyable = make(map[reflect.Type]bool)
 	}
+	// The plan is listed before it is filled in, since a type may refer to itself.
 	p := &plan{typ: t, slice: reflect.SliceOf(t), id: len(c.types), size: t.Size()}
-	c.plans[t], c.types = p, append(c.types, p)
+	c.plans[t] = p
+	c.types = append(c.types, p)
 
 	switch kind := t.Kind(); {
-	case isShared(t):
-		p.op = opShared
+	case isHandle(t):
+		p.op = opHandle
 	case t == reflect.TypeFor[time.Time]():
 		p.op, p.elem = opTime, c.plan(reflect.TypeFor[*time.Location]())
 	case t == reflect.TypeFor[slog.Value]():
 		p.op = opLogValue
-	case t.PkgPath() == "internal/poll", t == reflect.TypeFor[time.Timer](): // the rest is in the runtime
+	case t.PkgPath() == "internal/poll", t == reflect.TypeFor[time.Timer]():
 		p.op = opRefused
 	case kind == reflect.String:
 		p.op = opString
@@ -112,7 +120,9 @@ func (c *Codec) plan(t reflect.Type) *plan {
 		p.op, p.key, p.elem = opMap, c.plan(t.Key()), c.plan(t.Elem())
 	case kind == reflect.Interface:
 		p.op = opInterface
-	case kind == reflect.Func || kind == reflect.Chan || kind == reflect.UnsafePointer:
+	case kind == reflect.Chan:
+		p.op, p.elem = opChan, c.plan(t.Elem())
+	case kind == reflect.Func || kind == reflect.UnsafePointer:
 		p.op = opNilOnly
 	}
 	return p
@@ -120,12 +130,16 @@ func (c *Codec) plan(t reflect.Type) *plan {
 
 func (c *Codec) fields(t reflect.Type) (fields []field) {
 	for f := range t.Fields() {
+		tag := f.Tag.Get("machinetest")
+		if tag == "copy" {
+			c.allowChansIn(f.Type)
+		}
 		var p *plan
 		switch {
 		case f.Name == "_":
 			continue
-		case f.Tag.Get("machinetest") == "shared" || isAdapter(t) && f.Type.Kind() == reflect.Func:
-			p = &plan{typ: f.Type, op: opShared, size: f.Type.Size()}
+		case tag == "shared" || isAdapter(t) && f.Type.Kind() == reflect.Func:
+			p = &plan{typ: f.Type, op: opHandle, size: f.Type.Size()}
 		case t.PkgPath() == "sync/atomic" && f.Type.Kind() == reflect.UnsafePointer:
 			p = c.plan(t.Field(0).Type.Elem()) // an atomic.Pointer[T] begins with a [0]*T
 		default:
@@ -144,11 +158,25 @@ func (p *plan) selfContained() bool {
 			return false
 		}
 	}
-	return p.op != opPointer && p.op != opInterface && (p.op != opArray || p.elem.selfContained())
+	switch p.op {
+	case opPointer, opInterface, opChan:
+		return false
+	case opArray:
+		return p.elem.selfContained()
+	}
+	return true
 }
 
+func (p *plan) isByte() bool { return p.op == opBits && p.size == 1 }
+
+func (p *plan) mayHoldTime() bool {
+	return p.op == opTime || p.typ.Kind() == reflect.Int64 || p.typ.Kind() == reflect.Float64
+}
+
+// at returns the variable at ptr, free of reflect's limits on unexported fields.
 func (p *plan) at(ptr unsafe.Pointer) reflect.Value { return reflect.NewAt(p.typ, ptr).Elem() }
 
+// memory returns the bytes at ptr, without copying them.
 func (p *plan) memory(ptr unsafe.Pointer) string { return unsafe.String((*byte)(ptr), p.size) }
 
 func (p *plan) index(base unsafe.Pointer, i int) unsafe.Pointer {
@@ -166,7 +194,8 @@ func (l *pool) borrow(p *plan, n int) reflect.Value {
 	}
 	if spare := (*l)[p.id]; len(spare) > 0 {
 		s := spare[len(spare)-1]
-		if (*l)[p.id] = spare[:len(spare)-1]; s.Len() >= n {
+		(*l)[p.id] = spare[:len(spare)-1]
+		if s.Len() >= n {
 			return s
 		}
 	}
@@ -174,6 +203,7 @@ func (l *pool) borrow(p *plan, n int) reflect.Value {
 }
 
 func (l *pool) release(p *plan, s reflect.Value, used int) {
+	// Slicing allocates, so it pays only where little of s was used.
 	if s.Len() <= 4*used {
 		s.Clear()
 	} else {

@@ -7,7 +7,7 @@ import (
 )
 
 // A span is the memory that a pointer or a slice refers to: len values, side by
-// side. With no elem it stands for a map.
+// side. With no elem it stands for a map or a channel.
 type span struct {
 	start unsafe.Pointer
 	elem  *plan
@@ -19,7 +19,10 @@ func (s span) end() uintptr  { return uintptr(s.start) + s.size() }
 
 // within returns the root that s lies in, or else s.
 func (s span) within(roots []span) span {
-	i, _ := slices.BinarySearchFunc(roots, uintptr(s.start)+1, func(r span, at uintptr) int { return cmp.Compare(r.end(), at) })
+	// Find the first root that ends after s starts.
+	i, _ := slices.BinarySearchFunc(roots, uintptr(s.start)+1, func(root span, address uintptr) int {
+		return cmp.Compare(root.end(), address)
+	})
 	if i < len(roots) && uintptr(roots[i].start) <= uintptr(s.start) {
 		return roots[i]
 	}
@@ -33,10 +36,13 @@ type spans struct {
 	sorted []span       // scratch
 }
 
+// fewSpans is how many spans are quicker to search one by one than to hash.
 const fewSpans = 24
 
+// add returns the number of x, and reports whether it had one already.
 func (s *spans) add(x span) (i int, seen bool) {
-	if i := slices.Index(s.list[:min(len(s.list), fewSpans)], x); i >= 0 {
+	i = slices.Index(s.list[:min(len(s.list), fewSpans)], x)
+	if i >= 0 {
 		return i, true
 	}
 	if len(s.list) >= fewSpans {
@@ -52,6 +58,7 @@ func (s *spans) add(x span) (i int, seen bool) {
 	return len(s.list) - 1, false
 }
 
+// truncate forgets all but the first n spans.
 func (s *spans) truncate(n int) {
 	for i := max(n, fewSpans); i < len(s.list); i++ {
 		delete(s.index, s.list[i])
@@ -66,6 +73,8 @@ func (s *spans) merge() ([]span, *Error) {
 		return nil, nil
 	}
 	s.sorted = slices.DeleteFunc(append(s.sorted[:0], s.list...), func(x span) bool { return x.elem == nil })
+
+	// Of spans that start together, the one that holds the others comes first.
 	slices.SortFunc(s.sorted, func(a, b span) int {
 		if a.start != b.start {
 			return cmp.Compare(uintptr(a.start), uintptr(b.start))
@@ -78,7 +87,9 @@ func (s *spans) merge() ([]span, *Error) {
 			roots = append(roots, x)
 			continue
 		}
-		if last := &roots[len(roots)-1]; x.end() > last.end() { // two slices of one array
+		last := &roots[len(roots)-1]
+		if x.end() > last.end() {
+			// They are two slices of one array. The block grows to hold both.
 			for last.elem != x.elem && last.elem.op == opArray {
 				last.elem = last.elem.elem
 			}
