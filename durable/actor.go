@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/internal/container/list"
@@ -16,7 +17,8 @@ import (
 
 // An actor is a key in a host's memory: it feeds its cell, and commits for it.
 type actor[S comparable, D, E any] struct {
-	cell[S, D, E]
+	*cell.Cell
+	key    string
 	tenure *tenure[S, D, E]
 	digest string
 	alarm  alarm
@@ -37,19 +39,11 @@ type actor[S comparable, D, E any] struct {
 	weight    int
 }
 
-const (
-	// A round ends at either of these, or after sending a message's worth, so that
-	// its commit fits a batch.
-	roundLetters = 128
-	roundEffects = 64 // dead letters and mail
-
-	// maxHold is how long a finished step waits for the next to share its commit.
-	maxHold = 10 * time.Millisecond
-)
+// maxHold is how long a finished step waits for the next to share its commit.
+const maxHold = 10 * time.Millisecond
 
 func (t *tenure[S, D, E]) newActor(key string) *actor[S, D, E] {
-	a := &actor[S, D, E]{tenure: t, digest: format.Digest(key)}
-	a.world, a.kind, a.ctx, a.key, a.self = &t.world, t.kind, t.ctx, key, t.Ref(key)
+	a := &actor[S, D, E]{Cell: t.kind.NewCell(t.ctx, &t.env, key), key: key, tenure: t, digest: format.Digest(key)}
 	a.place.Value = a
 	return a
 }
@@ -62,32 +56,31 @@ func (a *actor[S, D, E]) subject() string {
 // whether the actor has tasks that keep it in memory.
 func (a *actor[S, D, E]) round() (size int, pinned bool) {
 	t := a.tenure
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	a.Mu.Lock()
+	defer a.Mu.Unlock()
 	unusable := a.read()
 	var hold *time.Timer
-	for unusable == nil && t.tasks.Err() == nil && !a.full() {
+	for unusable == nil && t.tasks.Err() == nil && !a.Full() {
 		l := a.next()
 		if l == nil {
 			break
 		}
-		if unusable = a.tooNew(l); unusable != nil || !a.lookUpID(l) {
+		if unusable = a.TooNew(l); unusable != nil || !a.lookUpID(l) {
 			break
 		}
-		if a.fx.dirty && hold == nil { // the next callback may be slow
+		if a.Dirty() && hold == nil { // the next callback may be slow
 			hold = time.AfterFunc(maxHold, func() {
-				a.mu.Lock()
-				defer a.mu.Unlock()
+				a.Mu.Lock()
+				defer a.Mu.Unlock()
 				a.flush()
 				hold = nil
 			})
 		}
-		tries := a.failure.tries
-		if a.advance(l) {
+		if a.Advance(l) {
 			a.handled++
-		} else if a.failure.tries > tries && a.failure.err == nil {
+		} else if pause := a.Pause(); pause > 0 {
 			a.flush()
-			_ = task.Sleep(t.tasks, time.Duration(1+9*tries)*10*time.Millisecond) // the cause of a panic may pass
+			_ = task.Sleep(t.tasks, pause)
 		}
 	}
 	if hold != nil {
@@ -99,7 +92,7 @@ func (a *actor[S, D, E]) round() (size int, pinned bool) {
 			a.cancelTask(id)
 		}
 	}
-	return a.size, len(a.running) > 0
+	return a.size, a.HasRunningTasks()
 }
 
 // read fetches the record, and returns an error if this host cannot use it.
@@ -118,39 +111,34 @@ func (a *actor[S, D, E]) read() error {
 			return err
 		}
 	}
-	a.adopt(rec)
-	a.loaded, a.seq, a.inherited, a.size = true, msg.Seq, msg.Seq, len(msg.Data)
+	a.Adopt(rec, msg.Seq)
+	a.loaded, a.seq, a.size = true, msg.Seq, len(msg.Data)
 	a.expiring = msg.Seq != 0 && !rec.Exists() && rec.Wake == 0
 	return nil
 }
 
-func (a *actor[S, D, E]) full() bool {
-	return a.handled >= roundLetters || len(a.fx.steps) >= 2*roundLetters ||
-		len(a.fx.dead)+len(a.fx.mail) >= roundEffects || a.fx.bytes >= a.limit
-}
-
 // next returns a copy of the first letter that has not been handled, or nil.
-func (a *actor[S, D, E]) next() *letter {
+func (a *actor[S, D, E]) next() *cell.Delivery {
 	t := a.tenure
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if a.handled == len(a.queue) {
 		return nil
 	}
-	return new(a.queue[a.handled].letter)
+	return new(a.queue[a.handled].Delivery)
 }
 
-// lookUpID sets l.seen, or ends the tenure and reports false.
-func (a *actor[S, D, E]) lookUpID(l *letter) bool {
-	if l.ID == "" || a.rec.Spilled <= l.stored {
+// lookUpID sets l.Spent, or ends the tenure and reports false.
+func (a *actor[S, D, E]) lookUpID(l *cell.Delivery) bool {
+	if !a.NeedsID(l) {
 		return true
 	}
 	t := a.tenure
 	msg, err := t.store.Last(t.tasks, t.subjects.ID(a.digest, l.ID))
 	if err == nil && msg.Seq != 0 {
-		var note format.Note
-		note, err = format.Decode[format.Note](msg.Data)
-		l.seen = note.Until > l.stored
+		var spilled format.SpilledID
+		spilled, err = format.Decode[format.SpilledID](msg.Data)
+		l.Spent = &spilled.ID
 	}
 	t.check(err)
 	return err == nil
@@ -162,31 +150,26 @@ func (a *actor[S, D, E]) flush() {
 	if t.ctx.Err() != nil { // a callback may have been cut short
 		return
 	}
-	out, err := a.seal(t.trimmed.Load())
-	if err == nil && out.record != nil {
-		u, unitErr := a.unit(&out)
-		if err = unitErr; err == nil {
+	out := a.Seal(t.trimmed.Load())
+	if out.Changed {
+		u, err := a.unit(&out)
+		if err == nil {
 			err = t.store.Commit(t.ctx, u)
 		}
-		if err == nil {
-			a.seq, a.size, a.expiring = u.Seq, len(out.record), out.forget
+		if err != nil {
+			t.end(err)
+			return
 		}
+		a.seq, a.size, a.expiring = u.Seq, len(u.Writes[0].Data), out.Forget
 	}
-	if err != nil {
-		t.end(err)
-		return
+	for _, started := range a.Release(out) {
+		a.startTask(started)
 	}
-	a.release(&out)
-	for _, started := range out.start {
-		if a.running[started.id] {
-			a.startTask(started)
-		}
-	}
-	for _, id := range out.cancel {
+	for _, id := range out.Cancel {
 		a.cancelTask(id)
 	}
-	if out.record != nil || a.handled > 0 {
-		a.alarm.set(a.deadline(), func(at int64) { _ = t.post(t.tasks, a.key, format.Letter{Op: format.Wake, At: at}) })
+	if out.Changed || a.handled > 0 {
+		a.alarm.set(a.Deadline(), func(at int64) { _ = t.post(t.tasks, a.key, format.Message{Op: format.Wake, At: at}) })
 	}
 	t.mu.Lock()
 	t.dispose(a, a.handled)
@@ -195,45 +178,44 @@ func (a *actor[S, D, E]) flush() {
 }
 
 // unit returns the writes for a commit.
-func (a *actor[S, D, E]) unit(out *commit[E]) (*store.Unit, error) {
+func (a *actor[S, D, E]) unit(out *cell.Commit) (*store.Unit, error) {
 	t, p := a.tenure, a.tenure.partition
-	record := store.Write{Subject: a.subject(), Data: out.record, Checked: !a.expiring, Replaces: a.seq}
-	if out.forget {
+	encoded, err := a.Encode()
+	record := store.Write{Subject: a.subject(), Data: encoded, Checked: !a.expiring, Replaces: a.seq}
+	if out.Forget {
 		record.TTL = time.Second
 	}
 	u := &store.Unit{Fence: t.fence, Writes: []store.Write{record}}
-	var errs []error
-	if out.wake != 0 {
+	errs := []error{err}
+	if out.Wake != 0 {
 		// Firing clears a schedule's subject, so each instant has its own. Arming
 		// the same instant again replaces the schedule.
-		letter, err := json.Marshal(format.Letter{Key: a.rec.Key, Op: format.Wake, At: out.wake})
+		letter, err := json.Marshal(format.Message{Key: []byte(a.key), Op: format.Wake, At: out.Wake})
 		errs = append(errs, err)
 		u.Writes = append(u.Writes, store.Write{
-			Subject: t.subjects.Wake(p, format.Digest(a.digest+strconv.FormatInt(out.wake, 10))), Data: format.Enclose(letter),
-			Target: t.subjects.Inbox(p), At: time.Unix(0, out.wake),
+			Subject: t.subjects.Wake(p, format.Digest(a.digest+strconv.FormatInt(out.Wake, 10))), Data: format.EncodeBatch(letter),
+			Target: t.subjects.Inbox(p), At: time.Unix(0, out.Wake),
 		})
 	}
-	if out.mark {
-		u.Writes = append(u.Writes, store.Write{Subject: t.subjects.Tasks(p, a.digest), Data: format.Note{Key: a.rec.Key}.Encode()})
-	} else if out.unmark {
+	if out.MarkTasks {
+		u.Writes = append(u.Writes, store.Write{Subject: t.subjects.Tasks(p, a.digest), Data: format.Note{Key: []byte(a.key)}.Encode()})
+	} else if out.UnmarkTasks {
 		u.Writes = append(u.Writes, store.Erase(t.subjects.Tasks(p, a.digest)))
 	}
-	until := map[string]int64{}
-	for _, id := range out.spill {
-		until[id.ID] = max(until[id.ID], id.Until)
-	}
-	for id, until := range until {
+	for _, id := range out.SpilledIDs {
 		// It outlasts its window, for repeats that are stored in time and read late.
-		ttl := min(a.idWindow, 100*365*24*time.Hour) + defaultIDWindow
-		u.Writes = append(u.Writes, store.Write{Subject: t.subjects.ID(a.digest, id), Data: format.Note{Until: until}.Encode(), TTL: ttl})
+		ttl := min(t.env.IDWindow, 100*365*24*time.Hour) + defaultIDWindow
+		data, err := json.Marshal(format.SpilledID{Stamp: format.Now, ID: id})
+		errs = append(errs, err)
+		u.Writes = append(u.Writes, store.Write{Subject: t.subjects.ID(a.digest, id.ID), Data: data, TTL: ttl})
 	}
-	for _, d := range out.dead {
+	for _, d := range out.Dead {
 		data, err := json.Marshal(d)
 		errs = append(errs, err)
 		u.Writes = append(u.Writes, store.Write{Subject: t.subjects.Dead(nuid.Next()), Data: data})
 	}
-	for _, m := range out.mail {
-		u.Mail = append(u.Mail, store.Mail{Inbox: m.via.inbox(m.key), Letter: m.letter})
+	for _, m := range out.Mail {
+		u.Mail = append(u.Mail, store.Mail{Inbox: t.engine.inbox(m.Kind, m.Key), Letter: m.Message})
 	}
 	return u, errors.Join(errs...)
 }

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
 )
@@ -52,14 +53,20 @@ func (f *Fleet[S, D, E]) DeadLetters(ctx context.Context) iter.Seq2[DeadLetter, 
 // Retry sends a dead letter's event to its key again, behind what is waiting
 // there, and in the same write discards the letter. If it is gone, as it is for
 // all but one of those who retry it at once, the error is [ErrNotFound].
-func (f *Fleet[S, D, E]) Retry(ctx context.Context, id string) error { return f.exhume(ctx, id, true) }
+//
+// The event has no effect if its id has been spent since, or if it is that of a
+// timeout which the machine has since cancelled, as by leaving its state. That of
+// a task which has been cancelled goes to OnDrop.
+func (f *Fleet[S, D, E]) Retry(ctx context.Context, id string) error {
+	return f.removeDeadLetter(ctx, id, true)
+}
 
 // Discard removes a dead letter, or fails with [ErrNotFound].
 func (f *Fleet[S, D, E]) Discard(ctx context.Context, id string) error {
-	return f.exhume(ctx, id, false)
+	return f.removeDeadLetter(ctx, id, false)
 }
 
-func (f *Fleet[S, D, E]) exhume(ctx context.Context, id string, resend bool) error {
+func (f *Fleet[S, D, E]) removeDeadLetter(ctx context.Context, id string, resend bool) error {
 	gone := fmt.Errorf("%w: dead letter %.80q", ErrNotFound, id)
 	if id == "" || len(id) > maxName || format.Token(id) != id {
 		return gone
@@ -74,16 +81,20 @@ func (f *Fleet[S, D, E]) exhume(ctx context.Context, id string, resend bool) err
 	erase := store.Erase(msg.Subject)
 	erase.Checked, erase.Replaces = true, msg.Seq
 	u := &store.Unit{Writes: []store.Write{erase}}
+	d, err := format.Decode[format.DeadLetter](msg.Data)
+	if err != nil && resend {
+		return err
+	}
+	message, needed := cell.DiscardMessage(&d)
 	if resend {
-		d, err := format.Decode[format.DeadLetter](msg.Data)
+		message, needed = cell.RetryMessage(&d), true
+	}
+	if needed {
+		encoded, err := cell.EncodeMessage(string(d.Key), message, f.sender.Limit)
 		if err != nil {
 			return err
 		}
-		letter, err := encodeLetter(string(d.Key), format.Letter{Event: d.Event}, f.office.limit)
-		if err != nil {
-			return err
-		}
-		u.Mail = []store.Mail{{Inbox: f.office.inbox(string(d.Key)), Letter: letter}}
+		u.Mail = []store.Mail{{Inbox: f.subjects.Inbox(f.subjects.Partition(string(d.Key))), Letter: encoded}}
 	}
 	if err = f.engine.store.Commit(ctx, u); err == store.ErrConflict {
 		return gone

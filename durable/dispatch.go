@@ -1,6 +1,10 @@
 package durable
 
-import "time"
+import (
+	"time"
+
+	"github.com/heddle-go/heddle/durable/internal/cell"
+)
 
 const lingerTime = 100 * time.Millisecond
 
@@ -109,7 +113,7 @@ func (t *tenure[S, D, E]) dispose(a *actor[S, D, E], n int) {
 
 // park leaves a key's letters in the inbox, from the first in its queue on.
 func (t *tenure[S, D, E]) park(a *actor[S, D, E], why error) {
-	t.log.Warn("durable key left for another host", "key", logKey(a.key), "error", why)
+	t.env.Log.Warn("durable key left for another host", "key", cell.LogKey(a.key), "error", why)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.parked[a.key], t.pinned = true, min(t.pinned, a.queue[0].pack.seq)

@@ -17,10 +17,3 @@
 //
 // The NATS client does not work inside testing/synctest bubbles.
 package durable
-
-// An event's way through this package: ref.go makes it a letter, which the
-// server stores in the inbox of its key's partition. The host that has claimed
-// the partition (host.go) reads the inbox (tenure.go) and gives the letter to the
-// key's actor (dispatch.go, actor.go). The actor's cell (cell.go, attempt.go) runs
-// the callbacks (instance.go); the actor commits the result (commit.go), and only
-// then lets out replies and tasks. A Driver puts maps around the same cell.

@@ -10,32 +10,42 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/internal/container/fifo"
 	"github.com/heddle-go/heddle/machine"
 )
 
 // A Driver tests a [Kind] with no server, goroutines or real time. It applies a
 // host's rules to the same stored form. Tasks are recorded but not run:
-// [Driver.Emit] stands in for them.
+// [Driver.Emit] and [Driver.EndTask] stand in for them.
 //
 // Its methods, and those of its refs, return when every machine is at rest. Use
 // it from one goroutine.
 type Driver[S comparable, D, E any] struct {
-	world  world
-	kind   *kind[S, D, E]
-	office *office[E]
+	env    cell.Env
+	kind   *cell.TypedKind[S, D, E]
+	sender *cell.Sender
 	clock  time.Time
-	queue  []*letter
-	busy   bool
-	cells  map[string]*cell[S, D, E] // what a host has in memory
+	queue  fifo.Queue[*cell.Delivery]
+	busy   bool                  // the queue is being worked on
+	cells  map[string]*cell.Cell // what a host has in memory
 
-	// What a server stores.
-	seq     uint64
-	records map[string][]byte
-	spilled map[[2]string]int64
-	dead    []DeadLetter
+	// What a server stores. A record is encoded only when it is needed, so that a
+	// burst of steps on a large machine does not encode it for each.
+	seq       uint64
+	records   map[string][]byte
+	unencoded map[string]bool
+	spilled   map[[2]string]format.ID
+	dead      []deadLetterEntry
+	deadCount int
 
 	afterCommit func() // set only by this package's tests
+}
+
+type deadLetterEntry struct {
+	id string
+	format.DeadLetter
 }
 
 // driverLimit is the limit on sizes that a server has by default.
@@ -46,40 +56,44 @@ const driverLimit = 1<<20 - 64<<10
 // what goes wrong shows in [Driver.DeadLetters].
 func NewDriver[S comparable, D, E any](k Kind[S, D, E]) (*Driver[S, D, E], error) {
 	check(k.Spec != nil, "NewDriver with a nil Kind.Spec")
-	compiled, err := compile(k)
+	d := &Driver[S, D, E]{
+		clock: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC),
+		cells: map[string]*cell.Cell{}, records: map[string][]byte{}, unencoded: map[string]bool{}, spilled: map[[2]string]format.ID{},
+	}
+	calls := cell.NewCalls("driver")
+	out := driverOutbox{fmt.Sprintf("%p", d), d.accept}
+	d.sender = &cell.Sender{Outbox: out, Kind: k.Name, Calls: calls, Limit: driverLimit}
+	d.env = cell.Env{
+		Home: out.home, Limit: driverLimit, IDWindow: defaultIDWindow, Now: d.Now, Calls: calls,
+		Log:   slog.New(slog.DiscardHandler),
+		Reply: func(r format.Reply) { calls.Answer(r) },
+		Post:  func(_, _ string, message []byte) { d.accept(message) },
+	}
+	var err error
+	d.kind, err = compile(k, d.sender)
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver[S, D, E]{
-		kind: compiled, clock: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC),
-		cells: map[string]*cell[S, D, E]{}, records: map[string][]byte{}, spilled: map[[2]string]int64{},
-	}
-	calls := newSwitchboard("driver")
-	d.world = world{
-		limit: driverLimit, idWindow: defaultIDWindow, now: d.Now, calls: calls,
-		reply: func(r format.Reply) { calls.answer(r) }, log: slog.New(slog.DiscardHandler),
-	}
-	d.office = &office[E]{pigeonhole{fmt.Sprintf("%p", d), d.accept}, compiled.encodeEvent, calls, driverLimit}
-	d.world.home = d.office.home()
 	return d, nil
 }
 
-// A pigeonhole is the carrier of a Driver.
-type pigeonhole struct {
-	id     string
-	accept func(letter []byte) error
+// A driverOutbox is the cell.Outbox of a Driver.
+type driverOutbox struct {
+	home   string
+	accept func(message []byte)
 }
 
-func (p pigeonhole) home() string        { return p.id }
-func (p pigeonhole) inbox(string) string { return "" }
+func (o driverOutbox) Home() string         { return o.home }
+func (o driverOutbox) Partition(string) int { return 0 }
 
-func (p pigeonhole) carry(_ context.Context, _ string, letter []byte, _ func(error)) error {
-	return p.accept(letter)
+func (o driverOutbox) Store(_ context.Context, _ string, message []byte, _ func(error)) error {
+	o.accept(message)
+	return nil
 }
 
 // Ref is [Fleet.Ref]. A call that is not answered at once would wait for ever in
 // machine.Call, so use machine.Ask for those.
-func (d *Driver[S, D, E]) Ref(key string) machine.Ref[E] { return ref[E]{d.office, key} }
+func (d *Driver[S, D, E]) Ref(key string) machine.Ref[E] { return d.kind.Ref(key) }
 
 // Send sends events to key, one at a time.
 func (d *Driver[S, D, E]) Send(key string, evs ...E) error {
@@ -93,21 +107,58 @@ func (d *Driver[S, D, E]) Send(key string, evs ...E) error {
 
 // Delete is [Fleet.Delete].
 func (d *Driver[S, D, E]) Delete(ctx context.Context, key string) error {
-	return d.office.post(ctx, key, format.Letter{Op: format.Delete}, nil)
+	return d.sender.Send(ctx, key, format.Message{Op: format.Delete}, nil)
 }
 
 // Load is [Fleet.Load].
 func (d *Driver[S, D, E]) Load(key string) (Record[S, D], error) {
-	return d.kind.record(key, new(d.stored(key)))
+	return recordOf(d.kind, key, new(d.stored(key)))
 }
 
 // DeadLetters returns the dead letters so far, oldest first.
-func (d *Driver[S, D, E]) DeadLetters() []DeadLetter { return slices.Clone(d.dead) }
+func (d *Driver[S, D, E]) DeadLetters() (all []DeadLetter) {
+	for _, entry := range d.dead {
+		all = append(all, deadLetter(entry.id, &entry.DeadLetter))
+	}
+	return all
+}
+
+// Retry is [Fleet.Retry].
+func (d *Driver[S, D, E]) Retry(id string) error {
+	dead, err := d.takeDeadLetter(id)
+	if err != nil {
+		return err
+	}
+	d.run(string(dead.Key), cell.RetryMessage(dead))
+	return nil
+}
+
+// Discard is [Fleet.Discard].
+func (d *Driver[S, D, E]) Discard(id string) error {
+	dead, err := d.takeDeadLetter(id)
+	if err != nil {
+		return err
+	}
+	if m, needed := cell.DiscardMessage(dead); needed {
+		d.run(string(dead.Key), m)
+	}
+	return nil
+}
+
+func (d *Driver[S, D, E]) takeDeadLetter(id string) (*format.DeadLetter, error) {
+	i := slices.IndexFunc(d.dead, func(entry deadLetterEntry) bool { return entry.id == id })
+	if i < 0 {
+		return nil, fmt.Errorf("%w: dead letter %.80q", ErrNotFound, id)
+	}
+	dead := d.dead[i].DeadLetter
+	d.dead = slices.Delete(d.dead, i, i+1)
+	return &dead, nil
+}
 
 // Tasks returns the names of the key's tasks in the order started, with "" for a
 // state task.
 func (d *Driver[S, D, E]) Tasks(key string) (names []string) {
-	for _, t := range d.stored(key).Tasks {
+	for t := range d.cell(key).Tasks() {
 		names = append(names, string(t.Name))
 	}
 	return names
@@ -116,16 +167,36 @@ func (d *Driver[S, D, E]) Tasks(key string) (names []string) {
 // Emit has the key's task of that name emit ev. It fails with [ErrNotFound] if
 // there is no such task.
 func (d *Driver[S, D, E]) Emit(key, task string, ev E) error {
-	for _, t := range d.stored(key).Tasks {
-		if string(t.Name) == task {
-			stored, _, err := d.kind.encodeEvent(ev, d.world.calls.export)
-			if err != nil {
-				return err
-			}
-			return d.office.post(context.Background(), key, format.Letter{Event: stored, Task: t.ID, N: t.Emitted + 1}, nil)
+	t, err := d.findTask(key, task)
+	if err != nil {
+		return err
+	}
+	m, err := d.kind.EmitMessage(t, ev)
+	if err != nil {
+		return err
+	}
+	return d.sender.Send(context.Background(), key, m, nil)
+}
+
+// EndTask has the key's task of that name return. Until then a [Driver.Crash]
+// loses it, even if it has emitted its result. It fails with [ErrNotFound] if
+// there is no such task.
+func (d *Driver[S, D, E]) EndTask(key, task string) error {
+	t, err := d.findTask(key, task)
+	if err != nil {
+		return err
+	}
+	d.run(key, format.Message{Op: format.Done, Task: t.ID})
+	return nil
+}
+
+func (d *Driver[S, D, E]) findTask(key, name string) (format.Task, error) {
+	for t := range d.cell(key).Tasks() {
+		if string(t.Name) == name {
+			return t, nil
 		}
 	}
-	return fmt.Errorf("%w: key %.80q has no task %.80q", ErrNotFound, key, task)
+	return format.Task{}, fmt.Errorf("%w: key %.80q has no task %.80q", ErrNotFound, key, name)
 }
 
 // Now returns the time on the driver's clock.
@@ -136,99 +207,124 @@ func (d *Driver[S, D, E]) Advance(by time.Duration) {
 	check(by >= 0, "Advance(%v) is negative", by)
 	end := d.clock.Add(by)
 	for {
-		first, at := "", int64(math.MaxInt64)
-		for key := range d.records {
-			if deadline := d.cell(key).deadline(); deadline < at || deadline == at && key < first {
-				first, at = key, deadline
-			}
-		}
+		key, at := d.firstDeadline()
 		if at == math.MaxInt64 || time.Unix(0, at).After(end) {
 			d.clock = end
 			return
 		}
 		d.clock = time.Unix(0, max(at, d.clock.UnixNano())).UTC()
-		d.run(&format.Letter{Key: []byte(first), Op: format.Wake, At: at})
+		d.run(key, format.Message{Op: format.Wake, At: at})
 	}
+}
+
+func (d *Driver[S, D, E]) firstDeadline() (first string, at int64) {
+	at = math.MaxInt64
+	for key := range d.records {
+		deadline := d.cell(key).Deadline()
+		if deadline < at || deadline == at && key < first {
+			first, at = key, deadline
+		}
+	}
+	return first, at
 }
 
 // Crash loses all that has not been stored, as the death of a host does, and
 // then has a new host take over: it calls Resume for each machine that had tasks.
 // Callers are elsewhere, and go on waiting.
 func (d *Driver[S, D, E]) Crash() {
+	for key := range d.unencoded {
+		d.encoded(key)
+	}
 	clear(d.cells)
 	for _, key := range slices.Sorted(maps.Keys(d.records)) {
 		if len(d.stored(key).Tasks) > 0 {
-			d.run(&format.Letter{Key: []byte(key), Op: format.Resume})
+			d.run(key, format.Message{Op: format.Resume})
 		}
 	}
 }
 
-func (d *Driver[S, D, E]) stored(key string) (rec format.Record) {
-	if data := d.records[key]; data != nil {
-		var err error
-		rec, err = format.Decode[format.Record](data)
-		check(err == nil, "the driver wrote a record that it cannot read: %v", err)
+// encoded returns the key's stored record, or nil.
+func (d *Driver[S, D, E]) encoded(key string) []byte {
+	if d.unencoded[key] {
+		data, err := d.cells[key].Encode()
+		check(err == nil, "the driver cannot encode a record: %v", err)
+		d.records[key] = data
+		delete(d.unencoded, key)
 	}
+	return d.records[key]
+}
+
+func (d *Driver[S, D, E]) stored(key string) format.Record {
+	data := d.encoded(key)
+	if data == nil {
+		return format.Record{}
+	}
+	rec, err := format.Decode[format.Record](data)
+	check(err == nil, "the driver wrote a record that it cannot read: %v", err)
 	return rec
 }
 
-func (d *Driver[S, D, E]) cell(key string) *cell[S, D, E] {
+func (d *Driver[S, D, E]) cell(key string) *cell.Cell {
 	c := d.cells[key]
 	if c == nil {
-		c = &cell[S, D, E]{world: &d.world, kind: d.kind, ctx: context.Background(), key: key, self: d.Ref(key)}
-		c.adopt(d.stored(key))
+		c = d.kind.NewCell(context.Background(), &d.env, key)
+		c.Adopt(d.stored(key), 0)
 		d.cells[key] = c
 	}
 	return c
 }
 
-func (d *Driver[S, D, E]) accept(encoded []byte) error {
-	pack, err := format.Decode[format.Pack](format.Enclose(encoded))
-	if err == nil {
-		d.run(&pack.Letters[0])
-	}
-	return err
+func (d *Driver[S, D, E]) accept(encoded []byte) {
+	batch, err := format.Decode[format.Batch](format.EncodeBatch(encoded))
+	check(err == nil, "the driver wrote a message that it cannot read: %v", err)
+	d.run(string(batch.Messages[0].Key), batch.Messages[0])
 }
 
-// run queues l and, unless it was sent by a callback, handles all that is queued.
-func (d *Driver[S, D, E]) run(l *format.Letter) {
+// run queues m and, unless it was sent by a callback, handles all that is queued.
+func (d *Driver[S, D, E]) run(key string, m format.Message) {
+	m.Key = []byte(key)
 	d.seq++
-	d.queue = append(d.queue, new(newLetter(l, format.Position{d.seq}, d.clock, d.clock)))
+	d.queue.Push(new(cell.NewDelivery(&m, format.Position{d.seq}, d.clock, d.clock)))
 	if d.busy {
 		return
 	}
 	d.busy = true
 	defer func() { d.busy = false }()
-	for len(d.queue) > 0 {
-		if d.step(d.queue[0]) {
-			d.queue = d.queue[1:]
+	for d.queue.Len() > 0 {
+		delivery := d.queue.Pop()
+		for done := false; !done; {
+			done = d.advance(delivery)
 		}
 	}
 }
 
-// step does one piece of the work for l, and commits it.
-func (d *Driver[S, D, E]) step(l *letter) (done bool) {
-	key := string(l.Key)
+// advance does one piece of the work for a message, and commits it.
+func (d *Driver[S, D, E]) advance(delivery *cell.Delivery) (done bool) {
+	key := string(delivery.Key)
 	c := d.cell(key)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	l.seen = d.spilled[[2]string{key, l.ID}] > l.stored
-	done = c.advance(l)
-	out, err := c.seal(0)
-	check(err == nil, "the driver cannot encode a record: %v", err)
-	if out.record != nil {
-		d.records[key] = out.record
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	if id, ok := d.spilled[[2]string{key, delivery.ID}]; ok {
+		delivery.Spent = &id
 	}
-	for _, id := range out.spill {
-		d.spilled[[2]string{key, id.ID}] = id.Until
+	done = c.Advance(delivery)
+	commit := c.Seal(0)
+	if commit.Changed {
+		d.records[key] = nil
+		d.unencoded[key] = true
 	}
-	for _, dead := range out.dead {
-		d.dead = append(d.dead, deadLetter(strconv.Itoa(len(d.dead)+1), &dead))
+	for _, id := range commit.SpilledIDs {
+		d.spilled[[2]string{key, id.ID}] = id
 	}
-	for _, m := range out.mail {
-		check(d.accept(m.letter) == nil, "the driver wrote a letter that it cannot read")
+	for _, dead := range commit.Dead {
+		d.deadCount++
+		d.dead = append(d.dead, deadLetterEntry{strconv.Itoa(d.deadCount), dead})
 	}
-	if c.release(&out); out.record != nil && d.afterCommit != nil {
+	for _, m := range commit.Mail {
+		d.accept(m.Message)
+	}
+	c.Release(commit)
+	if commit.Changed && d.afterCommit != nil {
 		d.afterCommit()
 	}
 	return done

@@ -305,7 +305,7 @@ func FuzzDecode(f *testing.F) {
 		machine.Ask(f.Context(), d.Ref("a"), awaiting)
 		f.Add(d.Stored("a"))
 	}
-	f.Add(format.Enclose([]byte(`{"key":"YQ==","name":"add","body":{"N":1,"Reply":"driver.1"},"calls":["driver.1"],"id":"x"}`), []byte(`{"key":"YQ==","op":"wake","at":1}`)))
+	f.Add(format.EncodeBatch([]byte(`{"key":"YQ==","name":"add","body":{"N":1,"Reply":"driver.1"},"calls":["driver.1"],"id":"x"}`), []byte(`{"key":"YQ==","op":"wake","at":1}`)))
 	f.Add([]byte(`{"format":1,"key":"","event":{"body":1},"error":{"text":"x","wraps":["y"]},"time":1}`))
 	f.Add([]byte(`{"format":2}`))
 
@@ -313,8 +313,8 @@ func FuzzDecode(f *testing.F) {
 		_, _ = format.Decode[format.DeadLetter](data)
 		_, _ = format.Decode[format.Note](data)
 		d := drive(t, nil)
-		if pack, err := format.Decode[format.Pack](data); err == nil {
-			for _, l := range pack.Letters {
+		if pack, err := format.Decode[format.Batch](data); err == nil {
+			for _, l := range pack.Messages {
 				d.Deliver(&l)
 			}
 		}

@@ -3,14 +3,17 @@ package durable
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/task"
 	"github.com/nats-io/nats.go"
@@ -23,8 +26,10 @@ type Engine struct {
 	config
 	nc    *nats.Conn
 	store *store.Store
-	calls *switchboard
+	calls *cell.Calls
 	log   *slog.Logger
+
+	observer observe.DurableObserver // or nil
 
 	life    context.Context // of the store, with the scope's values
 	fail    context.CancelCauseFunc
@@ -57,6 +62,7 @@ type dialer func(*Engine) (*link, error)
 func start(s *task.Scope, opts []Option, dial dialer) (*Engine, error) {
 	check(s != nil, "an engine needs a scope")
 	e := &Engine{log: owner.EnvOf(s.Context()).Logger()}
+	e.observer = observe.DurableOf(owner.EnvOf(s.Context()).Observers())
 	for _, o := range opts {
 		o(&e.config)
 	}
@@ -112,7 +118,7 @@ func (e *Engine) run(ctx, setup context.Context, dial dialer, ready chan<- error
 	endHosting()
 	e.mu.Unlock()
 	// A task or callback may be waiting for a call that no host will now answer.
-	unanswered := time.AfterFunc(2*graceTime, func() { e.calls.close(errClosed) })
+	unanswered := time.AfterFunc(2*graceTime, func() { e.calls.Close(errClosed) })
 	e.hosts.Wait()
 	unanswered.Stop()
 
@@ -122,7 +128,7 @@ func (e *Engine) run(ctx, setup context.Context, dial dialer, ready chan<- error
 	failure := context.Cause(e.life)
 	e.fail(errClosed)
 	e.store.Wait()
-	e.calls.close(context.Cause(e.life))
+	e.calls.Close(context.Cause(e.life))
 	return failure
 }
 
@@ -134,9 +140,9 @@ func (e *Engine) open(setup context.Context, dial dialer) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.nc, e.calls = l.nc, newSwitchboard(l.nc.NewInbox())
+	e.nc, e.calls = l.nc, cell.NewCalls(l.nc.NewInbox())
 	hangUp := l.hangUp
-	replies, err := e.nc.Subscribe(e.calls.prefix+"*", e.calls.hear)
+	replies, err := e.nc.Subscribe(e.calls.Prefix()+"*", e.hearReply)
 	if err != nil {
 		hangUp()
 		return nil, fmt.Errorf("durable: %w", err)
@@ -154,10 +160,32 @@ func (e *Engine) open(setup context.Context, dial dialer) (*link, error) {
 
 // reply sends a result to its caller, in whatever process that is.
 func (e *Engine) reply(r format.Reply) {
-	if e.calls.answer(r) {
+	if e.calls.Answer(r) {
 		return
 	}
-	if err := e.nc.Publish(r.To, encodeReply(r)); err != nil {
+	data, _ := json.Marshal(r) // its Body has been through JSON already
+	if err := e.nc.Publish(r.To, data); err != nil {
 		e.log.Warn("durable reply not sent", "error", err)
 	}
+}
+
+func (e *Engine) hearReply(msg *nats.Msg) {
+	var r format.Reply
+	if err := json.Unmarshal(msg.Data, &r); err != nil {
+		r.Err = format.FaultOf(fmt.Errorf("durable: malformed reply: %w", err))
+	}
+	r.To = msg.Subject
+	e.calls.Answer(r)
+}
+
+// inbox returns the subject of a key's inbox.
+func (e *Engine) inbox(kind, key string) string {
+	subjects := e.store.Kind(kind)
+	return subjects.Inbox(subjects.Partition(key))
+}
+
+// post is cell.Env.Post.
+func (e *Engine) post(kind, key string, message []byte) {
+	u := &store.Unit{Mail: []store.Mail{{Inbox: e.inbox(kind, key), Letter: message}}}
+	e.store.Submit(context.Background(), u, func(error) {})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
@@ -13,14 +14,17 @@ import (
 var (
 	// ErrNotFound is for a key that has no machine, or a dead letter that is gone.
 	ErrNotFound = errors.New("durable: not found")
-	// ErrDuplicate is for a call whose id, from [WithID], the key has seen.
-	ErrDuplicate = errors.New("durable: duplicate id")
+	// ErrDuplicate is for a call whose id, from [WithID], the key has spent.
+	ErrDuplicate = cell.ErrDuplicate
+	// ErrIDReused is for a call whose id, from [Idempotent], the key has seen with a
+	// different event.
+	ErrIDReused = cell.ErrIDReused
 	// ErrTooLarge is for an event, reply or machine that exceeds the server's
 	// largest message less 64 KB, or a step that sends more than it can commit.
-	ErrTooLarge = errors.New("durable: too large")
+	ErrTooLarge = cell.ErrTooLarge
 	// ErrInStep is for a call made with a durable callback's m.Context(). Its
 	// event could leave only with the commit, which would be waiting for it.
-	ErrInStep = errors.New("durable: a step cannot call a durable machine: send it an event instead")
+	ErrInStep = cell.ErrInStep
 	// ErrNewer is for what was stored by a later release of this package, or
 	// under a higher [Kind.Version].
 	ErrNewer = format.ErrNewer
@@ -38,10 +42,7 @@ func storeError(doing string, err error) error {
 	return fmt.Errorf("durable: %s: %w", doing, err)
 }
 
-func tooLarge(what string, size, limit int) error {
-	return fmt.Errorf("%w: %s takes %d bytes, and the limit is %d", ErrTooLarge, what, size, limit)
-}
-
+// check panics, for a mistake in the program, unless ok is true.
 func check(ok bool, mistake string, args ...any) {
 	if !ok {
 		panic("durable: " + fmt.Sprintf(mistake, args...))

@@ -16,16 +16,17 @@ func StoredTasks[S comparable, D, E any](ctx context.Context, f *Fleet[S, D, E],
 }
 
 // Stored returns the key's record.
-func (d *Driver[S, D, E]) Stored(key string) []byte { return d.records[key] }
+func (d *Driver[S, D, E]) Stored(key string) []byte { return d.encoded(key) }
 
 // Deliver handles l as if it had been read from an inbox.
-func (d *Driver[S, D, E]) Deliver(l *format.Letter) { d.run(l) }
+func (d *Driver[S, D, E]) Deliver(l *format.Message) { d.run(string(l.Key), *l) }
 
 // AfterCommit has f called whenever a step has been stored.
 func (d *Driver[S, D, E]) AfterCommit(f func()) { d.afterCommit = f }
 
 // Plant makes data the key's stored record.
 func (d *Driver[S, D, E]) Plant(key string, data []byte) {
+	delete(d.unencoded, key)
 	d.records[key], d.seq = data, 1<<63
 	d.Crash()
 }

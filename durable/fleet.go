@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/machine"
@@ -14,9 +15,9 @@ import (
 // be called from any goroutine.
 type Fleet[S comparable, D, E any] struct {
 	engine   *Engine
-	kind     *kind[S, D, E]
+	kind     *cell.TypedKind[S, D, E]
 	subjects format.Subjects
-	office   *office[E]
+	sender   *cell.Sender
 }
 
 // A Record is a machine as last committed. Fields of Data that are tagged
@@ -32,16 +33,16 @@ type Record[S, D any] struct {
 // Events wait in storage until there is a [Host].
 func Client[S comparable, D, E any](e *Engine, k Kind[S, D, E]) (*Fleet[S, D, E], error) {
 	check(e != nil, "a fleet needs an engine")
-	compiled, err := compile(k)
+	subjects := e.store.Kind(k.Name)
+	sender := &cell.Sender{Outbox: outbox{e.store, subjects}, Kind: k.Name, Calls: e.calls, Limit: e.store.Limit, Observer: e.observer}
+	compiled, err := compile(k, sender)
 	if err != nil {
 		return nil, err
 	}
 	if e.hosting.Err() != nil {
 		return nil, errEnded
 	}
-	f := &Fleet[S, D, E]{engine: e, kind: compiled, subjects: e.store.Kind(k.Name)}
-	f.office = &office[E]{courier{e.store, f.subjects}, compiled.encodeEvent, e.calls, e.store.Limit}
-	return f, nil
+	return &Fleet[S, D, E]{engine: e, kind: compiled, subjects: subjects, sender: sender}, nil
 }
 
 // Ref returns the machine for key, which is any string. Its first event creates it.
@@ -56,14 +57,14 @@ func Client[S comparable, D, E any](e *Engine, k Kind[S, D, E]) (*Fleet[S, D, E]
 // matches the errors that it wrapped by theirs.
 func (f *Fleet[S, D, E]) Ref(key string) machine.Ref[E] {
 	check(f != nil, "Ref of a nil Fleet: callbacks can run before Host returns, so give them a Fleet from Client")
-	return ref[E]{f.office, key}
+	return f.kind.Ref(key)
 }
 
 // Delete removes the key's machine, in its turn among the key's events: like
 // Send, it returns once the request is stored. The machine's tasks are cancelled
 // and its calls fail, but no callback runs. A later event creates a new one.
 func (f *Fleet[S, D, E]) Delete(ctx context.Context, key string) error {
-	return f.office.post(ctx, key, format.Letter{Op: format.Delete}, nil)
+	return f.sender.Send(ctx, key, format.Message{Op: format.Delete}, nil)
 }
 
 // Load returns the key's machine as last committed, or [ErrNotFound]. It needs
@@ -73,16 +74,16 @@ func (f *Fleet[S, D, E]) Load(ctx context.Context, key string) (Record[S, D], er
 	if err != nil {
 		return Record[S, D]{}, err
 	}
-	return f.kind.record(key, &rec)
+	return recordOf(f.kind, key, &rec)
 }
 
-func (k *kind[S, D, E]) record(key string, rec *format.Record) (Record[S, D], error) {
+func recordOf[S comparable, D, E any](k *cell.TypedKind[S, D, E], key string, rec *format.Record) (Record[S, D], error) {
 	if !rec.Exists() {
-		return Record[S, D]{}, fmt.Errorf("%w: %s %.80q", ErrNotFound, k.Name, key)
+		return Record[S, D]{}, fmt.Errorf("%w: %s %.80q", ErrNotFound, k.Name(), key)
 	}
-	state, data, err := k.decodeMachine(&rec.Machine)
+	state, data, err := k.DecodeMachine(&rec.Machine)
 	if err != nil {
-		return Record[S, D]{}, fmt.Errorf("%s %.80q: %w", k.Name, key, err)
+		return Record[S, D]{}, fmt.Errorf("%s %.80q: %w", k.Name(), key, err)
 	}
 	return Record[S, D]{state, data, rec.Final, rec.Err.Err()}, nil
 }
@@ -124,8 +125,8 @@ func (f *Fleet[S, D, E]) Keys(ctx context.Context) iter.Seq2[string, error] {
 	}
 }
 
-// A courier is the carrier of a Fleet.
-type courier struct {
+// An outbox is the cell.Outbox of a Fleet.
+type outbox struct {
 	store    *store.Store
 	subjects format.Subjects
 }
@@ -133,10 +134,11 @@ type courier struct {
 // maxBacklog is how many bytes may wait to be stored before Ask is refused.
 const maxBacklog = 64 << 20
 
-func (c courier) home() string            { return c.store.ID }
-func (c courier) inbox(key string) string { return c.subjects.Inbox(c.subjects.Partition(key)) }
+func (c outbox) Home() string             { return c.store.ID }
+func (c outbox) Partition(key string) int { return c.subjects.Partition(key) }
+func (c outbox) inbox(key string) string  { return c.subjects.Inbox(c.subjects.Partition(key)) }
 
-func (c courier) carry(ctx context.Context, key string, letter []byte, failed func(error)) error {
+func (c outbox) Store(ctx context.Context, key string, letter []byte, failed func(error)) error {
 	const doing = "storing the event"
 	u := &store.Unit{Mail: []store.Mail{{Inbox: c.inbox(key), Letter: letter}}}
 	if failed == nil {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/members"
 	"github.com/heddle-go/heddle/durable/internal/store"
@@ -27,9 +28,9 @@ func Host[S comparable, D, E any](e *Engine, k Kind[S, D, E]) (*Fleet[S, D, E], 
 	if err != nil {
 		return nil, err
 	}
-	h := &host[S, D, E]{Fleet: f, id: nuid.Next(), store: e.store, spare: make(chan *actor[S, D, E]), world: world{
-		home: e.store.ID, limit: e.store.Limit, idWindow: e.idWindow,
-		now: time.Now, reply: e.reply, calls: e.calls, log: e.log.With("kind", k.Name),
+	h := &host[S, D, E]{Fleet: f, id: nuid.Next(), store: e.store, spare: make(chan *actor[S, D, E]), env: cell.Env{
+		Home: e.store.ID, Limit: e.store.Limit, IDWindow: e.idWindow, Now: time.Now,
+		Reply: e.reply, Post: e.post, Calls: e.calls, Log: e.log.With("kind", k.Name), Observer: e.observer,
 	}}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -54,7 +55,7 @@ func Host[S comparable, D, E any](e *Engine, k Kind[S, D, E]) (*Fleet[S, D, E], 
 //     makes a new claim, and trusts only what it reads after that.
 type host[S comparable, D, E any] struct {
 	*Fleet[S, D, E]
-	world
+	env   cell.Env
 	id    string
 	store *store.Store
 	view  *members.View
@@ -131,7 +132,7 @@ func (h *host[S, D, E]) serve(wanted context.Context, p int) {
 			pause = minPause
 		}
 		if wanted.Err() == nil && !errors.Is(err, store.ErrConflict) {
-			h.log.Warn("durable partition interrupted", "partition", p, "error", err)
+			h.env.Log.Warn("durable partition interrupted", "partition", p, "error", err)
 		}
 		_ = task.Sleep(wanted, pause)
 	}

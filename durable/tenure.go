@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/internal/container/fifo"
@@ -60,7 +61,7 @@ type pack struct {
 
 // An entry is a letter in an actor's queue.
 type entry struct {
-	letter
+	cell.Delivery
 	pack *pack
 }
 
@@ -177,31 +178,31 @@ func (t *tenure[S, D, E]) hasRoom() bool {
 
 // admit shares out the letters of the pack that follows previous.
 func (t *tenure[S, D, E]) admit(msg store.Message, previous uint64) {
-	decoded, err := format.Decode[format.Pack](msg.Data)
+	decoded, err := format.Decode[format.Batch](msg.Data)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if msg.Seq <= t.last || previous > t.last || t.quiet != nil || t.halted {
 		return
 	}
 	if t.halted = errors.Is(err, ErrNewer); t.halted { // there is no telling which keys it is for
-		t.log.Error("durable partition left for another host", "partition", t.partition, "error", err)
+		t.env.Log.Error("durable partition left for another host", "partition", t.partition, "error", err)
 		return
 	}
 	if t.last == 0 {
 		t.trimmed.Store(msg.Seq - 1)
 	}
 	if t.last = msg.Seq; err != nil {
-		t.log.Error("durable inbox has a foreign message, and cannot be trimmed until that is removed",
+		t.env.Log.Error("durable inbox has a foreign message, and cannot be trimmed until that is removed",
 			"stream", t.store.Stream(), "sequence", msg.Seq, "error", err)
 		t.pinned = min(t.pinned, msg.Seq)
 	}
 	p, now := &pack{seq: msg.Seq}, time.Now()
-	for i := range decoded.Letters {
-		l := &decoded.Letters[i]
+	for i := range decoded.Messages {
+		l := &decoded.Messages[i]
 		if t.parked[string(l.Key)] {
 			continue
 		}
-		e := entry{newLetter(l, format.Position{msg.Seq, uint64(i)}, msg.Time, now), p}
+		e := entry{cell.NewDelivery(l, format.Position{msg.Seq, uint64(i)}, msg.Time, now), p}
 		p.left++
 		t.load += e.cost()
 		t.enqueue(e)

@@ -63,10 +63,10 @@ func (a api) get(ctx context.Context, id string, _ io.Reader) (View, error) {
 	return View{rec.State, rec.Data}, err
 }
 
-// call answers a request that repeats an Idempotency-Key with the order as it is.
+// call gives a request that repeats an Idempotency-Key the answer of the first.
 func (a api) call(ctx context.Context, id string, request func(machine.Reply[View]) Event) (View, error) {
 	view, err := machine.Call(ctx, a.fleet.Ref(id), request)
-	if errors.Is(err, durable.ErrDuplicate) {
+	if errors.Is(err, durable.ErrDuplicate) { // the first was under WithID, and kept no reply
 		return a.get(ctx, id, nil)
 	}
 	return view, err
@@ -74,7 +74,7 @@ func (a api) call(ctx context.Context, id string, request func(machine.Reply[Vie
 
 func endpoint(success int, serve func(ctx context.Context, id string, body io.Reader) (View, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(durable.WithID(r.Context(), r.Header.Get("Idempotency-Key")), answerLimit)
+		ctx, cancel := context.WithTimeout(durable.Idempotent(r.Context(), r.Header.Get("Idempotency-Key")), answerLimit)
 		defer cancel()
 		view, err := serve(ctx, r.PathValue("id"), http.MaxBytesReader(w, r.Body, maxBody))
 		switch {
@@ -86,6 +86,8 @@ func endpoint(success int, serve func(ctx context.Context, id string, body io.Re
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		case errors.Is(err, durable.ErrNotFound):
 			http.Error(w, "no such order", http.StatusNotFound)
+		case errors.Is(err, durable.ErrIDReused):
+			http.Error(w, "the Idempotency-Key was used for a different request", http.StatusUnprocessableEntity)
 		case errors.Is(err, errConflict):
 			http.Error(w, err.Error(), http.StatusConflict)
 		default: // it may yet take effect: the client repeats it with the same Idempotency-Key

@@ -1,5 +1,3 @@
-// Package codec is JSON for states, data and events: it refuses types that
-// would not come back whole, and finds the Replies in a value.
 package codec
 
 import (
@@ -9,26 +7,36 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
+	"unicode"
 
 	"github.com/heddle-go/heddle/internal/core/call"
 )
 
-// Check returns an error if a value of type t could lose something on its way
-// through encoding/json.
-func Check(t reflect.Type) error { return checker{}.check(t, t.String(), true) }
+// This file repeats some of the rules by which encoding/json chooses fields and
+// methods. rules_test.go fails if a release of Go changes one of them.
 
-type visit struct {
+// Check returns an error if every value of type t, or an ordinary one, would
+// lose something on its way through encoding/json.
+func Check(t reflect.Type) error {
+	return checker{}.check(t, t.String(), true)
+}
+
+// A checker holds the types that have been checked, or are being checked.
+type checker map[checked]bool
+
+type checked struct {
 	t           reflect.Type
 	addressable bool
 }
 
-type checker map[visit]bool
-
+// check checks a type that was reached by path. Only an addressable value can
+// use a marshaler that has a pointer receiver.
 func (c checker) check(t reflect.Type, path string, addressable bool) error {
-	if c[visit{t, addressable}] {
+	if c[checked{t, addressable}] {
 		return nil
 	}
-	c[visit{t, addressable}] = true
+	c[checked{t, addressable}] = true
+
 	switch {
 	case t.Kind() == reflect.Pointer:
 		return c.check(t.Elem(), path, true)
@@ -38,9 +46,13 @@ func (c checker) check(t reflect.Type, path string, addressable bool) error {
 		send, _ := t.MethodByName("Send")
 		return c.check(send.Type.In(1), "the reply to "+path, true)
 	}
-	if own, err := encodesItself(t, path, addressable); own || err != nil {
+	if err := checkMethods(t, path, addressable); err != nil {
 		return err
 	}
+	if hasMarshaler(t) {
+		return nil
+	}
+
 	switch t.Kind() {
 	case reflect.Func, reflect.Chan, reflect.UnsafePointer, reflect.Complex64, reflect.Complex128:
 		return refuse(path, "is a "+t.Kind().String())
@@ -49,55 +61,65 @@ func (c checker) check(t reflect.Type, path string, addressable bool) error {
 	case reflect.Array:
 		return c.check(t.Elem(), path+"[i]", addressable)
 	case reflect.Map:
-		k := t.Key()
-		plain := k.Kind() == reflect.String || reflect.Int <= k.Kind() && k.Kind() <= reflect.Uintptr
-		writes, reads := k.Implements(asText.marshaler), reflect.PointerTo(k).Implements(asText.unmarshaler)
-		if !plain && (!writes || !reads) || writes && !reads && k.Kind() != reflect.String {
+		if !isUsableKey(t.Key()) {
 			return refuse(path, "has keys that are neither strings, integers nor text marshalers")
 		}
 		return c.check(t.Elem(), path+"[k]", false)
 	case reflect.Struct:
-		return c.fields(t, path, addressable, map[string]string{}, map[reflect.Type]bool{})
+		return c.checkFields(t, path, addressable, map[string]string{}, map[reflect.Type]bool{})
 	}
 	return nil
 }
 
-// fields checks a struct whose fields share the JSON names in taken with those
-// of the structs that embed it.
-func (c checker) fields(t reflect.Type, path string, addressable bool, taken map[string]string, within map[reflect.Type]bool) error {
-	if within[t] {
+// isUsableKey reports whether a map's keys of type t are both written and read.
+func isUsableKey(t reflect.Type) bool {
+	switch {
+	case t.Kind() == reflect.String:
+		return true
+	case t.Implements(marshalText.iface):
+		return unmarshalText.on(t)
+	}
+	return reflect.Int <= t.Kind() && t.Kind() <= reflect.Uintptr
+}
+
+// checkFields checks the fields of a struct. They share their JSON names with
+// the fields of the structs that embed it, which are in outer. taken has the
+// path of the field that has each name.
+func (c checker) checkFields(t reflect.Type, path string, addressable bool, taken map[string]string, outer map[reflect.Type]bool) error {
+	if outer[t] {
 		return refuse(path, "embeds itself")
 	}
-	within[t] = true
-	defer delete(within, t)
+	outer[t] = true
+	defer delete(outer, t)
+
 	for f := range t.Fields() {
-		if skipped(f) || f.Name == "_" || !f.IsExported() && f.Type.Size() == 0 {
+		holdsNothing := f.Name == "_" || !f.IsExported() && f.Type.Size() == 0
+		if isSkipped(f) || holdsNothing {
 			continue
 		}
-		at := path + "." + f.Name
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		inner, pointer := f.Type, f.Type.Kind() == reflect.Pointer
-		if pointer {
-			inner = inner.Elem()
+		fieldPath := path + "." + f.Name
+		isPointer := f.Type.Kind() == reflect.Pointer
+		inner := withoutPointer(f.Type)
+		embedsStruct := f.Anonymous && inner.Kind() == reflect.Struct
+		if !f.IsExported() && (!embedsStruct || isPointer) {
+			return refuse(fieldPath, "is unexported")
 		}
-		embedded := f.Anonymous && inner.Kind() == reflect.Struct
-		var err error
-		switch {
-		case !f.IsExported() && (!embedded || pointer):
-			err = refuse(at, "is unexported")
-		case embedded && name == "":
-			err = c.fields(inner, at, addressable || pointer, taken, within)
-		default:
-			if name == "" {
-				name = f.Name
+
+		name := taggedName(f)
+		if embedsStruct && name == "" {
+			if err := c.checkFields(inner, fieldPath, addressable || isPointer, taken, outer); err != nil {
+				return err
 			}
-			if other, ok := taken[name]; ok {
-				return refuse(at, "has the same JSON name as "+other)
-			}
-			taken[name] = at
-			err = c.check(f.Type, at, addressable)
+			continue
 		}
-		if err != nil {
+		if name == "" {
+			name = f.Name
+		}
+		if other, ok := taken[name]; ok {
+			return refuse(fieldPath, "has the same JSON name as "+other)
+		}
+		taken[name] = fieldPath
+		if err := c.check(f.Type, fieldPath, addressable); err != nil {
 			return err
 		}
 	}
@@ -108,69 +130,123 @@ func refuse(path, why string) error {
 	return fmt.Errorf(`%s %s: JSON cannot store it; change it, give it a marshaler, or tag the field json:"-"`, path, why)
 }
 
-func skipped(f reflect.StructField) bool { return f.Tag.Get("json") == "-" }
+// taggedName returns the name in f's tag, or "" if encoding/json ignores it.
+func taggedName(f reflect.StructField) string {
+	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	for _, r := range name {
+		isAllowed := unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" !#$%&()*+-./:;<=>?@[]^_{|}~", r)
+		if !isAllowed {
+			return ""
+		}
+	}
+	return name
+}
 
+// hasOption reports whether f's tag has an option such as omitempty.
+func hasOption(f reflect.StructField, option string) bool {
+	return strings.Contains(f.Tag.Get("json")+",", ","+option+",")
+}
+
+func isSkipped(f reflect.StructField) bool { return f.Tag.Get("json") == "-" }
+
+// isReply reports whether t is a machine.Reply of any type.
 func isReply(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && t.NumField() == 1 && t.Field(0).Type == reflect.TypeFor[call.Ticket]()
 }
 
-// A convention is a pair of interfaces by which a type encodes itself.
-type convention struct {
-	marshaler, unmarshaler reflect.Type
-	method                 func(reflect.Type) (reflect.Method, bool)
+func withoutPointer(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// A method is one of the four by which a type encodes or decodes itself.
+type method struct {
+	iface reflect.Type
+
+	// find looks the method up by a constant name. With a variable one, the
+	// linker would have to keep every method of every type in the program.
+	find func(reflect.Type) (reflect.Method, bool)
 }
 
 var (
-	asJSON = convention{reflect.TypeFor[json.Marshaler](), reflect.TypeFor[json.Unmarshaler](),
+	marshalJSON = method{reflect.TypeFor[json.Marshaler](),
 		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("MarshalJSON") }}
-	asText = convention{reflect.TypeFor[encoding.TextMarshaler](), reflect.TypeFor[encoding.TextUnmarshaler](),
+	unmarshalJSON = method{reflect.TypeFor[json.Unmarshaler](),
+		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("UnmarshalJSON") }}
+	marshalText = method{reflect.TypeFor[encoding.TextMarshaler](),
 		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("MarshalText") }}
+	unmarshalText = method{reflect.TypeFor[encoding.TextUnmarshaler](),
+		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("UnmarshalText") }}
 )
 
-func encodesItself(t reflect.Type, path string, addressable bool) (bool, error) {
-	p := reflect.PointerTo(t)
-	for _, c := range []convention{asJSON, asText} {
-		switch {
-		case !p.Implements(c.marshaler):
-			continue
-		case !p.Implements(asJSON.unmarshaler) && !p.Implements(asText.unmarshaler):
-			return false, refuse(path, "has a marshaler but no unmarshaler")
-		case !addressable && !t.Implements(c.marshaler):
-			return false, refuse(path, "is in a map, where its marshaler's pointer receiver is ignored")
-		}
-		if from := c.promoter(t); from != "" {
-			return false, refuse(path, "would be encoded as its embedded "+from+" alone (name that field)")
-		}
-		return true, nil
-	}
-	return false, nil
+// on reports whether t has the method, with either kind of receiver.
+func (m method) on(t reflect.Type) bool {
+	return t.Implements(m.iface) || reflect.PointerTo(t).Implements(m.iface)
 }
 
-// promoter returns the embedded field whose marshaler t has only by promotion,
-// if that hides other fields.
-func (c convention) promoter(t reflect.Type) (field string) {
-	if t.Kind() != reflect.Struct {
+func hasMarshaler(t reflect.Type) bool   { return marshalJSON.on(t) || marshalText.on(t) }
+func hasUnmarshaler(t reflect.Type) bool { return unmarshalJSON.on(t) || unmarshalText.on(t) }
+
+// checkMethods checks the marshaler and unmarshaler of t, if it has any. Where
+// a type has the methods for both JSON and text, the former are used.
+func checkMethods(t reflect.Type, path string, addressable bool) error {
+	writer, reader := marshalJSON, unmarshalJSON
+	if !writer.on(t) {
+		writer = marshalText
+	}
+	if !reader.on(t) {
+		reader = unmarshalText
+	}
+	if writer.on(t) && !reader.on(t) {
+		return refuse(path, "has a marshaler but no unmarshaler")
+	}
+	if writer.on(t) && !addressable && !t.Implements(writer.iface) {
+		return refuse(path, "is in a map, where its marshaler's pointer receiver is ignored")
+	}
+	if field := writer.hidingField(t); field != "" {
+		return refuse(path, "would be encoded as its embedded "+field+" alone (name that field)")
+	}
+	if field := reader.hidingField(t); field != "" {
+		return refuse(path, "would be decoded as its embedded "+field+" alone (name that field)")
+	}
+	return nil
+}
+
+// hidingField returns the name of the embedded field, at any depth, from which t
+// has the method, if there are other fields that the method cannot know of.
+func (m method) hidingField(t reflect.Type) string {
+	if t.Kind() != reflect.Struct || !m.on(t) || !m.isPromotedTo(t) {
 		return ""
 	}
-	others := false
+	var source *reflect.StructField
+	hasOthers := false
 	for f := range t.Fields() {
-		if f.Anonymous && field == "" && (f.Type.Implements(c.marshaler) || reflect.PointerTo(f.Type).Implements(c.marshaler)) {
-			field = f.Name
-		} else if !skipped(f) && f.Type.Size() > 0 {
-			others = true
+		if source == nil && f.Anonymous && m.on(f.Type) {
+			source = &f
+		} else if !isSkipped(f) && f.Type.Size() > 0 {
+			hasOthers = true
 		}
 	}
-	if field == "" || !others {
+	switch {
+	case source == nil:
 		return ""
+	case hasOthers:
+		return source.Name
 	}
-	m, ok := c.method(t)
+	return m.hidingField(withoutPointer(source.Type))
+}
+
+// isPromotedTo reports whether t, which has the method, does not declare it.
+// Package reflect cannot tell, but a promoted method is a wrapper that the
+// compiler wrote, and so has no source file.
+func (m method) isPromotedTo(t reflect.Type) bool {
+	found, ok := m.find(t)
 	if !ok {
-		m, _ = c.method(reflect.PointerTo(t))
+		found, _ = m.find(reflect.PointerTo(t))
 	}
-	// A promoted method is a wrapper that the compiler wrote.
-	fn := runtime.FuncForPC(m.Func.Pointer())
-	if file, _ := fn.FileLine(fn.Entry()); file != "<autogenerated>" {
-		return ""
-	}
-	return field
+	fn := runtime.FuncForPC(found.Func.Pointer())
+	file, _ := fn.FileLine(fn.Entry())
+	return file == "<autogenerated>"
 }

@@ -94,7 +94,7 @@ func TestRepliesAreFoundWhereverTheyAreStored(t *testing.T) {
 		Boxed   any
 		Skipped machine.Reply[int] `json:"-"`
 	}{cycle, map[string][]machine.Reply[int]{"": {r, r}}, [1]sealed{{reply: r}}, r, r}
-	tickets := new(codec.Finder).Tickets(&v)
+	tickets := codec.For(reflect.TypeOf(v)).Tickets(&v)
 	if len(tickets) != 5 {
 		t.Fatalf("found %d, want 5", len(tickets))
 	}

@@ -1,6 +1,10 @@
 package format
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/heddle-go/heddle/internal/core/call"
+)
 
 // A Fault is an error that has been stored or sent. It keeps the texts of the
 // errors that it wrapped, so that errors.Is finds a sentinel in any process.
@@ -54,6 +58,9 @@ func (f *Fault) Error() string { return f.Text }
 
 // Is reports whether f, or an error that it wrapped, had target's text.
 func (f *Fault) Is(target error) bool {
+	if target == call.ErrNotDelivered {
+		return false // whatever it came from, this error is about an event that was stored
+	}
 	text := clip(target.Error(), maxWrapped)
 	return text == f.Text || slices.Contains(f.Wraps, text)
 }

@@ -42,7 +42,7 @@ func (s *Store) compose(units []*Unit) (msgs []*nats.Msg, firsts []int) {
 		}
 	}
 	for _, p := range packs {
-		p.msg.Data = format.Enclose(p.letters...)
+		p.msg.Data = format.EncodeBatch(p.letters...)
 		msgs = append(msgs, p.msg)
 	}
 	for _, u := range units {

@@ -1,0 +1,67 @@
+package cell
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/heddle-go/heddle/durable/internal/format"
+)
+
+// A statement is something that a backend runs as part of a step's commit, such
+// as SQL. It can fail the commit, and must then cost only its own step. So a step
+// that has statements ends its commit, and the cell remembers how things stood
+// before it.
+
+// AddStatement adds a statement to the step that ctx derives from. It first passes
+// accepts the Home of the step's storage, and returns any error from that.
+func AddStatement(ctx context.Context, statement any, accepts func(home string) error) error {
+	errNoStep := errors.New("the context is not the m.Context() of a durable step that is running")
+	s := runningStep(ctx)
+	if s == nil {
+		return errNoStep
+	}
+	if err := accepts(s.env.Home); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phase != running {
+		return errNoStep
+	}
+	s.out.statements = append(s.out.statements, statement)
+	return nil
+}
+
+// A savepoint is a cell as it was before a step.
+type savepoint struct {
+	rec       format.Record
+	contents  contents
+	effects   effects
+	marked    bool
+	resendFor uint64
+	delivery  *Delivery // the one that the step completed, or nil
+}
+
+func (c *Cell) newSavepoint() *savepoint {
+	p := &savepoint{rec: c.rec, contents: c.contents.clone(), effects: c.effects, marked: c.marked, resendFor: c.resendFor}
+	p.rec.IDs = slices.Clone(c.rec.IDs)
+	return p
+}
+
+// Reject takes the place of Release when a commit was not stored because one of
+// its statements failed for good. It undoes the step that made them, as if that
+// had failed with err. The earlier steps stand, and the owner must Seal again.
+func (c *Cell) Reject(commit Commit, err error) {
+	p := commit.savepoint
+	c.rec, c.contents, c.effects = p.rec, p.contents, p.effects
+	c.marked, c.resendFor = p.marked, p.resendFor
+	c.instance = nil
+	c.failure = failure{err: err}
+
+	// The next attempt at the step finds the failure. The owner makes that attempt
+	// itself, unless it has been told that the message is done.
+	for done := p.delivery == nil; !done; {
+		done = c.Advance(p.delivery)
+	}
+}

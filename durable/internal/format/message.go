@@ -1,0 +1,166 @@
+package format
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+)
+
+// An Event is an encoded event, with what it keeps from its sender for as long
+// as it waits: in an inbox, postponed, or as a dead letter.
+type Event struct {
+	Version int             `json:"version,omitempty"`
+	Name    string          `json:"name,omitempty"`
+	Body    json.RawMessage `json:"body,omitempty"`
+	Calls   []string        `json:"calls,omitempty"` // the addresses of the open Replies in Body
+	Origin
+}
+
+// An Origin is what a sender's context says of an event.
+type Origin struct {
+	ID         string            `json:"id,omitempty"`         // a Digest
+	Idempotent bool              `json:"idempotent,omitempty"` // the key is to keep the reply with the id
+	Call       string            `json:"call,omitempty"`       // if so, which of Calls is the sender's own
+	Trace      map[string]string `json:"trace,omitempty"`
+}
+
+// Size bounds the length of e's encoding.
+func (e *Event) Size() int {
+	n := 80 + TextSize(e.Name) + len(e.Body) + CallsSize(e.Calls) + traceSize(e.Trace)
+	if e.ID != "" {
+		n += 40 + len(e.ID) + len(e.Call)
+	}
+	return n
+}
+
+// TextSize bounds the length of a string's encoding.
+func TextSize(s string) int { return 6*len(s) + 2 }
+
+// CallsSize is the length of the encoding of addresses.
+func CallsSize(addresses []string) (n int) {
+	for _, a := range addresses {
+		n += len(a) + 3
+	}
+	return n
+}
+
+func traceSize(trace map[string]string) (n int) {
+	for name, value := range trace {
+		n += TextSize(name) + TextSize(value) + 12
+	}
+	return n
+}
+
+// An Op is what a Message asks for.
+type Op string
+
+const (
+	Handle  Op = ""        // handle the event
+	Delete  Op = "delete"  // remove the machine
+	Wake    Op = "wake"    // deal with the deadlines that are due by At
+	Resume  Op = "resume"  // resume the tasks that this host is not running
+	Done    Op = "done"    // forget Task, which has returned
+	Lost    Op = "lost"    // resume Task, which has panicked
+	Retry   Op = "retry"   // handle a dead letter of Task or Timer, unless that was cancelled
+	Discard Op = "discard" // forget a dead letter of Task or Timer
+	Answer  Op = "answer"  // keep Reply with ID
+)
+
+var ops = []Op{Handle, Delete, Wake, Resume, Done, Lost, Retry, Discard, Answer}
+
+// A Message is one entry in a partition's inbox.
+type Message struct {
+	Key []byte `json:"key"`
+	Op  Op     `json:"op,omitempty"`
+	Event
+	At    int64  `json:"at,omitempty"`
+	Task  string `json:"task,omitempty"`  // a Task's ID
+	N     uint64 `json:"n,omitempty"`     // counts the task's emits from 1
+	Timer string `json:"timer,omitempty"` // a Timer's ID
+	Reply *Reply `json:"reply,omitempty"`
+}
+
+// A Batch is the Messages that were stored in an inbox together.
+type Batch struct {
+	Stamp
+	Messages []Message `json:"letters"`
+}
+
+func (b *Batch) check() error {
+	for _, m := range b.Messages {
+		if !slices.Contains(ops, m.Op) {
+			return fmt.Errorf("op %.40q", m.Op)
+		}
+	}
+	return b.Stamp.check()
+}
+
+// EncodeBatch returns the Batch of some encoded Messages.
+func EncodeBatch(messages ...[]byte) []byte {
+	size := 32
+	for _, m := range messages {
+		size += len(m) + 1
+	}
+	batch := fmt.Appendf(make([]byte, 0, size), `{"format":%d,"letters":[`, Current)
+	for i, m := range messages {
+		if i > 0 {
+			batch = append(batch, ',')
+		}
+		batch = append(batch, m...)
+	}
+	return append(batch, "]}"...)
+}
+
+// A Position is a Message's place: its Batch's sequence number, and its index.
+type Position [2]uint64
+
+// Before reports whether p comes before q.
+func (p Position) Before(q Position) bool { return p[0] < q[0] || p[0] == q[0] && p[1] < q[1] }
+
+// A Reply is the result of a call.
+type Reply struct {
+	To   string          `json:"to"`
+	Body json.RawMessage `json:"body,omitempty"`
+	Err  *Fault          `json:"error,omitempty"`
+}
+
+// Size bounds the length of the encoding of r, which may be nil.
+func (r *Reply) Size() int {
+	if r == nil {
+		return 0
+	}
+	return 32 + len(r.To) + len(r.Body) + r.Err.Size()
+}
+
+// A DeadLetter is an event that was given up on.
+type DeadLetter struct {
+	Stamp
+	Key   []byte `json:"key"`
+	Event Event  `json:"event"`
+	Err   Fault  `json:"error"`
+	Time  int64  `json:"time"`
+
+	// At most one of these says that the event is the machine's own.
+	Task   string `json:"task,omitempty"`   // the ID of the Task that emitted it
+	Timer  string `json:"timer,omitempty"`  // the ID of its Timer
+	Resume bool   `json:"resume,omitempty"` // there is no event: it was Kind.Resume that failed
+}
+
+// A Change is one step in a key's history.
+type Change struct {
+	Stamp
+	Revision uint64          `json:"revision"` // of the record after the step
+	Time     int64           `json:"time"`
+	Version  int             `json:"version,omitempty"` // of the Kind that wrote From and To
+	From     json.RawMessage `json:"from"`
+	To       json.RawMessage `json:"to"`
+	Cause    string          `json:"cause"`
+	Event    Event           `json:"event,omitzero"`
+	Note     string          `json:"note,omitempty"`
+	Final    bool            `json:"final,omitempty"`
+}
+
+// Size bounds the length of c's encoding.
+func (c *Change) Size() int {
+	return 192 + len(c.From) + len(c.To) + c.Event.Size() + TextSize(c.Note)
+}
