@@ -172,7 +172,7 @@ func (c *core) subscribe() {
 			in.link.Value = c
 			in.core.addListener(&in.link)
 		case in.standard != nil:
-			in.stop = context.AfterFunc(in.standard, c.wake)
+			in.stop = context.AfterFunc(in.standard, c.waker())
 		}
 	}
 }

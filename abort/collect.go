@@ -5,6 +5,7 @@ import (
 	"unsafe"
 	"weak"
 
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
@@ -28,7 +29,12 @@ import (
 // in assumptions_test.go fail if a release changes it.
 
 // releaseWhenUnused sets the steps above in motion.
-func (s *Signal) releaseWhenUnused() { runtime.AddCleanup(s, signalGone, weak.Make(s.core)) }
+func (s *Signal) releaseWhenUnused() {
+	// In a simulation, the collector's timing must not decide which timers fire.
+	if !sched.Current().Simulated() {
+		runtime.AddCleanup(s, signalGone, weak.Make(s.core))
+	}
+}
 
 // signalGone is step 2.
 func signalGone(w weak.Pointer[core]) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/internal/support/latch"
 )
@@ -179,7 +180,7 @@ func (c *core) arm() bool {
 	for i := range c.inputs {
 		switch in := &c.inputs[i]; {
 		case in.opaque:
-			in.stop = context.AfterFunc(in.ctx, c.wake)
+			in.stop = context.AfterFunc(in.ctx, c.waker())
 		case in.core == nil:
 		case in.core.expiry == nil:
 			in.core.arm()
@@ -190,10 +191,13 @@ func (c *core) arm() bool {
 		}
 	}
 	if soonest != nil {
-		c.timer = time.AfterFunc(time.Until(soonest.expired), c.wake)
+		c.timer = time.AfterFunc(time.Until(soonest.expired), c.waker())
 	}
 	return true
 }
+
+// waker returns c.wake, to be called on a new goroutine.
+func (c *core) waker() func() { return sched.Callback(sched.Who{Kind: "abort signal", ID: c}, c.wake) }
 
 // wake is called when c's timer fires, or one of its input contexts has ended.
 func (c *core) wake() {

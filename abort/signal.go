@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/latch"
 )
 
@@ -41,6 +42,7 @@ func (c *Controller) AbortCause(cause error) {
 }
 
 func (c *Controller) abort(reason string, cause error) {
+	sched.Enter()
 	typed := &Error{Reason: cmp.Or(reason, defaultReason), Cause: cause}
 	c.Signal().core.end(&outcome{err: context.Canceled, cause: typed, byController: true})
 }

@@ -50,7 +50,7 @@ const Forever time.Duration = math.MaxInt64
 
 const (
 	defaultShutdown = 5 * time.Second
-	grace           = time.Second // from a child's deadline until it is stuck
+	stuckAfter      = time.Second // from a child's deadline until it counts as stuck
 )
 
 // Func returns a child that is ready as soon as it is started.
@@ -64,21 +64,22 @@ func Func(id string, run func(ctx context.Context) error) Child {
 	}}
 }
 
+// check panics if c cannot be run.
 func (c *Child) check() {
-	var mistake string
+	var problem string
 	switch {
 	case c.Run == nil:
-		mistake = "a nil Run"
+		problem = "a nil Run"
 	case c.Restart < Permanent || c.Restart > Temporary:
-		mistake = "an unknown Restart"
+		problem = "an unknown Restart"
 	case c.Startup < 0:
-		mistake = "a negative Startup"
+		problem = "a negative Startup"
 	case c.Shutdown < 0:
-		mistake = "a negative Shutdown"
+		problem = "a negative Shutdown"
 	default:
 		return
 	}
-	panic(fmt.Sprintf("supervisor: child %q has %s", c.ID, mistake))
+	panic(fmt.Sprintf("supervisor: child %q has %s", c.ID, problem))
 }
 
 // ChildStatus is a snapshot of one child.

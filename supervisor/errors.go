@@ -60,8 +60,9 @@ func (e *StuckError) Error() string {
 	return fmt.Sprintf("child %q is stuck: still running %v after it was told to stop", e.ID, e.Waited)
 }
 
-// A stopError is the error of a child that was being stopped. It has been found
-// to be more than the cancellation, whatever it may match further up the tree.
+// A stopError is the error of a child that failed while it was being stopped. The
+// type tells supervisors further up that it is a real failure, even if it also
+// matches their own cancellation.
 type stopError struct {
 	id  string
 	err error
@@ -81,9 +82,10 @@ func (s *Supervisor) labelled(err error) error {
 	return fmt.Errorf("%s: %w", s.spec.Label, err)
 }
 
-// refusal is the answer to a request about id that cannot be met.
+// refusal is the answer to a request about id that cannot be met. The caller
+// holds s.mu.
 func (s *Supervisor) refusal(why error, id string) error {
-	if stuck := s.stuck(id); stuck != nil && why != ErrNotFound {
+	if stuck := s.stuckError(id); stuck != nil && why != ErrNotFound {
 		return s.labelled(fmt.Errorf("%w: %w", why, stuck))
 	}
 	return s.labelled(fmt.Errorf("%w: %q", why, id))

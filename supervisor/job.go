@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
@@ -18,73 +19,81 @@ import (
 //  4. If that launches a run and the news was a child's return, the goroutine
 //     is reused. So the restart of one child wakes nobody.
 //  5. The awaited child may itself be waiting for a request. Such a request is
-//     done at once, on top of the job in hand, which then resumes (request.go).
+//     done at once, on top of the current job, which then resumes (request.go).
 //  6. The shutdown replaces every other job (shutdown.go).
 //
-// No code of the user's runs under the lock.
+// In this file, update and apply take Supervisor.mu. All else runs under it.
 
 type jobKind uint8
 
 const (
-	booting    jobKind = iota
-	restarting         // job.child has ended, or has failed to start
-	resuming           // a restart whose backoff is over
-	requested
-	shuttingDown
+	firstStartJob jobKind = iota
+	restartJob            // job.child has ended, or has failed to start
+	resumedJob            // a restartJob whose backoff is over
+	requestJob
+	shutdownJob
 )
 
+// A job is one thing that a supervisor has to do.
 type job struct {
-	link list.Element[*job] // in Supervisor.queue or Supervisor.pauses
+	link list.Element[*job] // in Supervisor.queue or Supervisor.backingOff, or neither
 	kind jobKind
 
-	child   *child
-	exited  *run // the run whose return made the job, until it begins
-	request *request
+	child   *child   // what a restart or a request is about
+	exited  *run     // the run whose return made a restartJob, until that begins
+	request *request // of a requestJob
 
-	stops  []*child // taken from the back
-	starts []*child // taken from the front; skipped unless their due is this job
-	only   [1]*child
-	limit  clock.Time    // caps the deadlines of stops
-	delay  time.Duration // between stops and starts
-	vetted bool          // none of starts is stuck
+	// The plan, which begin makes.
+	stops        []*child      // taken from the back
+	stopsBy      clock.Time    // caps the deadlines of stops
+	delay        time.Duration // between the stops and the starts
+	starts       []*child      // taken from the front; skipped unless this job is their starter
+	checkedStuck bool          // none of starts has a stuck run
+	single       [1]*child     // the array of a plan for one child
 
-	awaited  *run
-	starting bool        // awaited is one of starts
-	since    clock.Time  // when the wait began
-	timer    *time.Timer // ends the backoff, or the patience with awaited
+	// The wait in progress.
+	awaited      *run        // or nil
+	awaitsReady  bool        // awaited is one of starts, not of stops
+	waitingSince clock.Time  // when the wait began
+	timer        *time.Timer // ends the backoff, or maxRequestDelay; or nil
 }
 
-func (s *Supervisor) enqueue(j *job) {
-	j.link.Value = j
-	s.queue.PushBack(&j.link)
-}
-
-// proceed is step 3. It releases s.mu.
-func (s *Supervisor) proceed() {
-	if r := s.advance(); r != nil {
-		go r.serve()
+// update makes a change under s.mu, and is then step 3.
+func (s *Supervisor) update(change func()) {
+	if r := s.apply(change); r != nil {
+		r.start()
 	}
 }
 
-// advance is proceed for a caller that will serve the result, if it is not nil.
-func (s *Supervisor) advance() (fresh *run) {
+// apply is update for a caller that will run the result, if it is not nil, on its
+// own goroutine.
+func (s *Supervisor) apply(change func()) (launched *run) {
+	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stamp = 0
+	change()
+	s.advance()
+	launched = s.launched
+	s.launched = nil
+	s.advancedAt = 0
+	return launched
+}
+
+// advance works on the jobs until none is left, or the current one must wait.
+func (s *Supervisor) advance() {
 	for {
 		var next *job
-		if n := len(s.active); n > 0 {
-			j := s.active[n-1]
-			if j.awaited == nil || j.satisfied() {
-				s.step(j)
+		if len(s.active) > 0 {
+			current := s.active[len(s.active)-1]
+			if current.awaited == nil || current.waitIsOver() {
+				s.step(current)
 				continue
 			}
-			next = s.interjection(j)
-		} else if e := s.queue.Front(); e != nil {
-			next = e.Value
+			next = s.requestOutOfTurn(current)
+		} else if first := s.queue.Front(); first != nil {
+			next = first.Value
 		}
 		if next == nil {
-			fresh, s.fresh = s.fresh, nil
-			return fresh
+			return
 		}
 		s.queue.Remove(&next.link)
 		s.active = append(s.active, next)
@@ -92,42 +101,57 @@ func (s *Supervisor) advance() (fresh *run) {
 	}
 }
 
-// now reads the clock once for each advance.
+// now returns the time, and reads the clock only once for each advance.
 func (s *Supervisor) now() clock.Time {
-	if s.stamp == 0 {
-		s.stamp = clock.Now()
+	if s.advancedAt == 0 {
+		s.advancedAt = clock.Now()
 	}
-	return s.stamp
+	return s.advancedAt
 }
 
+func (s *Supervisor) enqueue(j *job) {
+	j.link.Value = j
+	s.queue.PushBack(&j.link)
+}
+
+// begin makes j's plan. The shutdown has one from the start, and so has a resumed job.
 func (s *Supervisor) begin(j *job) {
 	switch j.kind {
-	case booting:
-		j.plan(s.from(nil))
-	case restarting:
+	case firstStartJob:
+		j.planStarts(s.allChildren())
+	case restartJob:
 		s.beginRestart(j)
-	case requested:
+	case requestJob:
 		s.beginRequest(j)
 	}
 }
 
-// plan makes j the job that is to start children, in place of any other.
-func (j *job) plan(children []*child) {
-	j.starts, j.vetted = children, false
+// planStarts makes j the job that is to start children, in place of any other.
+func (j *job) planStarts(children []*child) {
+	j.starts = children
+	j.checkedStuck = false
 	for _, c := range children {
-		if c.Restart != Temporary || j.kind != restarting {
-			c.set(c.run, j)
+		if c.Restart == Temporary && j.kind == restartJob {
+			continue // it is stopped with its group, but not started again
 		}
+		c.setStarter(j)
 	}
 }
 
-func (j *job) alone(c *child) []*child {
-	j.only[0] = c
-	return j.only[:]
+// only returns a slice that holds just c, without allocating.
+func (j *job) only(c *child) []*child {
+	j.single[0] = c
+	return j.single[:]
 }
 
-func (j *job) satisfied() bool {
-	return j.awaited.phase >= stuck || j.starting && j.awaited.wasReady
+func (j *job) await(r *run, ready bool, now clock.Time) {
+	j.awaited = r
+	j.awaitsReady = ready
+	j.waitingSince = now
+}
+
+func (j *job) waitIsOver() bool {
+	return j.awaited.phase >= stuck || j.awaitsReady && j.awaited.wasReady
 }
 
 func (j *job) stopTimer() {
@@ -137,92 +161,102 @@ func (j *job) stopTimer() {
 	}
 }
 
-// step does the next thing that the job in hand has to do.
+// step does the next thing that the current job has to do.
 func (s *Supervisor) step(j *job) {
 	switch {
 	case j.awaited != nil:
-		r := j.awaited
-		j.awaited = nil
-		if j.stopTimer(); j.starting {
-			s.started(j, r)
-		} else {
-			r.child.settle()
-		}
-
+		s.endWait(j)
 	case len(j.stops) > 0:
-		last := len(j.stops) - 1
-		c := j.stops[last]
-		j.stops = j.stops[:last]
-		if r := c.run; r != nil {
-			r.tell(s.stopCause(), j.limit)
-			j.awaited, j.starting, j.since = r, false, s.now()
-		}
-
-	case len(j.starts) > 0 && !j.vetted && len(s.strays) > 0: // so that a group that cannot be restarted is not begun
-		j.vetted = true
-		for _, c := range j.starts {
-			if c.due == j && s.gaveUpOn(c) {
-				break
-			}
-		}
-
-	case len(j.starts) > 0 && j.delay > 0:
-		s.retire()
+		s.stopNext(j)
+	case len(j.starts) == 0:
+		s.finishJob(j)
+	case !j.checkedStuck && len(s.stuckRuns) > 0:
+		s.checkStuck(j)
+	case j.delay > 0:
+		s.popActive()
 		s.backOff(j)
-
-	case len(j.starts) > 0:
-		c := j.starts[0]
-		j.starts = j.starts[1:]
-		if c.due == j {
-			r := s.launch(c, j.kind == restarting || j.kind == resuming)
-			j.awaited, j.starting, j.since = r, true, r.since
-		}
-
 	default:
-		s.retire()
-		switch j.kind {
-		case booting:
-			close(s.booted)
-		case restarting, resuming:
-			*j = job{}
-			s.spare = j
-		case requested:
-			s.finishRequest(j)
-		case shuttingDown:
-			go s.finish()
-		}
+		s.startNext(j)
 	}
 }
 
-// retire removes the job in hand.
-func (s *Supervisor) retire() {
-	last := len(s.active) - 1
-	s.active[last] = nil
-	s.active = s.active[:last]
+func (s *Supervisor) endWait(j *job) {
+	r := j.awaited
+	j.awaited = nil
+	j.stopTimer()
+	if j.awaitsReady {
+		s.startEnded(j, r)
+	} else {
+		r.child.dropEndedRun()
+	}
 }
 
-// started takes the outcome of one of j's starts.
-func (s *Supervisor) started(j *job, r *run) {
+func (s *Supervisor) stopNext(j *job) {
+	last := len(j.stops) - 1
+	c := j.stops[last]
+	j.stops = j.stops[:last]
+	if r := c.run; r != nil {
+		r.tellToStop(s.stopCause(), j.stopsBy)
+		j.await(r, false, s.now())
+	}
+}
+
+func (s *Supervisor) startNext(j *job) {
+	c := j.starts[0]
+	j.starts = j.starts[1:]
+	if c.starter == j {
+		isRestart := j.kind == restartJob || j.kind == resumedJob
+		r := s.launch(c, isRestart)
+		j.await(r, true, r.since)
+	}
+}
+
+// startEnded takes the outcome of one of j's starts.
+func (s *Supervisor) startEnded(j *job, r *run) {
 	c := r.child
-	stillDue := c.due == j // or it has been terminated meanwhile
+	stillWanted := c.starter == j // false if it has been terminated meanwhile
 	if r.wasReady {
-		if c.adding = false; stillDue {
-			c.set(c.run, nil)
+		c.adding = false
+		if stillWanted {
+			c.setStarter(nil)
 		}
 		return
 	}
-	c.settle()
-	switch j.kind {
-	case booting:
-		s.shutDown(r.err, nil)
-	case requested:
-		c.set(c.run, nil)
+	c.dropEndedRun()
+	switch {
+	case j.kind == firstStartJob:
+		s.beginShutdown(r.err, nil)
+	case j.kind == requestJob:
+		c.setStarter(nil)
 		j.request.answer(s.labelled(r.err))
-	default:
-		if stillDue { // a new crash, which takes its turn so that it cannot starve requests
-			s.retire()
-			j.kind, j.child = restarting, c
-			s.enqueue(j)
-		}
+	case stillWanted:
+		// This is a new crash. It goes to the back of the queue, so that a child
+		// that keeps failing to start cannot keep requests waiting.
+		s.popActive()
+		j.kind = restartJob
+		j.child = c
+		s.enqueue(j)
 	}
+}
+
+func (s *Supervisor) finishJob(j *job) {
+	s.popActive()
+	switch j.kind {
+	case firstStartJob:
+		close(s.started)
+	case restartJob, resumedJob:
+		*j = job{}
+		s.freeJob = j
+	case requestJob:
+		s.finishRequest(j)
+	case shutdownJob:
+		sched.Go(s.who(), s.finish) // it logs and calls the scope, so not under the lock
+	}
+}
+
+// popActive removes the current job.
+func (s *Supervisor) popActive() {
+	last := len(s.active) - 1
+	s.active[last] = nil
+	s.active = s.active[:last]
 }

@@ -3,8 +3,9 @@ package supervisor
 import (
 	"cmp"
 	"fmt"
-	"math/rand/v2"
 	"time"
+
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A Spec describes a supervisor. The zero value of each field is a default.
@@ -82,35 +83,37 @@ func (b Backoff) Delay(attempt int) time.Duration {
 	if b.Max > 0 {
 		d = b.Max
 	}
-	if attempt = max(attempt, 0); b.Min <= d>>attempt {
+	attempt = max(attempt, 0)
+	if b.Min <= d>>attempt { // so the shift below cannot overflow
 		d = b.Min << attempt
 	}
 	if b.Jitter > 0 {
-		d -= time.Duration(float64(d) * min(b.Jitter, 1) * rand.Float64())
+		d -= time.Duration(float64(d) * min(b.Jitter, 1) * sched.Float64())
 	}
 	return d
 }
 
+// check panics if s or one of its children cannot be run.
 func (s *Spec) check() {
 	for i := range s.Children {
 		s.Children[i].check()
 	}
-	var mistake string
+	var problem string
 	switch {
 	case s.Strategy < OneForOne || s.Strategy > RestForOne:
-		mistake = "an unknown Strategy"
+		problem = "an unknown Strategy"
 	case s.AutoShutdown < Never || s.AutoShutdown > AllSignificant:
-		mistake = "an unknown AutoShutdown"
+		problem = "an unknown AutoShutdown"
 	case s.Tolerance.Restarts < 0 || s.Tolerance.Within < 0:
-		mistake = "a negative Tolerance"
+		problem = "a negative Tolerance"
 	case s.Backoff.Min < 0 || s.Backoff.Max < 0:
-		mistake = "a negative Backoff"
+		problem = "a negative Backoff"
 	case !(s.Backoff.Jitter >= 0 && s.Backoff.Jitter <= 1):
-		mistake = "a Backoff.Jitter outside 0 to 1"
+		problem = "a Backoff.Jitter outside 0 to 1"
 	case s.Shutdown < 0:
-		mistake = "a negative Shutdown"
+		problem = "a negative Shutdown"
 	default:
 		return
 	}
-	panic(fmt.Sprintf("supervisor: Spec %q has %s", s.Label, mistake))
+	panic(fmt.Sprintf("supervisor: Spec %q has %s", s.Label, problem))
 }

@@ -6,26 +6,41 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/hook/future"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // Sleep waits for d, or until ctx ends.
 func Sleep(ctx context.Context, d time.Duration) error {
-	if err := abort.Check(ctx); err != nil || d <= 0 {
+	g := sched.Current()
+	g.Enter()
+	if err := abort.Check(ctx); err != nil {
 		return err
+	}
+	if d <= 0 {
+		g.Resume() // in a simulation, even no time lets others go first
+		return nil
 	}
 	t := time.NewTimer(d)
 	defer t.Stop()
+
+	g.Block("sleeps", sched.Who{})
+	cancelled := false
 	select {
 	case <-t.C:
-		return nil
 	case <-ctx.Done():
+		cancelled = true
+	}
+	g.Resume()
+	if cancelled || g.Simulated() { // a simulation must not leave a tie to the select
 		return abort.Check(ctx)
 	}
+	return nil
 }
 
 // AwaitTimeout is [Future.Await] that gives up after d with an
 // [*abort.TimeoutError]. The work keeps running under its owner.
 func AwaitTimeout[T any](ctx context.Context, f *Future[T], d time.Duration) (T, error) {
+	sched.Enter()
 	if f.impl().Settled() {
 		return f.impl().Result()
 	}
@@ -34,7 +49,11 @@ func AwaitTimeout[T any](ctx context.Context, f *Future[T], d time.Duration) (T,
 	return f.await(ctx, t.C, max(d, 0))
 }
 
+// await waits for f, for ctx, or for timeout, which may be nil and otherwise fires
+// after the given time.
 func (f *Future[T]) await(ctx context.Context, timeout <-chan time.Time, after time.Duration) (T, error) {
+	g := sched.Current()
+	g.Enter()
 	impl := f.impl()
 	if impl.Settled() {
 		return impl.Result()
@@ -45,17 +64,22 @@ func (f *Future[T]) await(ctx context.Context, timeout <-chan time.Time, after t
 		return zero, err
 	}
 	defer release()
+
+	g.Block("waits for", sched.Who{Kind: "future", ID: impl})
 	select {
 	case <-impl.Done():
 	case <-ctx.Done():
-		err = abort.Check(ctx)
 	case <-timeout:
-		err = &abort.TimeoutError{After: after}
 	}
+	g.Resume()
+
 	if impl.Settled() {
 		return impl.Result()
 	}
-	return zero, err
+	if err := abort.Check(ctx); err != nil {
+		return zero, err
+	}
+	return zero, &abort.TimeoutError{After: after}
 }
 
 // AwaitRace returns the result of the first future to settle, be it an error.
@@ -102,14 +126,41 @@ func AwaitAll[T any](ctx context.Context, fs ...*Future[T]) ([]T, error) {
 type watcher[T any] struct {
 	waiter  future.Waiter
 	f       *future.Future[T]
-	settled chan<- *future.Future[T]
+	settled chan<- *future.Future[T] // has room for every watcher's future
+	release func()                   // from f.Block; nil until that has been called
 }
 
+// Wake implements [future.Waker].
 func (w *watcher[T]) Wake() { w.settled <- w.f }
 
+// start subscribes w to its future. It does so even if it returns an error, which
+// says that the wait for that future could never end.
+func (w *watcher[T]) start(ctx context.Context, settled chan<- *future.Future[T]) (err error) {
+	w.release, err = w.f.Block(ctx)
+	w.waiter.Value = w
+	w.settled = settled
+	subscribed := w.f.Subscribe(&w.waiter)
+	if !subscribed {
+		w.Wake()
+	}
+	return err
+}
+
+func (w *watcher[T]) stop() {
+	if w.release != nil {
+		w.f.Unsubscribe(&w.waiter)
+		w.release()
+	}
+}
+
 // watch calls next with each future as it settles, until next returns false.
-// It gives up at once if as many as fatal of them can never settle.
-func watch[T any](ctx context.Context, fs []*Future[T], fatal int, next func(*future.Future[T]) bool) error {
+//
+// A future may refuse the wait, because it would be a deadlock. Once maxRefused of
+// them have done so, watch returns that error.
+func watch[T any](ctx context.Context, fs []*Future[T], maxRefused int, next func(*future.Future[T]) bool) error {
+	g := sched.Current()
+	g.Enter()
+
 	var watchers []watcher[T]
 	for _, f := range fs {
 		if f == nil {
@@ -117,43 +168,46 @@ func watch[T any](ctx context.Context, fs []*Future[T], fatal int, next func(*fu
 		}
 		if !f.impl().Settled() {
 			watchers = append(watchers, watcher[T]{f: f.impl()})
-		} else if !next(f.impl()) {
+			continue
+		}
+		more := next(f.impl())
+		if !more {
 			return nil
 		}
 	}
-	settled := make(chan *future.Future[T], len(watchers))
-	releases := make([]func(), 0, len(watchers))
+
 	defer func() {
-		for i, release := range releases {
-			watchers[i].f.Unsubscribe(&watchers[i].waiter)
-			release()
+		for i := range watchers {
+			watchers[i].stop()
 		}
 	}()
+	settled := make(chan *future.Future[T], len(watchers))
+	refused := 0
 	for i := range watchers {
-		w := &watchers[i]
-		release, err := w.f.Block(ctx)
-		releases = append(releases, release)
-		if err != nil {
-			if fatal--; fatal == 0 {
+		if err := watchers[i].start(ctx, settled); err != nil {
+			refused++
+			if refused == maxRefused {
 				return err
 			}
 		}
-		w.waiter.Value, w.settled = w, settled
-		if !w.f.Subscribe(&w.waiter) {
-			w.Wake()
-		}
 	}
+
 	for range watchers {
 		var f *future.Future[T]
+		g.Block("waits for", sched.Who{Kind: "futures"})
 		select {
 		case f = <-settled:
 		case <-ctx.Done():
-			if len(settled) == 0 {
-				return abort.Check(ctx)
-			}
-			f = <-settled
 		}
-		if !next(f) {
+		g.Resume()
+		if f == nil && len(settled) == 0 {
+			return abort.Check(ctx)
+		}
+		if f == nil {
+			f = <-settled // a result that is known wins over the cancellation
+		}
+		more := next(f)
+		if !more {
 			break
 		}
 	}

@@ -7,6 +7,9 @@
 // the caller of Run. [Map], [Each], [Stream], [First] and [Hedge] are scopes
 // shaped for common jobs, and a [Future] carries one task's value.
 //
+// With [Grace], a cancelled scope gives its machines and supervisors time to stop
+// normally, which is how a server shuts down on a signal.
+//
 // Every wait here that a context ends returns an error that matches both
 // ctx.Err() and context.Cause(ctx) under errors.Is.
 //

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -172,6 +173,21 @@ func ExampleAwaitRace() {
 func ExampleFirst() {
 	fmt.Println(task.First(context.Background(), hang, count(2)))
 	// Output: 20 <nil>
+}
+
+func ExampleFirstWithCleanup() {
+	dial := func(context.Context) (net.Conn, error) {
+		conn, _ := net.Pipe()
+		return conn, nil
+	}
+	ctx := context.Background()
+	conn, err := task.FirstWithCleanup(ctx, func(loser net.Conn) { loser.Close() }, dial, dial)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	fmt.Println("connected over a", conn.RemoteAddr())
+	// Output: connected over a pipe
 }
 
 func ExampleHedge() {

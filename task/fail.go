@@ -1,13 +1,16 @@
 package task
 
 import (
-	"fmt"
 	"runtime/debug"
 
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/internal/value/describe"
 )
+
+// A function escapes when it ends without returning: by a panic, or by
+// runtime.Goexit. The error for that is a *PanicError, or panics.ErrGoexit.
 
 // A PanicError is a panic that was recovered on another goroutine.
 type PanicError struct {
@@ -16,12 +19,14 @@ type PanicError struct {
 }
 
 // Error returns the value and the stack, so that a program that dies of a
-// PanicError shows where it began.
+// PanicError shows where it began. A value that is very large, or that holds
+// itself, is cut short.
 func (e *PanicError) Error() string {
+	text := "panic: " + describe.Panic(e.Value)
 	if len(e.Stack) == 0 {
-		return "panic: " + describe.Panic(e.Value)
+		return text
 	}
-	return fmt.Sprintf("panic: %s\n\n%s", describe.Panic(e.Value), e.Stack)
+	return text + "\n\n" + string(e.Stack)
 }
 
 // Unwrap returns Value if it is an error.
@@ -30,19 +35,16 @@ func (e *PanicError) Unwrap() error {
 	return err
 }
 
-// escaped returns the error for a function that did not return, given the result
-// of recover.
-func escaped(v any) error { return panics.ToError[PanicError](v) }
-
-// record makes err the scope's result, unless it has one.
-func (s *Scope) record(err error, cancel bool) {
-	echo := s.config.AllErrors && owner.Echo(s.ctx, err)
+// recordError makes err the scope's result, unless it has one. If cancel is set,
+// it cancels the scope with that result as the cause.
+func (s *Scope) recordError(err error, cancel bool) {
+	keepIfLater := s.config.AllErrors && !owner.RepeatsCancellation(s.ctx, err)
 	s.mu.Lock()
 	if s.err == nil {
 		s.err = err
-	} else if s.config.AllErrors && !echo {
-		r := s.rarely()
-		r.later = append(r.later, err)
+	} else if keepIfLater {
+		extra := s.extras()
+		extra.laterErrors = append(extra.laterErrors, err)
 	}
 	first := s.err
 	s.mu.Unlock()
@@ -56,7 +58,7 @@ func (s *Scope) childFailed(err error) {
 	if s.config.Report != nil {
 		s.report(err)
 	} else {
-		s.record(err, !s.config.KeepGoing)
+		s.recordError(err, !s.config.KeepGoing)
 	}
 }
 
@@ -65,80 +67,114 @@ func (s *Scope) childEscaped(err error) {
 	if s.config.Report != nil {
 		s.report(err)
 	} else {
-		s.raise(err)
+		s.recordEscape(err)
 	}
 }
 
-// raise cancels the scope and keeps err for its owner.
-func (s *Scope) raise(err error) {
+// recordEscape logs a panic or Goexit, cancels the scope, and keeps err for Close
+// to raise again.
+func (s *Scope) recordEscape(err error) {
 	s.mu.Lock()
-	if r := s.rarely(); r.escape == nil {
-		r.escape = err
+	extra := s.extras()
+	if extra.escape == nil {
+		extra.escape = err
 	}
 	s.mu.Unlock()
-	s.record(err, false)
+	s.recordError(err, false)
 	logEscape(s.branch.Env, s.config.Label, err)
 	s.cancel(err)
 }
 
-// bodyEscaped logs only if the owner is about to be kept waiting.
-func (s *Scope) bodyEscaped(v any) {
-	err := escaped(v)
+// endAfterBodyEscaped cancels the scope, waits for it to end, and lets the body's
+// panic go on. It is given the result of recover, which is nil for a Goexit.
+func (s *Scope) endAfterBodyEscaped(recovered any) {
+	err := panics.ToError[PanicError](recovered)
+	sched.Enter()
+
+	// The caller will see the panic, so it is logged only if a child that does
+	// not end could keep it from doing so.
 	s.mu.Lock()
-	busy := s.tasks > 0 || s.rare != nil && s.rare.services.Front() != nil
+	hasChildren := s.tasks > 0 || s.hasServicesLocked()
 	s.mu.Unlock()
-	if busy && v != nil {
+	if hasChildren && recovered != nil {
 		logEscape(s.branch.Env, s.config.Label, err)
 	}
-	s.record(err, false)
+	s.recordError(err, false)
 	s.cancel(err)
+
+	_ = s.end() // a child's panic has been logged, and the body's wins
+	if recovered != nil {
+		panic(recovered)
+	}
 }
 
 func logEscape(env *owner.Env, label string, err error) {
 	if p, ok := err.(*PanicError); ok {
-		env.Logger().Error("task panicked", "scope", label, "panic", p.Value, "stack", string(p.Stack))
+		env.Logger().Error("task panicked", "scope", label, "panic", describe.Panic(p.Value), "stack", string(p.Stack))
 	} else {
 		env.Logger().Error("task called runtime.Goexit", "scope", label, "stack", string(debug.Stack()))
 	}
 }
 
-// report gives err to the Isolate function. Whoever finds that idle calls it
-// for everyone, so that it needs no lock and may itself cause reports. The calls
-// are made on another goroutine, since a Goexit in one, as from t.Fatal, would
-// keep this one from finishing with the child.
+// report gives err to the Isolate function.
+//
+// Errors go through a queue, which the first to arrive empties for everyone. So
+// calls never overlap though no lock is held, and the function may itself cause
+// reports. The calls are made on another goroutine, since a Goexit in one, as from
+// t.Fatal, would keep this goroutine from finishing with the child.
 func (s *Scope) report(err error) {
 	s.mu.Lock()
-	r := s.rarely()
-	r.reports.Push(err)
-	if r.reporting {
-		s.mu.Unlock()
+	extra := s.extras()
+	extra.reports.Push(err)
+	first := !extra.reporting
+	if first {
+		extra.reporting = true
+		s.tasks++ // so that the scope waits for the last call
+	}
+	s.mu.Unlock()
+	if !first {
 		return
 	}
-	r.reporting = true
-	s.tasks++
-	s.mu.Unlock()
+
 	done := make(chan struct{})
-	go s.drainReports(r, done)
+	s.startReporter(done)
+	g := sched.Wait("waits for", s.reporterWho())
 	<-done
+	g.Resume()
 }
 
-func (s *Scope) drainReports(r *rare, done chan<- struct{}) {
-	drained := false
-	defer func() {
-		if !drained {
-			s.raise(escaped(recover()))
-			go s.drainReports(r, done)
+func (s *Scope) reporterWho() sched.Who {
+	return sched.Who{Kind: "Isolate function", Func: s.config.Report, ID: &s.config, Owner: s.view()}
+}
+
+// startReporter starts a goroutine that empties the queue and then closes done.
+func (s *Scope) startReporter(done chan<- struct{}) {
+	sched.Go(s.reporterWho(), func() {
+		emptied := false
+		defer func() {
+			if !emptied {
+				s.recordEscape(panics.ToError[PanicError](recover()))
+				s.startReporter(done) // for the reports that remain
+			}
+		}()
+		for err := s.nextReport(); err != nil; err = s.nextReport() {
+			s.config.Report(err)
 		}
-	}()
+		emptied = true
+		close(done)
+	})
+}
+
+// nextReport removes and returns the oldest report. If there is none, it returns
+// nil and the reporter's work is over.
+func (s *Scope) nextReport() error {
+	sched.Enter()
 	s.mu.Lock()
-	for r.reports.Len() > 0 {
-		err := r.reports.Pop()
-		s.mu.Unlock()
-		s.config.Report(err)
-		s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.extra.reports.Len() > 0 {
+		return s.extra.reports.Pop()
 	}
-	r.reporting, drained = false, true
-	s.forget(1)
-	s.mu.Unlock()
-	close(done)
+	s.extra.reporting = false
+	s.tasksEnded(1)
+	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/future"
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
+	"github.com/heddle-go/heddle/internal/support/panics"
 )
 
 // A Future is a value or an error that will be known later. Any number of
@@ -33,7 +35,10 @@ func NewFuture[T any]() (*Future[T], Resolver[T]) {
 }
 
 // Resolve settles the future with v. It reports false if it was settled already.
-func (r Resolver[T]) Resolve(v T) bool { return r.f.Settle(v, nil) }
+func (r Resolver[T]) Resolve(v T) bool {
+	sched.Enter()
+	return r.f.Settle(v, nil)
+}
 
 // Reject settles the future with err, which must not be nil. It reports false
 // if it was settled already.
@@ -41,6 +46,7 @@ func (r Resolver[T]) Reject(err error) bool {
 	if err == nil {
 		panic("task: Reject with a nil error")
 	}
+	sched.Enter()
 	var zero T
 	return r.f.Settle(zero, err)
 }
@@ -49,8 +55,8 @@ func (r Resolver[T]) Reject(err error) bool {
 type valueJob[T any] struct {
 	result future.Future[T]
 	fn     func(context.Context) (T, error) // dropped at the end, since the future may be kept
-	code   observe.Code
-	val    T
+	code   observe.Code                     // names the task, even after fn is dropped
+	val    T                                // fn's result, from Run until Settle
 }
 
 func newValueJob[T any](fn func(context.Context) (T, error)) *valueJob[T] {
@@ -69,6 +75,12 @@ func (j *valueJob[T]) Settle(err error) {
 
 func (j *valueJob[T]) Func() any { return j.code }
 
+// A jobWithFuture is a valueJob of any type. A simulation uses its future's
+// identity to say which task an Await is waiting for.
+type jobWithFuture interface{ futureID() any }
+
+func (j *valueJob[T]) futureID() any { return &j.result }
+
 // Spawn is [Scope.Go] for a function with a result. Its error fails the scope
 // whether or not anyone awaits the future. If the task panics, or is skipped,
 // the future rejects.
@@ -85,17 +97,21 @@ func Spawn[T any](s *Scope, fn func(ctx context.Context) (T, error)) *Future[T] 
 func Detach[T any](ctx context.Context, fn func(ctx context.Context) (T, error)) *Future[T] {
 	checkFunc("Detach", fn == nil)
 	j := newValueJob(fn)
-	go func() {
+	sched.Enter()
+	sched.Go(sched.Who{Kind: "detached task", Func: fn, ID: j.futureID()}, func() {
 		returned := false
 		defer func() {
 			if !returned {
-				err := escaped(recover())
+				err := panics.ToError[PanicError](recover())
+				sched.Enter()
 				logEscape(owner.EnvOf(ctx), "", err)
 				j.Settle(err)
 			}
 		}()
-		j.Settle(j.Run(ctx))
+		err := j.Run(ctx)
 		returned = true
-	}()
+		sched.Enter()
+		j.Settle(err)
+	})
 	return (*Future[T])(&j.result)
 }

@@ -6,13 +6,17 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
-// A waiter is a task behind the limit.
-type waiter struct {
-	job    owner.Job
-	answer chan error // for GoWait, whose task is not the scope's until it has a slot
+// A queuedTask is a task behind the limit.
+type queuedTask struct {
+	job owner.Job
+
+	// answer is nil unless the task is GoWait's. It is sent nil when the task gets
+	// a slot, or the cancellation if it never will, and has room for that.
+	answer chan error
 }
 
 // GoWait is [Scope.Go] that first waits for a slot, in turn with queued tasks,
@@ -25,6 +29,9 @@ func (s *Scope) GoWait(ctx context.Context, fn func(ctx context.Context) error) 
 }
 
 func (s *Scope) spawnWait(ctx context.Context, job owner.Job) error {
+	g := sched.Current()
+	g.Enter()
+
 	err := abort.Check(ctx)
 	s.mu.Lock()
 	switch {
@@ -39,37 +46,67 @@ func (s *Scope) spawnWait(ctx context.Context, job owner.Job) error {
 	}
 	s.tasks++
 	if !s.full() {
-		s.admit(job)
+		s.admitAndUnlock(job)
 		return nil
 	}
 	answer := make(chan error, 1)
-	w := s.enqueue(waiter{job, answer})
+	entry := s.enqueue(queuedTask{job, answer})
 	s.mu.Unlock()
 
+	g.Block("waits for a slot in", s.who())
 	select {
 	case err := <-answer:
+		g.Resume()
 		return err
 	case <-ctx.Done():
+		g.Resume()
 	}
-	s.mu.Lock()
-	withdrawn := s.rare.waiting.Remove(w)
-	if withdrawn {
-		s.rare.queued--
-		s.forget(1)
-	}
-	s.mu.Unlock()
+	withdrawn := s.withdraw(entry)
 	if withdrawn {
 		return abort.Check(ctx)
 	}
-	return <-answer
+	return <-answer // it was answered as ctx ended
+}
+
+// withdraw takes a task of GoWait's out of the queue, and reports false if it has
+// left the queue already.
+func (s *Scope) withdraw(entry *list.Element[queuedTask]) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	removed := s.extra.queue.Remove(entry)
+	if removed {
+		s.extra.queueLen--
+		s.tasksEnded(1)
+	}
+	return removed
 }
 
 // full reports whether every slot is taken. The caller holds s.mu.
 func (s *Scope) full() bool { return s.config.Limit > 0 && s.active >= s.config.Limit }
 
-// announces reports whether job can be seen to end before its slot is free, and
-// so is counted in s.leaving from its Settle until then.
-func (s *Scope) announces(job owner.Job) bool {
+// queueLen returns how many tasks are behind the limit. The caller holds s.mu.
+func (s *Scope) queueLen() int {
+	if s.extra == nil {
+		return 0
+	}
+	return s.extra.queueLen
+}
+
+// A task's future settles a moment before its slot is free. A TryGo just after an
+// Await would then fail, though its caller knows that the task has ended. So such
+// tasks are counted in Scope.settling, and TryGo may take their slots early.
+
+// settle tells a task that has a slot how it ended.
+func (s *Scope) settle(job owner.Job, err error) {
+	if s.countsAsSettling(job) {
+		s.settling.Add(1)
+	}
+	job.Settle(err)
+}
+
+// countsAsSettling reports whether job can be seen to end while it has a slot
+// that others may want.
+func (s *Scope) countsAsSettling(job owner.Job) bool {
 	if s.config.Limit == 0 {
 		return false
 	}
@@ -77,57 +114,50 @@ func (s *Scope) announces(job owner.Job) bool {
 	return !plain
 }
 
-// announce comes before the Settle of a task that has a slot, and vacate after.
-func (s *Scope) announce(job owner.Job) {
-	if s.announces(job) {
-		s.leaving.Add(1)
-	}
-}
-
-// slotComing reports whether a slot that nobody is queued for is held by a task
-// that has returned. TryGo takes that one early, or it could fail just after an
-// Await. The caller holds s.mu.
+// slotComing reports whether a settling task holds a slot that no queued task is
+// waiting for. The caller holds s.mu.
 func (s *Scope) slotComing() bool {
-	return s.active-int(s.leaving.Load()) < s.config.Limit && (s.rare == nil || s.rare.queued == 0)
+	return s.active-int(s.settling.Load()) < s.config.Limit && s.queueLen() == 0
 }
 
-// enqueue puts w behind the limit. The caller holds s.mu.
-func (s *Scope) enqueue(w waiter) *list.Element[waiter] {
-	r := s.rarely()
-	if r.unwatch == nil {
-		r.unwatch = context.AfterFunc(s.ctx, s.skipQueued)
+// enqueue puts t behind the limit. The caller holds s.mu.
+func (s *Scope) enqueue(t queuedTask) *list.Element[queuedTask] {
+	extra := s.extras()
+	if extra.stopWatching == nil {
+		extra.stopWatching = context.AfterFunc(s.ctx, sched.Callback(s.who(), s.skipQueued))
 	}
-	e := &list.Element[waiter]{Value: w}
-	r.waiting.PushBack(e)
-	r.queued++
-	return e
+	entry := &list.Element[queuedTask]{Value: t}
+	extra.queue.PushBack(entry)
+	extra.queueLen++
+	return entry
 }
 
-// dequeue returns the oldest waiter. The caller holds s.mu.
-func (s *Scope) dequeue() waiter {
-	e := s.rare.waiting.Front()
-	s.rare.waiting.Remove(e)
-	s.rare.queued--
-	return e.Value
+// dequeue removes and returns the oldest queued task. The caller holds s.mu.
+func (s *Scope) dequeue() queuedTask {
+	entry := s.extra.queue.Front()
+	s.extra.queue.Remove(entry)
+	s.extra.queueLen--
+	return entry.Value
 }
 
-// promote passes a free slot to the oldest waiter, with the locking of vacate.
-func (s *Scope) promote() {
+// passSlotOn gives a free slot to the oldest queued task. The caller holds s.mu,
+// which may be released for a while, and must then see to any task made ready.
+func (s *Scope) passSlotOn() {
 	if s.ctx.Err() != nil {
 		return // skipQueued is on its way
 	}
-	w := s.dequeue()
+	t := s.dequeue()
 	s.active++
-	if p, ok := w.job.(owner.Placed); ok {
+	if placed, ok := t.job.(owner.Placed); ok {
 		s.mu.Unlock()
-		p.Launch()
+		placed.Launch()
 		s.mu.Lock()
 		return
 	}
-	s.makeReady(w.job)
-	s.stamp = clock.Now()
-	if w.answer != nil {
-		w.answer <- nil
+	s.makeReady(t.job)
+	s.readyAt = clock.Now()
+	if t.answer != nil {
+		t.answer <- nil
 	}
 }
 
@@ -135,25 +165,35 @@ func (s *Scope) promote() {
 func (s *Scope) skipQueued() {
 	err := abort.Check(s.ctx)
 	s.mu.Lock()
-	for s.rare.queued > 0 {
-		w := s.dequeue()
-		if w.answer != nil {
-			w.answer <- err
-			s.forget(1)
+	for s.queueLen() > 0 {
+		t := s.dequeue()
+		if t.answer != nil {
+			t.answer <- err
+			s.tasksEnded(1)
 			continue
 		}
 		s.mu.Unlock()
-		s.skip(w.job, err)
+		s.skip(t.job, err)
 		s.mu.Lock()
 	}
 	s.mu.Unlock()
 }
 
-// skip ends a task that never had a slot.
+// skip ends a task that never had a slot, as if it had returned err.
 func (s *Scope) skip(job owner.Job, err error) {
 	s.childFailed(err)
 	job.Settle(err)
 	s.mu.Lock()
-	s.forget(1)
+	s.tasksEnded(1)
 	s.mu.Unlock()
+}
+
+// skipWithoutBlocking is skip for Go, which must not wait for an Isolate function.
+// That may block, or want a lock that Go's caller holds.
+func (s *Scope) skipWithoutBlocking(job owner.Job, err error) {
+	if s.config.Report == nil {
+		s.skip(job, err)
+		return
+	}
+	sched.Go(s.who(), func() { s.skip(job, err) })
 }

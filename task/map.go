@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/cursor"
 )
 
@@ -23,10 +24,14 @@ func Map[T, R any](ctx context.Context, in []T, limit int, fn func(context.Conte
 	checkFunc("Map", fn == nil)
 	checkLimit("Map", limit)
 	m := &mapping[T, R]{in: in, out: make([]R, len(in)), fn: fn}
-	s := Open(ctx, append(slices.Clip(opts), func(c *owner.Config) {
-		m.lanes = min(len(in), cmp.Or(stricter(limit, c.Limit), len(in)))
-		c.Limit = 0 // the lanes keep to it
-	})...)
+	countLanes := func(c *owner.Config) {
+		m.lanes = len(in)
+		if limit := stricter(limit, c.Limit); limit > 0 {
+			m.lanes = min(m.lanes, limit)
+		}
+		c.Limit = 0 // the number of lanes is the limit
+	}
+	s := Open(ctx, append(slices.Clip(opts), countLanes)...)
 	m.scope = s
 	err := s.run(func(s *Scope) error {
 		if err := abort.Check(ctx); err != nil && len(in) > 0 {
@@ -43,12 +48,13 @@ func Map[T, R any](ctx context.Context, in []T, limit int, fn func(context.Conte
 	return m.out, err
 }
 
-// A mapping is the task of each of Map's lanes: it takes the next item until
-// there are none. A task for each item would cost several times as much.
+// A mapping is one call of Map. It is also the job of each of its lanes: a task
+// that takes the next item until there are none. A task for each item would cost
+// several times as much.
 type mapping[T, R any] struct {
 	scope *Scope
 	in    []T
-	out   []R
+	out   []R // an element belongs to the lane that took its index
 	fn    func(context.Context, T) (R, error)
 	lanes int
 	items cursor.Cursor
@@ -61,11 +67,14 @@ func (m *mapping[T, R]) Run(ctx context.Context) error {
 		if i >= len(m.in) {
 			return nil
 		}
+		// A lane's first item runs even in a cancelled scope, as a task would.
 		if i >= m.lanes && s.ctx.Err() != nil {
-			s.record(abort.Check(s.ctx), false) // even with Isolate: out is not whole
+			s.recordError(abort.Check(s.ctx), false) // even with Isolate, since out is incomplete
 			return nil
 		}
-		if r, err := m.fn(ctx, m.in[i]); err != nil {
+		r, err := m.fn(ctx, m.in[i])
+		sched.Enter()
+		if err != nil {
 			s.childFailed(err)
 		} else {
 			m.out[i] = r
@@ -87,6 +96,7 @@ func (m *mapping[T, R]) Func() any { return m.fn }
 func Each[T any](ctx context.Context, in iter.Seq[T], limit int, fn func(context.Context, T) error, opts ...Option) error {
 	checkFunc("Each", fn == nil || in == nil)
 	checkLimit("Each", limit)
+	applyLimit := func(c *owner.Config) { c.Limit = stricter(limit, c.Limit) }
 	return Run(ctx, func(s *Scope) error {
 		for item := range in {
 			if err := s.spawnWait(s.ctx, &itemJob[T]{fn, item}); err != nil {
@@ -94,7 +104,7 @@ func Each[T any](ctx context.Context, in iter.Seq[T], limit int, fn func(context
 			}
 		}
 		return nil
-	}, append(slices.Clip(opts), func(c *owner.Config) { c.Limit = stricter(limit, c.Limit) })...)
+	}, append(slices.Clip(opts), applyLimit)...)
 }
 
 // An itemJob is the task of one of Each's items.

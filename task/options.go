@@ -3,6 +3,7 @@ package task
 import (
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/heddle-go/heddle/internal/hook/owner"
 )
@@ -43,6 +44,24 @@ func AllErrors() Option {
 func Isolate(report func(error)) Option {
 	checkFunc("Isolate", report == nil)
 	return func(c *owner.Config) { c.Report = report }
+}
+
+// Grace gives the scope's services up to d to stop normally once the scope has
+// been cancelled, whatever cancelled it.
+//
+// Tasks are cancelled at once, as they are without Grace. When they have ended,
+// the services are stopped newest first, as at a normal end: a machine handles what
+// it had accepted and runs its OnShutdown with a live context, a supervisor stops
+// its children in order, and a [Scope.Service] function is cancelled. From d after
+// the cancellation, all is as it would be without Grace.
+//
+// Scopes opened with a context that derives from this scope's share its deadline.
+// If one has a Grace of its own, the earlier deadline applies.
+func Grace(d time.Duration) Option {
+	if d < 0 {
+		panic(fmt.Sprintf("task: Grace with a negative duration (%v)", d))
+	}
+	return func(c *owner.Config) { c.Grace = &d }
 }
 
 // Logger sets the logger of the scope and of everything started with its

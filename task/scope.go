@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/heddle-go/heddle/internal/container/fifo"
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
@@ -22,57 +22,72 @@ var ErrEnded = errors.New("task: scope has ended")
 // A Scope owns tasks and services, and ends only when all of them have. Make
 // one with [Run] or [Open]. Its methods may be called from any goroutine.
 type Scope struct {
+	// These are fixed by Open.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	config owner.Config
-	branch owner.Branch
-	id     atomic.Uint64 // given on demand
+	branch owner.Branch // its place in the tree of scopes
+	grace  *grace       // nil without the Grace option
 
-	mu sync.Mutex // guards all below
+	id atomic.Uint64 // 0 until it is first asked for
 
-	tasks   int // not yet ended, wherever they are
-	active  int // those of them that have a slot
-	ready   []owner.Job
-	first   [2]owner.Job // where ready begins
-	batch   *batch       // older than ready
-	stamp   clock.Time   // about when the ready tasks got their slots
-	runners list.List[*runner]
-	staff   int // its length
+	// settling counts the tasks that have returned, and whose futures may have
+	// settled, but that still have their slots. It is raised without mu, and
+	// lowered with it.
+	settling atomic.Int32
 
-	leaving atomic.Int32 // tasks that are settling and still have slots; raised without mu
+	// mu guards the fields below. No code of the user's runs under it. Whenever it
+	// is free and a ready task is unstarted, a spare goroutine is on its way
+	// (runner.go).
+	mu sync.Mutex
 
-	spareComing bool
-	spare       func() // s.arrive, which a go statement would allocate each time
+	tasks  int // those that have not ended, whether queued, ready or running
+	active int // those of them that have a slot
 
-	ending, ended bool
-	wake          chan struct{} // prompts the closer to look again; made on demand
-	err           error
-	rare          *rare
+	ready      []owner.Job  // tasks with a slot and no goroutine yet, oldest first
+	firstReady [2]owner.Job // ready's first array, so that a small scope allocates none
+	batch      *batch       // more ready tasks, all older than those in ready; or nil
+	readyAt    clock.Time   // about when the ready tasks got their slots
+
+	runners     list.List[*runner]
+	numRunners  int
+	spareComing bool   // a goroutine has been started, and has yet to take a task
+	spare       func() // s.runSpare, kept because a go statement would allocate it each time
+
+	closing bool          // Close has been called
+	ended   bool          // no work remains and none is accepted; implies closing
+	wake    chan struct{} // tells Close to look again; nil until it first waits
+	err     error         // the result; fixed once ended
+	extra   *extras       // nil until needed
 }
 
-// rare is the state that most scopes never need. Scope.mu guards it.
-type rare struct {
-	waiting list.List[waiter] // behind the limit
-	queued  int               // its length
-	unwatch func() bool       // stops the wait to skip them
+// extras is the state that most scopes never need. Scope.mu guards it.
+type extras struct {
+	// Tasks behind the limit (limit.go).
+	queue        list.List[queuedTask]
+	queueLen     int
+	stopWatching func() bool // withdraws the call of skipQueued on cancellation; or nil
 
-	services list.List[owner.Membership]
-	together int // services to be stopped together
-	told     int // services told to stop, and not yet ended
+	// Services (service.go).
+	services    list.List[owner.Membership] // oldest first
+	numTogether int                         // those of them that stop as one group
+	numStopping int                         // those that were told to stop and have not ended
 
-	later     []error // for AllErrors
-	escape    error   // the first *PanicError, or owner.ErrGoexit
-	reports   fifo.Queue[error]
-	reporting bool
+	// Failures (fail.go).
+	laterErrors []error           // for AllErrors
+	escape      error             // the first *PanicError or panics.ErrGoexit, for Close to raise
+	reports     fifo.Queue[error] // waiting for the Isolate function
+	reporting   bool              // a goroutine is emptying reports, and counts in tasks
 
-	closed chan struct{} // for a second closer to wait on
+	endedChan chan struct{} // closed at the end; nil unless a second Close waits
 }
 
-func (s *Scope) rarely() *rare {
-	if s.rare == nil {
-		s.rare = new(rare)
+// extras returns s.extra, which it makes if need be. The caller holds s.mu.
+func (s *Scope) extras() *extras {
+	if s.extra == nil {
+		s.extra = new(extras)
 	}
-	return s.rare
+	return s.extra
 }
 
 // Run calls body with a new scope, and returns once body and everything
@@ -111,6 +126,9 @@ func Open(ctx context.Context, opts ...Option) *Scope {
 	if ctx == nil {
 		panic("task: scope with a nil context")
 	}
+	g := sched.Current()
+	g.Enter()
+
 	s := new(Scope)
 	for _, opt := range opts {
 		if opt != nil {
@@ -118,139 +136,51 @@ func Open(ctx context.Context, opts ...Option) *Scope {
 		}
 	}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
-	s.ready = s.first[:0]
+	s.ready = s.firstReady[:0]
+	if s.config.Grace != nil {
+		s.grace = newGrace(s.ctx, *s.config.Grace)
+	}
 	s.branch.Inherit(ctx)
+	if g.Simulated() && s.branch.IsRoot() {
+		s.config.Observers = append(s.config.Observers, g.Observer())
+	}
 	s.branch.Env = s.branch.Env.With(&s.config)
-	s.branch.Hang((*hooks)(s))
+	s.branch.Hang(s.view())
 	return s
 }
 
+// run calls body and then ends the scope, even if body panics or calls Goexit.
 func (s *Scope) run(body func(*Scope) error) error {
-	bodyReturned, helped := false, false
+	bodyReturned, tasksReturned := false, false
 	defer func() {
 		switch {
-		case helped:
-		case bodyReturned: // a task called Goexit on this goroutine
-			if p, ok := s.end().(*PanicError); ok {
+		case !bodyReturned:
+			s.endAfterBodyEscaped(recover())
+		case !tasksReturned:
+			// A task that was lent this goroutine has called Goexit.
+			escape := s.end()
+			if p, ok := escape.(*PanicError); ok {
 				panic(p)
-			}
-		default:
-			v := recover()
-			s.bodyEscaped(v)
-			_ = s.end() // a child's panic has been logged, and the body's wins
-			if v != nil {
-				panic(v)
 			}
 		}
 	}()
-	if err := body(s); err != nil {
-		s.record(err, !s.config.KeepGoing)
-	}
+	err := body(s)
 	bodyReturned = true
-	if s.config.Report == nil { // an isolated Goexit must not end the owner
-		s.help()
+	if err != nil {
+		sched.Enter()
+		s.recordError(err, !s.config.KeepGoing)
 	}
-	helped = true
+	if s.config.Report == nil { // under Isolate, a task's Goexit must not end the caller
+		s.lendGoroutine()
+	}
+	tasksReturned = true
 	return s.Close()
-}
-
-// Close ends the scope as [Run] does when its body returns, and returns the
-// same result. It waits for the tasks, stops the newest service, and repeats
-// until neither remains; until then, starting more work is legal. It does not
-// cancel the tasks: call [Scope.Cancel] first for that.
-//
-// Later calls wait for the first and return its result. The scope's own work
-// must not call Close, which would wait for it.
-func (s *Scope) Close() error {
-	switch escape := s.end().(type) {
-	case nil:
-	case *PanicError:
-		panic(escape)
-	default:
-		runtime.Goexit()
-	}
-	return s.err // fixed once the scope has ended
-}
-
-// end waits for the scope to end. It returns what the first caller must raise.
-func (s *Scope) end() (escape error) {
-	s.mu.Lock()
-	if s.ending {
-		s.awaitEnded()
-		return nil
-	}
-	s.ending = true
-	for {
-		if s.tasks > 0 {
-			s.pause(nil)
-		} else if !s.stopNewest() {
-			break
-		}
-	}
-	s.ended = true
-	cause := s.err
-	if cause == nil {
-		cause = ErrEnded
-	}
-	if r := s.rare; r != nil {
-		escape = r.escape
-		if r.later != nil {
-			s.err = errors.Join(append([]error{s.err}, r.later...)...)
-		}
-		if r.unwatch != nil {
-			r.unwatch()
-		}
-		if r.closed != nil {
-			defer close(r.closed)
-		}
-	}
-	s.mu.Unlock()
-	s.cancel(cause)
-	s.branch.Detach()
-	return escape
-}
-
-// awaitEnded is called with s.mu held, and releases it.
-func (s *Scope) awaitEnded() {
-	if s.ended {
-		s.mu.Unlock()
-		return
-	}
-	r := s.rarely()
-	if r.closed == nil {
-		r.closed = make(chan struct{})
-	}
-	s.mu.Unlock()
-	<-r.closed
-}
-
-// pause releases s.mu until the closer is prompted or done is closed.
-func (s *Scope) pause(done <-chan struct{}) {
-	if s.wake == nil {
-		s.wake = make(chan struct{}, 1)
-	}
-	s.mu.Unlock()
-	select {
-	case <-s.wake:
-	case <-done:
-	}
-	s.mu.Lock()
-}
-
-// prompt makes the closer look again. The caller holds s.mu.
-func (s *Scope) prompt() {
-	if s.wake != nil {
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
-	}
 }
 
 // Context returns the context that the scope's tasks are given. It is
 // cancelled with its parent, by the first error, by [Scope.Cancel], and when
 // the scope ends.
-func (s *Scope) Context() context.Context { return (*hooks)(s) }
+func (s *Scope) Context() context.Context { return s.view() }
 
 // Cancel cancels the scope's context, with an [*abort.Error] as the cause.
 // That alone does not fail the scope.
@@ -258,12 +188,19 @@ func (s *Scope) Cancel(reason string) {
 	if reason == "" {
 		reason = "This operation was aborted"
 	}
+	sched.Enter()
 	s.cancel(&abort.Error{Reason: reason})
 }
 
+// errEnded returns ErrEnded, with the scope's label if it has one.
 func (s *Scope) errEnded() error {
 	if s.config.Label == "" {
 		return ErrEnded
 	}
 	return fmt.Errorf("%w: %q", ErrEnded, s.config.Label)
+}
+
+// who names the scope in a simulation.
+func (s *Scope) who() sched.Who {
+	return sched.Who{Kind: "scope", Label: s.config.Label, ID: s.view()}
 }

@@ -3,10 +3,11 @@ package task
 import (
 	"context"
 
-	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/support/panics"
 )
 
 // Service starts fn as something that the scope's tasks rely on, and that runs
@@ -16,17 +17,19 @@ import (
 // the cancellation it was sent. Service panics once the scope has ended.
 func (s *Scope) Service(fn func(ctx context.Context) error) {
 	checkFunc("Service", fn == nil)
-	v := &service{scope: s, fn: fn, since: clock.Now()}
-	v.ctx, v.cancel = context.WithCancelCause(context.WithoutCancel(s.Context()))
-	if err := (*hooks)(s).Adopt(&v.place, v, false); err != nil {
-		v.cancel(err)
+	sched.Enter()
+	svc := &service{scope: s, fn: fn, since: clock.Now()}
+	svc.ctx, svc.cancel = context.WithCancelCause(context.WithoutCancel(s.Context()))
+	if err := s.view().Adopt(&svc.entry, svc, false); err != nil {
+		svc.cancel(err)
 		panic(err)
 	}
-	go v.run()
+	sched.Go(sched.Who{Kind: "service", Func: fn, Owner: s.view()}, svc.run)
 }
 
+// A service is the [owner.Member] for a function given to Scope.Service.
 type service struct {
-	place  owner.Service
+	entry  owner.Service
 	scope  *Scope
 	fn     func(context.Context) error
 	since  clock.Time
@@ -34,78 +37,84 @@ type service struct {
 	cancel context.CancelCauseFunc
 }
 
-func (v *service) run() {
+func (svc *service) run() {
+	s := svc.scope
 	returned := false
 	defer func() {
 		if !returned {
-			v.scope.childEscaped(escaped(recover()))
+			s.childEscaped(panics.ToError[PanicError](recover()))
 		}
-		v.cancel(nil)
-		(*hooks)(v.scope).Release(&v.place)
+		svc.cancel(nil)
+		s.view().Release(&svc.entry)
 	}()
-	err := observe.RunTask(v.ctx, v.scope.branch.Env.Observers(), v.scope.config.Label, v.fn, v.fn)
-	if err != nil && !owner.Echo(v.ctx, err) {
-		v.scope.childFailed(err)
+	err := observe.RunTask(svc.ctx, s.branch.Env.Observers(), s.config.Label, svc.fn, svc.fn)
+	if err != nil && !owner.RepeatsCancellation(svc.ctx, err) {
+		s.childFailed(err)
 	}
 	returned = true
 }
 
-func (v *service) Shutdown(cause error) {
-	if cause != nil {
-		cause = context.Cause(v.scope.ctx)
-	}
-	v.cancel(cause)
+// Shutdown implements [owner.Member]. A function has only one way to be stopped,
+// so a grace period makes no difference to it.
+func (svc *service) Shutdown(error) { svc.cancel(context.Cause(svc.scope.ctx)) }
+
+// Describe implements [observe.Source].
+func (svc *service) Describe() observe.Node {
+	return observe.Node{Service: &observe.Task{Func: svc.fn, Since: svc.since, Cancelled: svc.ctx.Err() != nil}}
 }
 
-func (v *service) Describe() observe.Node {
-	return observe.Node{Service: &observe.Task{Func: v.fn, Since: v.since, Cancelled: v.ctx.Err() != nil}}
+// hasServicesLocked reports whether any service has yet to end. The caller holds
+// s.mu.
+func (s *Scope) hasServicesLocked() bool {
+	return s.extra != nil && s.extra.services.Front() != nil
 }
 
-// stopNewest stops the newest service, with all that stop together with it,
-// and reports false if there is none. The caller holds s.mu, which is released
-// during the wait.
-func (s *Scope) stopNewest() bool {
-	r := s.rare
-	if r == nil || r.services.Back() == nil {
-		return false
-	}
-	var group []owner.Member
-	tell := func(e *owner.Service) {
-		e.Value.Told = true
-		group = append(group, e.Value.Member)
-	}
-	if newest := r.services.Back(); !newest.Value.Together {
-		tell(newest)
-	} else {
-		for e := range r.services.Backward() {
-			if e.Value.Together {
-				if tell(e); len(group) == r.together {
-					break
-				}
+// stopNewestService stops the newest service, with all that stop together with
+// it, and waits for them. The caller holds s.mu, which is released for a while.
+//
+// A normal stop can be overtaken, when the scope is cancelled or its grace period
+// ends. The services are then told a second time, with the cause.
+func (s *Scope) stopNewestService(g sched.Goroutine) {
+	group := s.extra.nextToStop()
+	toldNormally := false
+	for s.extra.numStopping > 0 {
+		s.mu.Unlock()
+		until, cause := s.stopCause()
+		if cause != nil || !toldNormally {
+			for _, member := range group {
+				member.Shutdown(cause)
+			}
+			toldNormally = true
+		}
+		s.mu.Lock()
+
+		for s.extra.numStopping > 0 {
+			s.waitUnlocked(g, until)
+			if until != nil {
+				break // to ask again
 			}
 		}
 	}
-	r.told = len(group)
+}
 
-	shutdown := func() (cause error) {
-		s.mu.Unlock()
-		defer s.mu.Lock()
-		cause = abort.Check(s.ctx)
-		for _, m := range group {
-			m.Shutdown(cause)
-		}
-		return cause
+// nextToStop marks the newest service as stopping, and returns it. If it is one
+// of those that stop together, it does so with all of them, newest first.
+func (e *extras) nextToStop() []owner.Member {
+	together := e.services.Back().Value.Together
+	e.numStopping = 1
+	if together {
+		e.numStopping = e.numTogether
 	}
-	cause := shutdown()
-	for r.told > 0 {
-		switch {
-		case cause != nil:
-			s.pause(nil)
-		case s.ctx.Err() != nil:
-			cause = shutdown()
-		default:
-			s.pause(s.ctx.Done())
+	group := make([]owner.Member, 0, e.numStopping)
+	for entry := range e.services.Backward() {
+		if entry.Value.Together != together {
+			continue
+		}
+		entry.Value.Stopping = true
+		group = append(group, entry.Value.Member)
+		if len(group) == e.numStopping {
+			break
 		}
 	}
-	return true
+	return group
 }

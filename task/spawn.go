@@ -5,6 +5,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // funcJob is the task of Go. Being a func, it becomes a Job without allocating.
@@ -14,7 +15,8 @@ func (f funcJob) Run(ctx context.Context) error { return f(ctx) }
 func (f funcJob) Settle(error)                  {}
 func (f funcJob) Func() any                     { return f }
 
-// A wrapperJob goes by the name of the user's function that it calls.
+// A wrapperJob is a task of this package's that calls a function of the user's.
+// The inspector shows it by the name of that function.
 type wrapperJob struct {
 	wrapped any
 	funcJob
@@ -34,17 +36,22 @@ func (s *Scope) Go(fn func(ctx context.Context) error) {
 // nor ended. It reports whether it started fn.
 func (s *Scope) TryGo(fn func(ctx context.Context) error) bool {
 	checkFunc("TryGo", fn == nil)
+	sched.Enter()
 	s.mu.Lock()
-	if s.ended || s.ctx.Err() != nil || s.full() && !s.slotComing() {
+	live := !s.ended && s.ctx.Err() == nil
+	hasSlot := !s.full() || s.slotComing()
+	if !live || !hasSlot {
 		s.mu.Unlock()
 		return false
 	}
 	s.tasks++
-	s.admit(funcJob(fn))
+	s.admitAndUnlock(funcJob(fn))
 	return true
 }
 
+// spawn adds a task of any kind to the scope.
 func (s *Scope) spawn(job owner.Job) {
+	sched.Enter()
 	s.mu.Lock()
 	if s.ended {
 		s.mu.Unlock()
@@ -54,52 +61,50 @@ func (s *Scope) spawn(job owner.Job) {
 	switch {
 	case s.config.Limit > 0 && s.ctx.Err() != nil:
 		s.mu.Unlock()
-		if err := abort.Check(s.ctx); s.config.Report == nil {
-			s.skip(job, err)
-		} else {
-			go s.skip(job, err) // the report may block, or want a lock that the caller holds
-		}
+		s.skipWithoutBlocking(job, abort.Check(s.ctx))
 	case s.full():
-		s.enqueue(waiter{job: job})
+		s.enqueue(queuedTask{job: job})
 		s.mu.Unlock()
 	default:
-		s.admit(job)
+		s.admitAndUnlock(job)
 	}
 }
 
-// admit gives job a slot and starts it. It is called with s.mu held, and
-// releases it.
-func (s *Scope) admit(job owner.Job) {
+// admitAndUnlock gives job a slot and starts it. The caller holds s.mu, and
+// admitAndUnlock releases it, so that no goroutine is started under the lock.
+func (s *Scope) admitAndUnlock(job owner.Job) {
 	s.active++
+	// The first test is much cheaper than the second, and usually spares it.
 	if _, plain := job.(funcJob); !plain {
-		if p, ok := job.(owner.Placed); ok {
+		if placed, ok := job.(owner.Placed); ok {
 			s.mu.Unlock()
-			p.Launch()
+			placed.Launch()
 			return
 		}
 	}
 	s.makeReady(job)
-	s.unlockAndStaff()
+	s.callSpareAndUnlock()
 }
 
-// vacate frees the slots of the tasks that r has ended. The caller holds s.mu,
-// which vacate may release for a while, and must see to ready afterwards.
-func (s *Scope) vacate(r *runner) {
-	n := r.ended
-	r.ended = 0
+// freeSlots frees the slots of the tasks that r has ended. The caller holds s.mu,
+// which may be released for a while, and must then see to any task made ready.
+func (s *Scope) freeSlots(r *runner) {
+	n := r.begun
+	r.begun = 0
 	s.active -= n
-	if s.announces(r.job) {
-		s.leaving.Add(-1)
+	if s.countsAsSettling(r.job) {
+		s.settling.Add(-1)
 	}
-	if s.rare != nil && s.rare.queued > 0 && !s.full() {
-		s.promote()
+	if s.queueLen() > 0 && !s.full() {
+		s.passSlotOn()
 	}
-	s.forget(n)
+	s.tasksEnded(n)
 }
 
-// forget ends the scope's wait for n tasks. The caller holds s.mu.
-func (s *Scope) forget(n int) {
-	if s.tasks -= n; s.tasks == 0 {
-		s.prompt()
+// tasksEnded ends the scope's wait for n tasks. The caller holds s.mu.
+func (s *Scope) tasksEnded(n int) {
+	s.tasks -= n
+	if s.tasks == 0 {
+		s.wakeCloser()
 	}
 }

@@ -1,13 +1,15 @@
 // Package fifo is a growing ring buffer.
 package fifo
 
-// keep is the largest ring that an emptied Queue holds on to.
-const keep = 1024
+// maxIdleRing is the largest ring that an emptied Queue holds on to. A larger one
+// is let go, so that one burst does not cost memory for ever.
+const maxIdleRing = 1024
 
 // A Queue is first in, first out. The zero Queue is empty. It has no lock.
 type Queue[T any] struct {
-	ring    []T // its length is zero or a power of two
-	head, n int
+	ring []T // its length is zero or a power of two, so a mask wraps an index
+	head int // the index of the front
+	n    int // how many elements, from head on, are in use; the rest are zero
 }
 
 // Len returns the number of values queued.
@@ -28,6 +30,7 @@ func (q *Queue[T]) Push(v T) {
 	q.n++
 }
 
+// grow doubles a full ring, and moves the front to its start.
 func (q *Queue[T]) grow() {
 	ring := make([]T, max(2, 2*len(q.ring)))
 	n := copy(ring, q.ring[q.head:])
@@ -42,7 +45,7 @@ func (q *Queue[T]) Pop() T {
 	q.ring[q.head] = zero
 	q.head = (q.head + 1) & (len(q.ring) - 1)
 	q.n--
-	if q.n == 0 && len(q.ring) > keep {
+	if q.n == 0 && len(q.ring) > maxIdleRing {
 		*q = Queue[T]{}
 	}
 	return v

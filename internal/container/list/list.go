@@ -30,22 +30,26 @@ func (l *List[T]) Back() *Element[T] {
 // PushBack adds e, which must be in no list.
 func (l *List[T]) PushBack(e *Element[T]) {
 	if l.front == nil {
-		e.prev, e.next, l.front = e, e, e
+		e.prev, e.next = e, e
+		l.front = e
 		return
 	}
 	e.prev, e.next = l.front.prev, l.front
-	e.prev.next, e.next.prev = e, e
+	e.prev.next = e
+	e.next.prev = e
 }
 
-// Remove takes e out of l and reports whether it was there.
+// Remove takes e out of l and reports whether it was there. It must not be in
+// another list.
 func (l *List[T]) Remove(e *Element[T]) bool {
 	switch e.next {
-	case nil:
+	case nil: // it is in no list
 		return false
-	case e:
+	case e: // it is the only element
 		l.front = nil
 	default:
-		e.prev.next, e.next.prev = e.next, e.prev
+		e.prev.next = e.next
+		e.next.prev = e.prev
 		if l.front == e {
 			l.front = e.next
 		}
@@ -57,8 +61,10 @@ func (l *List[T]) Remove(e *Element[T]) bool {
 // All yields the elements, oldest first. The loop must not change the list.
 func (l *List[T]) All() iter.Seq[*Element[T]] {
 	return func(yield func(*Element[T]) bool) {
-		for e := l.front; e != nil && yield(e) && e.next != l.front; {
-			e = e.next
+		for e := l.front; e != nil; e = e.next {
+			if !yield(e) || e.next == l.front {
+				return
+			}
 		}
 	}
 }
@@ -66,8 +72,10 @@ func (l *List[T]) All() iter.Seq[*Element[T]] {
 // Backward is All, newest first.
 func (l *List[T]) Backward() iter.Seq[*Element[T]] {
 	return func(yield func(*Element[T]) bool) {
-		for e := l.Back(); e != nil && yield(e) && e != l.front; {
-			e = e.prev
+		for e := l.Back(); e != nil; e = e.prev {
+			if !yield(e) || e == l.front {
+				return
+			}
 		}
 	}
 }

@@ -12,13 +12,17 @@ import (
 
 // A Future is a result that is settled once. The zero Future is unsettled.
 type Future[T any] struct {
-	settled atomic.Bool // set under mu, after val and err
-	mu      sync.Mutex
-	waiters list.List[Waker] // guarded by mu
-	done    chan struct{}    // guarded by mu; made on demand
-	guard   *Guard           // fixed before the future is shared
-	err     error
-	val     T
+	// settled is set once, under mu and after val and err. Whoever sees it set may
+	// read those two without the lock.
+	settled atomic.Bool
+
+	mu      sync.Mutex       // guards waiters and done
+	waiters list.List[Waker] // empty once settled
+	done    chan struct{}    // nil until Done is called; closed once settled
+
+	guard *Guard // or nil; fixed before the future is shared
+	err   error
+	val   T
 }
 
 // A Waker is told that a future has settled. Wake runs with the future's
@@ -48,7 +52,7 @@ func (f *Future[T]) Block(ctx context.Context) (release func(), err error) {
 	return release, err
 }
 
-// nothing is no literal, because one inside a generic method is allocated.
+// nothing is a named function because a literal in a generic method is allocated.
 func nothing() {}
 
 // Settle gives f its result, and reports false if it had one already.

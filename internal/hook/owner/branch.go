@@ -38,7 +38,7 @@ func (e *Env) With(c *Config) *Env {
 	if c.Logger == nil && c.Observers == nil {
 		return e
 	}
-	next := &Env{c.Logger, slices.Concat(e.Observers(), c.Observers)}
+	next := &Env{logger: c.Logger, observers: slices.Concat(e.Observers(), c.Observers)}
 	if next.logger == nil && e != nil {
 		next.logger = e.logger
 	}
@@ -59,13 +59,13 @@ type BranchKey struct{}
 // A Branch is a place in the tree from which scopes hang: those opened with a
 // context whose value for BranchKey it is.
 type Branch struct {
-	Env *Env
+	Env *Env // fixed before the Branch is shared
 
-	parent *Branch
-	link   list.Element[observe.Source] // guarded by parent.mu
+	parent *Branch                      // nil at a root; fixed by Inherit
+	link   list.Element[observe.Source] // in parent.children; guarded by parent.mu
 
-	mu       sync.Mutex
-	children list.List[observe.Source] // guarded by mu
+	mu       sync.Mutex                // guards children; no other lock is taken under it
+	children list.List[observe.Source] // oldest first
 }
 
 // Attach hangs b, described by self, from the nearest branch of ctx, if there
@@ -78,10 +78,14 @@ func (b *Branch) Attach(ctx context.Context, self observe.Source) {
 
 // Inherit is the first half of Attach: it finds the parent, and takes its Env.
 func (b *Branch) Inherit(ctx context.Context) {
-	if b.parent, _ = ctx.Value(BranchKey{}).(*Branch); b.parent != nil {
+	b.parent, _ = ctx.Value(BranchKey{}).(*Branch)
+	if b.parent != nil {
 		b.Env = b.parent.Env
 	}
 }
+
+// IsRoot reports whether Inherit found no parent.
+func (b *Branch) IsRoot() bool { return b.parent == nil }
 
 // Hang is the second half of Attach. From then on self may be described.
 func (b *Branch) Hang(self observe.Source) {

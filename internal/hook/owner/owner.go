@@ -6,6 +6,7 @@ package owner
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/hook/observe"
@@ -18,7 +19,8 @@ type Config struct {
 	Limit     int
 	KeepGoing bool
 	AllErrors bool
-	Report    func(error)
+	Report    func(error)    // the Isolate function, or nil
+	Grace     *time.Duration // nil without the option
 	Logger    *slog.Logger
 	Observers []observe.Observer
 }
@@ -62,10 +64,13 @@ func Of(ctx context.Context) Scope { return ctx.(Scope) }
 type Member interface {
 	observe.Source
 
-	// Shutdown tells it to stop, without waiting. The cause is nil if the
-	// scope is ending normally. If the scope is cancelled, then or while it
-	// waits, Shutdown is called (again) with the cancellation error. It may
-	// come when the member has just ended by itself.
+	// Shutdown tells it to stop, without waiting. It may come when the member
+	// has just ended by itself.
+	//
+	// A nil cause asks for a normal stop: the scope is ending normally, or has
+	// been cancelled and is within a grace period. Otherwise the cause is the
+	// scope's cancellation, and the member is to stop now. A call with a cause
+	// may follow one without.
 	Shutdown(cause error)
 }
 
@@ -75,8 +80,8 @@ type Service = list.Element[Membership]
 // Membership is the content of a Service.
 type Membership struct {
 	Member   Member
-	Together bool
-	Told     bool // to stop
+	Together bool // it stops at the same time as all others that have this set
+	Stopping bool // the scope has told it to stop, and is waiting for it
 }
 
 // A Job is a task.
