@@ -48,7 +48,7 @@ func deliver[E any](to Ref[E], p post, ev E) (receipt, error) {
 func relay[E any](to Ref[E], p post, ev E) (receipt, error) {
 	mayWait := p.mode != modeTry
 	if remote, ok := to.(call.Remote[E]); ok {
-		return receipt{}, remote.Deliver(p.ctx, ev, p.call, mayWait)
+		return receipt{to: remote.Machine()}, remote.Deliver(p.ctx, ev, p.call, mayWait)
 	}
 	if !mayWait {
 		return receipt{}, to.TrySend(ev)

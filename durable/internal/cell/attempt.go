@@ -155,7 +155,7 @@ func (c *Cell) try(j job) (done bool, err error) {
 		in = c.kind.newInstance(c)
 	}
 	c.instance = nil // unless the step succeeds
-	s := &step{Context: c.ctx, env: c.env}
+	s := &step{Context: c.ctx, env: c.env, key: keyName{c.env.Home, c.settings.Name, c.key}}
 	var r *result
 	c.withoutLock(func() (err error) {
 		r, err = in.run(s, &j)
@@ -225,6 +225,9 @@ func (c *Cell) accept(j *job, r *result, s *step, out output) {
 
 	// The id comes before the replies, since it may be waiting for one of them.
 	c.spendID(j.delivery)
+	for _, address := range r.handledCalls {
+		c.env.markHandled(address)
+	}
 	for _, reply := range out.replies {
 		c.reply(reply)
 	}

@@ -63,15 +63,20 @@ func (c *Calls) Answer(r format.Reply) bool {
 	if !strings.HasPrefix(r.To, c.prefix) {
 		return false
 	}
-	c.mu.Lock()
-	t := c.open[r.To] // the zero Ticket ignores a result
-	c.mu.Unlock()
+	t := c.lookUp(r.To)
 	if r.Err != nil {
 		t.Fail(r.Err)
 	} else {
 		t.AnswerJSON(r.Body)
 	}
 	return true
+}
+
+// lookUp returns the open call at address, or the zero Ticket, which does nothing.
+func (c *Calls) lookUp(address string) call.Ticket {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.open[address]
 }
 
 // Close fails the open calls, and all later ones.
@@ -94,6 +99,7 @@ type callEntry struct {
 func (e *callEntry) Address() string { return e.address }
 
 func (e *callEntry) Withdraw() {
+	tracedCalls.Delete(e.address)
 	e.table.mu.Lock()
 	defer e.table.mu.Unlock()
 	delete(e.table.open, e.address)

@@ -263,6 +263,7 @@ func (to route) answerMail(r format.Reply, limit int) (Mail, error) {
 func (c *Cell) reply(r format.Reply) {
 	to, isRoute := parseRoute(r.To)
 	if !isRoute {
+		c.env.markHandled(r.To)
 		c.effects.replies = append(c.effects.replies, r)
 		return
 	}

@@ -226,6 +226,8 @@ func (in *typedInstance[S, D, E]) handle(o *origin[E]) error {
 	if out.Serial != 0 {
 		o.wasPostponed = true
 		in.newPostponed = append(in.newPostponed, o)
+	} else {
+		in.result.handledCalls = append(in.result.handledCalls, o.stored.Calls...)
 	}
 	if out.Dropped != nil {
 		in.failCalls(o.tickets, machine.ErrTooManyPostponed)

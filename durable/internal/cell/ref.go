@@ -94,6 +94,9 @@ func (r ref[S, D, E]) send(ctx context.Context, ev E, t call.Ticket, failed func
 	if err != nil {
 		return err
 	}
+	if err := r.traceCall(ctx, t, stored.Calls, failed == nil); err != nil {
+		return err
+	}
 	if idOf(ctx).idempotent {
 		stored.Call = ownCall(t, stored.Calls)
 	}

@@ -14,6 +14,8 @@ type result struct {
 	data        json.RawMessage
 	calls       []string // the addresses of the open Replies in data
 
+	handledCalls []string // the addresses in the events that it handled, and did not postpone
+
 	// reload says that the instance differs from what restore would make.
 	reload bool
 

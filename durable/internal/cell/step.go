@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
 )
 
 // Limits on what one step sends, which must fit one commit.
@@ -22,6 +23,7 @@ const (
 type step struct {
 	context.Context
 	env *Env
+	key keyName
 
 	mu        sync.Mutex
 	phase     phase           // guarded by mu; it only rises
@@ -61,7 +63,8 @@ type inbox struct {
 type stepKey struct{}
 
 func (s *step) Value(key any) any {
-	if key == (stepKey{}) {
+	switch key.(type) {
+	case stepKey, waitgraph.CallbackKey:
 		return s
 	}
 	return s.Context.Value(key)

@@ -1,6 +1,10 @@
 package call
 
-import "context"
+import (
+	"context"
+
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
+)
 
 // A Remote is a Ref to a machine that is not in this process. machine.Call and
 // machine.Ask give it their events instead of using Send or TrySend.
@@ -8,6 +12,9 @@ type Remote[E any] interface {
 	// Deliver passes on ev, which holds the Reply for t. If wait is false it
 	// must not block, and may report a later failure through t.Fail.
 	Deliver(ctx context.Context, ev E, t Ticket, wait bool) error
+
+	// Machine returns what a callback waits for when it awaits such a call.
+	Machine() waitgraph.Machine
 }
 
 // A Patient is a context that makes machine.Ask behave as Call does, for a

@@ -46,6 +46,16 @@ func (t Ticket) TraceAwait(ctx context.Context, to waitgraph.Machine) (release f
 	return wait.End, wait.Begin()
 }
 
+// MarkHandled records that a machine in this process which is not the call's
+// Keeper has handled its event.
+func (t Ticket) MarkHandled() {
+	if t.lock() {
+		t.r.handled = true
+		t.r.endWait()
+		t.r.mu.Unlock()
+	}
+}
+
 // endWait ends the caller's wait for the machine. The caller holds the lock.
 func (r *Record) endWait() {
 	if r.wait != nil {
