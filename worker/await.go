@@ -81,7 +81,8 @@ func Call[E, R any](ctx context.Context, w *Task, to machine.Ref[E], request fun
 	}
 	abandoned := ticket.Abandon(err)
 	if abandoned {
-		return v, err
+		// The cause of a cancellation may be another call's ErrNotDelivered.
+		return v, call.HideNotDelivered(err)
 	}
 	// The call was answered or failed first, so its future settles promptly.
 	return Await(context.Background(), w, reply)

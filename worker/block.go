@@ -30,6 +30,7 @@ func (t *Task) beginBlock() {
 	t.state = blocking
 	w.endTurnLocked()
 	w.releaseLocked()
+	w.keepPolledLocked()
 	w.mu.Unlock()
 
 	if t.pool.tasksOffered.Load() {

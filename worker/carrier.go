@@ -70,12 +70,16 @@ func (c *carrier) acquire(w *worker) bool {
 	return true
 }
 
-// standByLocked waits until a carrier is wanted for w, or the pool stops. Like
+// standByLocked waits until a carrier may be wanted for w, or the pool stops. Like
 // sync.Cond.Wait, it unlocks w.mu while it waits.
 func (c *carrier) standByLocked(w *worker) {
 	w.standby = c
-	w.standbyWake.Wait()
-	c.startSlice()
+	if w.poller != nil {
+		c.waitInPollerLocked(w)
+	} else {
+		w.standbyWake.Wait()
+		c.startSlice()
+	}
 	w.standby = nil
 	w.carrierComing = false
 	if w.pool.stopped.Load() {
@@ -102,13 +106,12 @@ func (c *carrier) serve() *worker {
 		case e.job != nil:
 			c.runJob(e.job)
 		default:
-			w := c.worker
-			released := c.releaseIfEmpty()
-			if released {
-				return w.pool.afterRelease(w)
+			next := c.releaseIfEmpty()
+			if next != nil {
+				return next
 			}
 			if c.sliceOver {
-				c.yieldToRuntime()
+				c.endSlice()
 			}
 		}
 		c.advance()
@@ -192,26 +195,30 @@ func (w *worker) noteWaitingLocked() (offer, burst bool) {
 	return p.scheduler == stealing && w.queue.movable() > 0, w.burst
 }
 
-// releaseIfEmpty releases c's worker if it has no work, and reports whether it did.
-func (c *carrier) releaseIfEmpty() bool {
+// releaseIfEmpty releases c's worker if it has no work, and returns the worker to
+// try next: another that waits for a carrier, or else the same. If there is work
+// after all, it returns nil.
+func (c *carrier) releaseIfEmpty() (next *worker) {
 	w := c.worker
+	p := w.pool
 	c.readClock()
+
 	w.mu.Lock()
-	empty := w.queue.len == 0
-	if empty {
-		w.releaseLocked()
+	if w.queue.len > 0 {
+		w.mu.Unlock()
+		return nil
+	}
+	w.releaseLocked()
+	mustStandBy := w.poller != nil && w.standby == nil // nobody else would poll
+	if !mustStandBy {
+		w.keepPolledLocked()
 	}
 	w.mu.Unlock()
-	return empty
-}
 
-// afterRelease returns the worker that a carrier should try once it has emptied
-// w: another that waits for a carrier, or else w again.
-func (p *Pool) afterRelease(w *worker) *worker {
 	if p.tasksOffered.Load() {
 		p.rebalance()
 	}
-	if other := p.lastRunnable.Load(); other.is(runnable) {
+	if other := p.lastRunnable.Load(); !mustStandBy && other.is(runnable) {
 		return other
 	}
 	return w

@@ -112,7 +112,7 @@ func (c *Chan[T]) Recv(w *Task) (v T, err error) {
 	w.beginCall()
 	for {
 		c.mu.Lock()
-		c.receivers.Remove(&w.chanWait) // it is still listed if something else woke it
+		c.receivers.Remove(&w.listWait) // it is still listed if something else woke it
 		switch {
 		case w.scope.Err() != nil:
 			if c.values.Len() > 0 {
@@ -128,8 +128,8 @@ func (c *Chan[T]) Recv(w *Task) (v T, err error) {
 			c.mu.Unlock()
 			return v, ErrClosed
 		}
-		w.chanWait.Value = w
-		c.receivers.PushBack(&w.chanWait)
+		w.listWait.Value = w
+		c.receivers.PushBack(&w.listWait)
 		c.mu.Unlock()
 		w.park(w.Context())
 	}

@@ -77,7 +77,8 @@ func (u usage) couldRunInParallel() bool {
 
 // lending is the state of the experiments. Pool.mu guards it.
 type lending struct {
-	measuring   bool // a window is open; if not, there are no loans
+	measuring   bool   // a window is open; if not, there are no loans
+	windows     uint64 // opened so far
 	windowStart clock.Time
 	atStart     []usage // each worker's totals at windowStart, by index
 	latest      []usage // and at the last review
@@ -114,7 +115,9 @@ func (l *lending) review(p *Pool, now clock.Time, anyQueue bool) (measuring bool
 		l.stopMeasuring()
 		return false
 	}
-	if turns < enoughTurns && elapsed < maxWindow {
+	// A loan takes the tasks that are queued as a window ends. Windows vary in length,
+	// or in a regular cycle of turns each could end just when none is.
+	if turns < enoughTurns+l.windows%8 && elapsed < maxWindow {
 		return true
 	}
 
@@ -151,6 +154,7 @@ func (l *lending) rate(elapsed time.Duration, group ...int) float64 {
 
 func (l *lending) startWindow(now clock.Time) {
 	l.measuring = true
+	l.windows++
 	l.windowStart = now
 	copy(l.atStart, l.latest)
 }

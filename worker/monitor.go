@@ -13,8 +13,8 @@ import (
 // that: a rescue, a loan or a warning. It is a timer and not a goroutine, so that
 // an idle pool costs nothing and a synctest bubble can come to rest.
 //
-//  1. Whoever leaves an entry waiting on a worker calls armMonitor, which sets the
-//     timer unless it is set.
+//  1. Whoever leaves an entry waiting on a worker, or holds one that has sockets,
+//     calls armMonitor, which sets the timer unless it is set.
 //  2. A tick first marks the timer as unset, and only then looks at the workers.
 //     So either it sees that entry, or the timer is set again.
 //  3. A tick sets the timer itself while there is something that time alone can
@@ -93,6 +93,11 @@ func (p *Pool) tickLocked() []longTurn {
 	for _, w := range p.all() {
 		w.mu.Lock()
 		w.stalled = w.turnAgeLocked(now) >= stallAfter
+		if w.stalled {
+			w.keepPolledLocked()
+		} else if w.poller != nil && !w.is(idle) {
+			next = tickEvery // if it stalls, its sockets will need a standby
+		}
 		switch {
 		case w.queue.len == 0:
 		case w.stalled:

@@ -24,10 +24,12 @@ import (
 //	monitor.go    watches for long turns and busy workers. rescue.go, burst.go and
 //	              loan.go then move unpinned tasks, and blocked.go logs a turn that
 //	              waits without giving its worker up.
+//	conn.go       has a list like this one, of the files about sockets.
 //
-// Locks are taken in this order: a future's or a Chan's, Pool.mu, one worker's,
-// the monitor's. A method whose name ends in Locked is called, and returns, with
-// its receiver's lock held: for a task or a carrier, that of its worker.
+// Locks are taken in this order: a future's, a Chan's or a Conn's, then Pool.mu,
+// one worker's, and the monitor's. A method whose name ends in Locked is called,
+// and returns, with its receiver's lock held: for a task or a carrier, that of its
+// worker.
 
 // A Pool is a set of workers. Its methods may be called from any goroutine.
 type Pool struct {
@@ -40,16 +42,21 @@ type Pool struct {
 	workers []*worker
 	count   atomic.Int32
 
-	stopped      atomic.Bool // the scope has told the pool to stop
+	stopped      atomic.Bool // the pool has no Conns left, and keeps nothing for reuse
 	tasksOffered atomic.Bool // a worker that becomes idle may find tasks to take
 	monitor      monitor
 	burstTimer   burstTimer
 	cores        coreUsage
+	conns        connSet
 
 	_            cacheLine
 	lastRunnable atomic.Pointer[worker] // the latest to need a carrier; only a hint
-	rotation     atomic.Uint32          // counts the workers picked in rotation
-	_            cacheLine
+
+	// These count the workers picked in rotation. Each purpose has its own, or two
+	// that alternate would each get only half of the workers.
+	unpinnedRotation, pinnedRotation, socketRotation atomic.Uint32
+
+	_ cacheLine
 
 	// mu is held to move tasks between workers or add a spare, and guards the
 	// fields below.
@@ -70,7 +77,7 @@ type cacheLine [64]byte
 //
 // The error names a variable with a bad value, or is the scope's cancellation
 // or [task.ErrEnded]. Work of other scopes that outlives s still runs on its
-// worker, but is no longer rescued.
+// worker, but is no longer rescued, and the pool's Conns are closed.
 func Start(s *task.Scope, cfg Config) (*Pool, error) {
 	set, err := cfg.resolve()
 	if err != nil {
@@ -142,10 +149,14 @@ func (p *Pool) At(i int) Place {
 // and may move. To start on the spawning task's worker, use [Task.Here].
 func (p *Pool) Unpinned() Place { return Place{pool: p} }
 
+// Pinned returns the Place pinned to each worker in rotation, spares aside. It deals
+// work out evenly: as the place of [Serve], it does so with connections.
+func (p *Pool) Pinned() Place { return p.At(p.nextInRotation(&p.pinnedRotation)) }
+
 // pickWorker returns a worker for a task that has no preference: an idle one, or
 // else the next in rotation.
 func (p *Pool) pickWorker() *worker {
-	first := p.nextInRotation()
+	first := p.nextInRotation(&p.unpinnedRotation)
 	for i := range p.size {
 		if w := p.workers[(first+i)%p.size]; w.is(idle) {
 			return w
@@ -155,25 +166,31 @@ func (p *Pool) pickWorker() *worker {
 }
 
 // nextInRotation returns the index of each regular worker in turn.
-func (p *Pool) nextInRotation() int {
-	return int((p.rotation.Add(1) - 1) % uint32(p.size))
+func (p *Pool) nextInRotation(counter *atomic.Uint32) int {
+	return int((counter.Add(1) - 1) % uint32(p.size))
 }
 
 // member is a Pool as its scope sees it.
 type member Pool
 
-func (m *member) Shutdown(error) {
-	already := m.stopped.Swap(true)
-	if !already {
+func (m *member) Shutdown(cause error) {
+	first := m.conns.refuseMore()
+	if cause != nil {
+		m.conns.hurryUp()
+	}
+	if first {
 		// Stopping switches coroutines, which is fatal on a locked thread, as the
 		// caller's may be.
 		go (*Pool)(m).stop()
 	}
 }
 
-// stop frees what the pool keeps for reuse. The scope has joined its own
-// tasks and machines by now, and does not wait for those of other scopes.
+// stop closes the pool's Conns, and frees what it keeps for reuse. The scope has
+// joined its own tasks and machines by now, and does not wait for those of other
+// scopes.
 func (p *Pool) stop() {
+	p.conns.closeAll() // first, since the workers send what is left
+	p.stopped.Store(true)
 	p.monitor.stop()
 	p.mu.Lock() // a rescue may be adding a last spare
 	workers := p.all()

@@ -50,7 +50,7 @@ type Task struct {
 	otherCtx   contextWatch // for the last other context that it waited with
 	timer      *time.Timer  // for Sleep
 	futureWait future.Waiter
-	chanWait   list.Element[*Task] // among a Chan's receivers; guarded by that Chan's lock
+	listWait   list.Element[*Task] // among the waiters of a Chan or a Conn, whose lock guards it
 	callCtx    *call.Patient       // for Call; nil while in use
 }
 

@@ -14,16 +14,17 @@ import (
 // and polls the network. So a carrier that stays busy must yield to it:
 //
 //  1. It reads the clock after every turn or, if turns are short, every few.
-//  2. At the end of each time slice it asks whether a core is free. If so, that
-//     core does the scheduler's work, and yielding would only wake it for nothing.
+//  2. At the end of each time slice it polls its worker's sockets, and asks whether
+//     a core is free. If so, that core does the scheduler's work, and yielding
+//     would only wake it for nothing.
 //  3. Otherwise it lets other goroutines and timers run. Go polls the network
 //     only on a core with nothing to run, so it first waits for such a poll.
 //  4. If two yields in a row took long, other goroutines are computing, and Go
-//     gives them 10 ms for each short slice of ours. The next slice is then
-//     longer, to keep the worker's share of the core fair.
+//     gives them 10 ms for each short slice of ours. The next yield is then
+//     put off for some slices, to keep the worker's share of the core fair.
 const (
-	minSlice = 400 * time.Microsecond
-	maxSlice = 10 * time.Millisecond
+	sliceLength   = 400 * time.Microsecond
+	maxYieldDelay = 10 * time.Millisecond
 
 	clockInterval = 50 * time.Microsecond // the time to aim for between readings
 	maxStride     = 32                    // the most turns between readings
@@ -39,6 +40,7 @@ type timeSlice struct {
 	sliceEnd  clock.Time
 	sliceOver bool // now is past sliceEnd
 
+	nextYield      clock.Time    // slices that end before this do not yield; 0 at first
 	lastPause      time.Duration // how long the last yield took
 	othersComputed bool          // the last two yields both took long
 }
@@ -60,7 +62,7 @@ func (s *timeSlice) rereadClock() {
 func (s *timeSlice) startSlice() {
 	s.now = clock.Now()
 	s.nowIsCurrent = true
-	s.sliceEnd = s.now + minSlice
+	s.sliceEnd = s.now + sliceLength
 	s.sliceOver = false
 	s.stride = 1
 	s.turnsLeft = 1
@@ -91,8 +93,17 @@ func (s *timeSlice) adjustStride() {
 // next one is known exactly.
 func (s *timeSlice) timeNextTurn() { s.turnsLeft = 0 }
 
-// yieldToRuntime is steps 2 to 4. It is called between turns, and the carrier
-// keeps its worker.
+// endSlice is steps 2 to 4. It is called between turns, and the carrier keeps its
+// worker.
+func (c *carrier) endSlice() {
+	c.worker.pollWhileBusy()
+	if c.nextYield == 0 || c.now >= c.nextYield {
+		c.yieldToRuntime()
+	} else {
+		c.startSlice()
+	}
+}
+
 func (c *carrier) yieldToRuntime() {
 	w := c.worker
 	began := c.now
@@ -107,15 +118,15 @@ func (c *carrier) yieldToRuntime() {
 	c.startSlice()
 
 	pause := c.now - began
-	if pause > minSlice {
-		// Other busy workers also yield, and must not lengthen each other's slices.
+	if pause > sliceLength {
+		// Other busy workers also yield, and must not put off each other's yields.
 		// Count only this worker's share of the pause.
 		pause /= time.Duration(max(1, w.pool.busyWorkers()))
 	}
 	sustained := min(pause, c.lastPause)
 	c.lastPause = pause
-	c.othersComputed = sustained > maxSlice/4
-	c.sliceEnd = c.now + min(max(minSlice, sustained/2), maxSlice)
+	c.othersComputed = sustained > maxYieldDelay/4
+	c.nextYield = c.now + min(sustained/2, maxYieldDelay)
 }
 
 func (p *Pool) busyWorkers() int {
@@ -161,7 +172,7 @@ func (u *coreUsage) allBusy(now clock.Time) bool {
 		return u.busy.Load() // another carrier is asking
 	}
 	defer u.mu.Unlock()
-	if (now - u.askedAt).Abs() >= minSlice/2 {
+	if (now - u.askedAt).Abs() >= sliceLength/2 {
 		u.askedAt = now
 		u.samples[0].Name = runningMetric
 		u.samples[1].Name = coresMetric

@@ -20,7 +20,8 @@ import (
 //  3. The holder runs the entries one turn at a time. It releases the worker when
 //     the queue is empty, or when its task calls Block.
 //  4. A carrier with nothing to hold stands by, unless another already does or
-//     the pool has stopped. In those cases it exits.
+//     the pool has stopped. In those cases it exits. poller.go says what more a
+//     standby does for a worker that has sockets.
 type worker struct {
 	pool      *Pool
 	index     int
@@ -52,6 +53,7 @@ type worker struct {
 	standbyWake   sync.Cond    // the standby waits on it, as does stop for the standby
 	freeCoros     []*coroutine // have no task; at most keepCoroutines
 	netpoll       netpollTrigger
+	poller        poller // for its sockets; nil until it has had one
 
 	// Totals, for loans and for the inspector. They only grow.
 	heldSince    clock.Time
@@ -129,9 +131,17 @@ func (w *worker) makeRunnableLocked() {
 	}
 	w.carrierComing = true
 	if w.standby != nil {
-		w.standbyWake.Broadcast()
+		w.wakeStandbyLocked()
 	} else {
 		go runCarrier(w)
+	}
+}
+
+// wakeStandbyLocked ends the standby's wait, whichever kind it is.
+func (w *worker) wakeStandbyLocked() {
+	w.standbyWake.Broadcast()
+	if w.poller != nil {
+		w.poller.interruptLocked()
 	}
 }
 
@@ -141,6 +151,9 @@ func (w *worker) holdLocked(c *carrier) {
 	w.holder = c
 	w.heldSince = c.now
 	c.worker = w
+	if w.poller != nil {
+		w.pool.armMonitor() // in case a long turn keeps c from polling
+	}
 }
 
 // releaseLocked takes the worker from its holder, which must have just read the
@@ -221,9 +234,13 @@ func (w *worker) stop() {
 	free := w.freeCoros
 	w.freeCoros = nil
 	w.netpoll.close()
-	w.standbyWake.Broadcast()
+	w.wakeStandbyLocked()
 	for w.standby != nil {
 		w.standbyWake.Wait()
+	}
+	if w.poller != nil {
+		w.poller.closeLocked()
+		w.poller = nil
 	}
 	w.mu.Unlock()
 
