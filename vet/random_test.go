@@ -221,11 +221,16 @@ func reportedPairs(t *testing.T, cfg load.Config) (got []string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	finding := regexp.MustCompile(`^event \*?(E\d) in state (S\d) can reach Unhandled`)
+	finding := regexp.MustCompile(`^events? (.*) in states? (.*) can reach Unhandled`)
+	names := regexp.MustCompile(`[ES]\d`)
 	for _, d := range graph.Roots[0].Diagnostics {
 		name := strings.TrimSuffix(filepath.Base(pkgs[0].Fset.File(d.Pos).Name()), ".go")
 		if m := finding.FindStringSubmatch(d.Message); m != nil {
-			got = append(got, name+" "+m[1]+" "+m[2]+"\n")
+			for _, event := range names.FindAllString(m[1], -1) {
+				for _, state := range names.FindAllString(m[2], -1) {
+					got = append(got, name+" "+event+" "+state+"\n")
+				}
+			}
 		} else if d.Category == vet.Note && !strings.Contains(d.Message, "which state") {
 			t.Errorf("%s: %s", name, d.Message)
 		}

@@ -12,37 +12,31 @@ import (
 )
 
 func checkScopes(p *pass) {
-	if p.Pkg.Path() == taskPath {
+	if p.Pkg.Path() == ir.TaskPath {
 		return
 	}
-	for c, call := range all[*ast.CallExpr](p.charts.Syntax.Root()) {
-		if pointsTo(p.TypesInfo.TypeOf(call), taskPath, "Scope") && p.opens(p.callee(call), 4) && !p.mayClose(c, map[*types.Var]bool{}) {
+	for c, call := range all[*ast.CallExpr](p.root()) {
+		opens := pointsTo(p.TypesInfo.TypeOf(call), ir.TaskPath, "Scope") && p.opensScope(call, maxHops)
+		if opens && !p.mayClose(c, map[*types.Var]bool{}) {
 			p.findingf(call.Pos(), "this scope is opened and never closed: call Close, or use task.Run")
 		}
 	}
 }
 
-// opens reports whether f is task.Open, or does nothing but return a scope from it.
-func (p *pass) opens(f *types.Func, depth int) bool {
-	if f == nil || f.Pkg().Path() == taskPath {
-		return f != nil && f.Name() == "Open"
+// opensScope reports whether call is of task.Open, or of a helper that returns such a call's result directly.
+func (p *pass) opensScope(call *ast.CallExpr, hops int) bool {
+	if f := p.callee(call); f != nil && f.Pkg().Path() == ir.TaskPath {
+		return f.Name() == "Open"
 	}
-	decl, ok := p.index().funcs[f]
-	if !ok || depth == 0 {
-		return false
-	}
-	for c, ret := range all[*ast.ReturnStmt](decl) {
-		if len(ret.Results) == 1 && !within[*ast.FuncLit](c) {
-			if call, ok := ret.Results[0].(*ast.CallExpr); ok && p.opens(p.callee(call), depth-1) {
-				return true
-			}
-		}
-	}
-	return false
+	return hops > 0 && slices.ContainsFunc(p.resultsOf(call), func(result inspector.Cursor) bool {
+		inner, ok := result.Node().(*ast.CallExpr)
+		return ok && p.opensScope(inner, hops-1)
+	})
 }
 
 // mayClose reports whether the scope that is the value of the expression at c
-// is closed, or goes somewhere that might close it.
+// is closed, or goes somewhere that might close it. seen has the variables that
+// it has been followed through.
 func (p *pass) mayClose(c inspector.Cursor, seen map[*types.Var]bool) bool {
 	if isDiscarded(c) || isBlank(c) || isAssigned(c) {
 		return false
@@ -53,51 +47,57 @@ func (p *pass) mayClose(c inspector.Cursor, seen map[*types.Var]bool) bool {
 	case *ast.BinaryExpr:
 		return false
 	case *ast.CallExpr:
-		if f := p.callee(parent); f != nil && c.ParentEdgeKind() == edge.CallExpr_Args && ir.IsLibrary(f.Pkg().Path()) && f.Pkg() != p.Pkg {
-			return qualified(f) == "Scope.Close"
+		if f := p.callee(parent); p.isLibraryFunc(f) && c.ParentEdgeKind() == edge.CallExpr_Args {
+			return slices.Contains([]string{"Scope.Close", "Step.Own", "Step.OwnNamed"}, qualified(f))
 		}
 	}
-	v := p.receiver(c)
-	if v == nil || v.Pkg() != p.Pkg || v.Embedded() || v.Kind() == types.ResultVar ||
-		v.Exported() && (v.IsField() || v.Kind() == types.PackageVar) && p.Pkg.Name() != "main" {
+	v := p.destination(c)
+	if v == nil || p.hasUnseenUses(v) {
 		return true
 	}
 	if seen[v] {
 		return false
 	}
 	seen[v] = true
-	for _, use := range p.index().uses[v] {
+	for _, use := range p.usesOf(v) {
 		if p.mayClose(use, seen) {
 			return true
 		}
 	}
-	return v.IsField() && p.retyped(v)
+	return v.IsField() && p.mayBeRetyped(v)
 }
 
-// retyped reports whether the struct that has field may become another struct
-// type, in which the field is another variable: by a conversion, or by
-// assignment if either type has no name.
-func (p *pass) retyped(field *types.Var) bool {
+// hasUnseenUses reports whether v's value can be used by code that does not name v in this package.
+func (p *pass) hasUnseenUses(v *types.Var) bool {
+	importable := v.Exported() && (v.IsField() || v.Kind() == types.PackageVar) && p.Pkg.Name() != "main"
+	return importable || v.Pkg() != p.Pkg || v.Embedded() || v.Kind() == types.ResultVar
+}
+
+// mayBeRetyped reports whether the struct that has field may become another
+// struct type, in which the field is another variable. That takes a conversion,
+// or an assignment if either type has no name.
+func (p *pass) mayBeRetyped(field *types.Var) bool {
 	structOf := func(e ast.Expr) *types.Struct {
 		s, _ := ir.Deref(p.TypesInfo.TypeOf(e)).Underlying().(*types.Struct)
 		return s
 	}
-	has := func(s *types.Struct) bool {
+	hasField := func(s *types.Struct) bool {
 		return slices.ContainsFunc(slices.Collect(s.Fields()), func(f *types.Var) bool { return f.Origin() == field })
 	}
-	root := p.index().root
-	for _, call := range all[*ast.CallExpr](root) {
-		if p.TypesInfo.Types[call.Fun].IsType() {
-			if from, to := structOf(call.Args[0]), structOf(call); from != nil && to != nil && has(from) && !has(to) {
-				return true
-			}
-		}
-	}
-	for c, own := range all[*ast.StructType](root) {
-		if !has(structOf(own)) {
+	for _, call := range all[*ast.CallExpr](p.root()) {
+		if !p.TypesInfo.Types[call.Fun].IsType() {
 			continue
 		}
-		for d, other := range all[*ast.StructType](root) {
+		from, to := structOf(call.Args[0]), structOf(call)
+		if from != nil && to != nil && hasField(from) && !hasField(to) {
+			return true
+		}
+	}
+	for c, own := range all[*ast.StructType](p.root()) {
+		if !hasField(structOf(own)) {
+			continue
+		}
+		for d, other := range all[*ast.StructType](p.root()) {
 			bothNamed := c.ParentEdgeKind() == edge.TypeSpec_Type && d.ParentEdgeKind() == edge.TypeSpec_Type
 			if c != d && !bothNamed && types.Identical(structOf(own), structOf(other)) {
 				return true

@@ -3,35 +3,40 @@ package vet
 import (
 	"go/ast"
 	"go/types"
-	"slices"
+
+	"golang.org/x/tools/go/ast/inspector"
 
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
 func checkSteps(p *pass) {
-	for c, call := range all[*ast.CallExpr](p.charts.Syntax.Root()) {
-		if !hasStep(p.TypesInfo.TypeOf(call)) {
-			continue
+	for c, call := range all[*ast.CallExpr](p.root()) {
+		if hasStep(p.TypesInfo.TypeOf(call)) && p.wastesStep(c, call) {
+			p.findingf(call.Pos(), "this Step is built and discarded: a Step has no effect unless the callback returns it")
 		}
-		f := p.callee(call)
-		builder := f != nil && f.Pkg().Path() == ir.MachinePath
-		switch {
-		case isDiscarded(c):
-		case !p.charts.Unused[call.Lparen]:
-			continue
-		case isBlank(c) && !builder: // a helper, called for what else it does
-			continue
-		case !isBlank(c) && builder && (f.Name() == "Keep" || f.Name() == "Unhandled"):
-			continue // a default, which every path replaces
-		}
-		p.findingf(call.Pos(), "this Step is built and discarded: a Step has no effect unless the callback returns it")
 	}
+}
+
+// wastesStep reports whether the Step of the call at c is lost, and not on purpose.
+func (p *pass) wastesStep(c inspector.Cursor, call *ast.CallExpr) bool {
+	f := p.callee(call)
+	fromLibrary := f != nil && f.Pkg().Path() == ir.MachinePath
+	switch {
+	case isDiscarded(c):
+		return true
+	case !p.charts.Unused[call.Lparen]:
+		return false
+	case isBlank(c):
+		return fromLibrary // a helper may be called for what else it does
+	}
+	isDefault := fromLibrary && (f.Name() == "Keep" || f.Name() == "Unhandled") // which every path replaces
+	return !isDefault
 }
 
 // hasStep reports whether t is a Step, or several results of which one is.
 func hasStep(t types.Type) bool {
 	if results, ok := t.(*types.Tuple); ok {
-		return slices.ContainsFunc(slices.Collect(results.Variables()), func(v *types.Var) bool { return hasStep(v.Type()) })
+		return hasVar(results, hasStep)
 	}
 	return ir.Named(t, ir.MachinePath, "Step") != nil
 }

@@ -11,9 +11,7 @@ package vet
 
 import (
 	"fmt"
-	"go/ast"
 	"go/token"
-	"regexp"
 
 	"golang.org/x/tools/go/analysis"
 
@@ -34,12 +32,14 @@ var (
 	// Steps reports a machine.Step that is built and discarded.
 	Steps = analyzer("steps", "check for a machine.Step that is built and discarded", checkSteps)
 
-	// Work reports a machine.Work that captures its machine's data.
-	Work = analyzer("work", "check for a machine.Work that captures its machine's data", checkWork)
+	// Work reports a machine.Work that captures its machine's data, and a Close in
+	// OnStop of what a Work reads.
+	Work = analyzer("work", "check for a machine.Work that captures its machine's data", checkWork, checkOnStop)
 
-	// Workers reports a *worker.Task that another goroutine captures, and a wait
-	// on a context inside a worker task.
-	Workers = analyzer("workers", "check that a worker task keeps its *worker.Task and waits through it", checkWorkers)
+	// Workers reports a *worker.Task, or a connection bound to one, that another
+	// goroutine uses, a wait inside a worker task that holds the worker, and a frame
+	// of worker.Frames that is kept without being copied.
+	Workers = analyzer("workers", "check that a worker task keeps its *worker.Task and waits through it", checkWorkers, checkFrames)
 
 	// Scopes reports a task.Scope that is opened and never closed.
 	Scopes = analyzer("scopes", "check for a task.Scope that is opened and never closed", checkScopes)
@@ -54,38 +54,38 @@ func init() {
 	Machines.Flags.BoolVar(&chart.Tests, "tests", false, "check _test.go files too, with every Heddle analyzer")
 }
 
-func analyzer(name, doc string, check func(*pass)) *analysis.Analyzer {
-	return &analysis.Analyzer{
-		Name:     name,
-		Doc:      doc,
-		Requires: []*analysis.Analyzer{chart.Analyzer},
-		Run: func(ap *analysis.Pass) (any, error) {
-			if charts := ap.ResultOf[chart.Analyzer].(*chart.Result); len(charts.Files) > 0 {
-				check(&pass{Pass: ap, charts: charts, reported: map[report]bool{}})
-			}
+// analyzer returns an analyzer that makes checks of each package that uses Heddle.
+func analyzer(name, doc string, checks ...func(*pass)) *analysis.Analyzer {
+	run := func(ap *analysis.Pass) (any, error) {
+		charts := ap.ResultOf[chart.Analyzer].(*chart.Result)
+		if len(charts.Files) == 0 {
 			return nil, nil
-		},
+		}
+		p := &pass{Pass: ap, charts: charts, reported: map[report]bool{}}
+		for _, check := range checks {
+			check(p)
+		}
+		return nil, nil
 	}
+	return &analysis.Analyzer{Name: name, Doc: doc, Requires: []*analysis.Analyzer{chart.Analyzer}, Run: run}
 }
 
-// A pass is one check of one package that uses Heddle.
+// A pass is one analyzer's run on one package that uses Heddle.
 type pass struct {
 	*analysis.Pass
 	charts   *chart.Result
-	reported map[report]bool
-	silenced map[line]bool
-	indexed  *index
-	events   map[ir.TypeID]bool // see isEvent
+	reported map[report]bool // so that nothing is said twice
+
+	// Each of these is nil until it is first needed.
+	ignored    map[line]bool
+	indexed    *index
+	eventTypes map[ir.TypeID]bool
+	guarded    guardedFuncs
 }
 
 type report struct {
 	pos     token.Pos
 	message string
-}
-
-type line struct {
-	file   *token.File
-	number int
 }
 
 func (p *pass) findingf(pos token.Pos, format string, args ...any) {
@@ -97,52 +97,10 @@ func (p *pass) notef(pos token.Pos, format string, args ...any) {
 }
 
 func (p *pass) report(pos token.Pos, category, message string) {
-	if p.silenced == nil {
-		p.readDirectives()
+	r := report{pos, message}
+	if p.reported[r] || p.isIgnored(pos) {
+		return
 	}
-	if r := (report{pos, message}); !p.reported[r] && !p.silenced[p.lineOf(pos)] {
-		p.reported[r] = true
-		p.Report(analysis.Diagnostic{Pos: pos, Category: category, Message: message})
-	}
-}
-
-func (p *pass) lineOf(pos token.Pos) line {
-	return line{p.Fset.File(pos), p.Fset.PositionFor(pos, false).Line}
-}
-
-// directive matches the comment that silences a line, which may follow another tool's.
-var directive = regexp.MustCompile(`^(//[a-z0-9]+:.*)?//heddle:ignore\b`)
-
-func (p *pass) readDirectives() {
-	p.silenced = map[line]bool{}
-	for _, file := range p.charts.Files {
-		var code map[line]bool
-		for _, group := range file.Comments {
-			for _, c := range group.List {
-				if !directive.MatchString(c.Text) {
-					continue
-				}
-				if code == nil {
-					code = p.linesOfCode(file)
-				}
-				at := p.lineOf(c.Pos())
-				if !code[at] {
-					at.number = p.lineOf(group.End()).number + 1
-				}
-				p.silenced[at] = true
-			}
-		}
-	}
-}
-
-func (p *pass) linesOfCode(file *ast.File) map[line]bool {
-	code := map[line]bool{}
-	ast.Inspect(file, func(n ast.Node) bool {
-		if _, comment := n.(*ast.CommentGroup); n == nil || comment {
-			return false
-		}
-		code[p.lineOf(n.Pos())], code[p.lineOf(n.End())] = true, true
-		return true
-	})
-	return code
+	p.reported[r] = true
+	p.Report(analysis.Diagnostic{Pos: pos, Category: category, Message: message})
 }

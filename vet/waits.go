@@ -1,6 +1,9 @@
 package vet
 
+// This file finds the waits on a context, which hold a worker when a worker task makes them.
+
 import (
+	"cmp"
 	"go/ast"
 	"go/token"
 	"go/types"
@@ -12,103 +15,98 @@ import (
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
-// contextWaits are the functions and methods of Heddle that wait until a
-// context ends, each with what a worker task does instead. Send is not among
-// them, since it seldom waits and package worker has no other.
-var contextWaits = map[string]string{
-	"task.Sleep": "Task.Sleep", "Future.Await": "worker.Await", "machine.Call": "worker.Call",
-	"task.AwaitAll": "worker.Await", "task.AwaitRace": "", "task.AwaitTimeout": "",
-	"task.First": "", "task.Hedge": "", "task.Map": "", "task.Each": "",
-	"Scope.GoWait": "", "Name.Wait": "", "supervisor.Run": "",
-	"Fleet.Load": "", "Fleet.Retry": "", "Fleet.Discard": "",
+// workerForms has what a worker task uses in place of some waits. For the rest it is Task.Block.
+var workerForms = map[string]string{
+	"task.Sleep":    "Task.Sleep",
+	"Future.Await":  "worker.Await",
+	"task.AwaitAll": "worker.Await",
+	"machine.Call":  "worker.Call",
 }
 
-// streams are the functions and methods of Heddle whose iterators wait likewise.
-var streams = []string{"task.Stream", "task.StreamUnordered", "Fleet.Keys", "Fleet.DeadLetters"}
+// A wait is a place where a function waits on a context.
+type wait struct {
+	pos  token.Pos
+	what string
+}
 
-// processWaits are the methods by which a machine or a supervisor is waited for.
-var processWaits = []string{"Wait", "Stop", "Status", "State", "Inspect", "Suspend", "Resume", "Add", "Terminate", "Restart", "Delete"}
+// A waitFinder remembers which functions wait.
+type waitFinder struct {
+	*pass
+	memo map[inspector.Cursor][]wait
+}
 
-func instead(what string) string {
-	if use := contextWaits[what]; use != "" {
-		return use
+func (w *waitFinder) reportWaits(fn inspector.Cursor) {
+	for _, wait := range w.waitsIn(fn) {
+		w.findingf(wait.pos, "%s waits on a context inside a worker task, and holds the worker meanwhile: use %s",
+			wait.what, cmp.Or(workerForms[wait.what], "Task.Block"))
 	}
-	return "Task.Block"
 }
 
-// waits calls found for each wait on a context that fn makes on its own goroutine.
-// memo holds, for each function looked into, whether it waits.
-func (p *pass) waits(fn inspector.Cursor, memo map[ast.Node]bool, found func(pos token.Pos, what string)) {
-	fn.Inspect([]ast.Node{(*ast.FuncLit)(nil), (*ast.CallExpr)(nil), (*ast.UnaryExpr)(nil)}, func(c inspector.Cursor) bool {
+// waitsIn returns the waits that fn makes on its own goroutine while it may have a task.
+func (w *waitFinder) waitsIn(fn inspector.Cursor) []wait {
+	if waits, ok := w.memo[fn]; ok {
+		return waits
+	}
+	w.memo[fn] = nil // the answer for a recursive call
+	var waits []wait
+	w.inspectOwnGoroutine(fn, func(c inspector.Cursor) {
+		what := ""
 		switch n := c.Node().(type) {
-		case *ast.FuncLit:
-			return c == fn || p.calledInPlace(c)
 		case *ast.UnaryExpr:
-			if n.Op == token.ARROW && p.isDone(n.X) && !polled(c) && !p.withoutTask(c, fn) {
-				found(n.Pos(), types.ExprString(n))
+			if n.Op == token.ARROW && w.isDone(n.X) && !isPolled(c) {
+				what = types.ExprString(n)
 			}
 		case *ast.CallExpr:
-			if what := p.waitIn(c, memo); what != "" && c.ParentEdgeKind() != edge.GoStmt_Call && !p.withoutTask(c, fn) {
-				found(n.Pos(), what)
-			}
+			what = w.waitingCallee(c, n)
 		}
-		return true
+		if what != "" && !w.needsNilTask(c, fn) {
+			waits = append(waits, wait{c.Node().Pos(), what})
+		}
 	})
+	w.memo[fn] = waits
+	return waits
 }
 
-// calledInPlace reports whether the function literal at c is called where it
-// stands: at once, by task.Run, or by a helper that does nothing else with it.
-func (p *pass) calledInPlace(c inspector.Cursor) bool {
-	call, ok := c.Parent().Node().(*ast.CallExpr)
-	if !ok || c.Parent().ParentEdgeKind() == edge.GoStmt_Call {
-		return false
+// waitingCallee names what the call at c runs, if that waits on a context, and is otherwise "".
+func (w *waitFinder) waitingCallee(c inspector.Cursor, call *ast.CallExpr) string {
+	sig, ok := w.TypesInfo.TypeOf(call.Fun).Underlying().(*types.Signature)
+	if !ok || hasVar(sig.Params(), isTask) {
+		return "" // with a task it gives the worker up, or is checked in its own right
 	}
-	if f := p.callee(call); call.Fun == c.Node() || f != nil && f.Pkg().Path() == taskPath && slices.Contains(inPlace, qualified(f)) {
-		return true
-	}
-	uses := p.index().uses[p.receiver(c)]
-	return len(uses) > 0 && !slices.ContainsFunc(uses, func(use inspector.Cursor) bool {
-		return use.ParentEdgeKind() != edge.CallExpr_Fun || within[*ast.FuncLit](use) || within[*ast.GoStmt](use)
-	})
-}
-
-// waitIn describes how the call at c waits on a context, or returns "".
-func (p *pass) waitIn(c inspector.Cursor, memo map[ast.Node]bool) string {
-	call := c.Node().(*ast.CallExpr)
-	sig, ok := p.TypesInfo.TypeOf(call.Fun).Underlying().(*types.Signature)
-	if !ok {
-		return ""
-	}
-	params := slices.Collect(sig.Params().Variables())
-	if slices.ContainsFunc(params, func(v *types.Var) bool { return isTask(v.Type()) }) {
-		return "" // it gives the worker up, or is checked in its own right
-	}
-	f := p.callee(call)
-	switch {
-	case f == nil:
-		if lit, ok := p.soleValue(call.Fun); ok && is[*ast.FuncLit](lit) && p.bodyWaits(lit, memo) {
-			return types.ExprString(call.Fun)
-		}
-	case ir.IsLibrary(f.Pkg().Path()) && f.Pkg() != p.Pkg:
-		_, listed := contextWaits[qualified(f)]
-		if listed || slices.Contains(processWaits, f.Name()) && len(params) > 0 && isContext(params[0].Type()) ||
-			slices.Contains(streams, qualified(f)) && c.ParentEdgeKind() == edge.RangeStmt_X {
+	f := w.callee(call)
+	if w.isLibraryFunc(f) {
+		if libraryWaits(f, c.ParentEdgeKind() == edge.RangeStmt_X) {
 			return qualified(f)
 		}
-	default:
-		if decl, ours := p.index().funcs[f]; ours && p.bodyWaits(decl, memo) {
-			return f.Name()
-		}
+		return ""
 	}
-	return ""
+	code, ok := w.calledCode(call)
+	switch {
+	case !ok || len(w.waitsIn(code)) == 0:
+		return ""
+	case f != nil:
+		return f.Name()
+	}
+	return types.ExprString(call.Fun)
 }
 
-func (p *pass) bodyWaits(fn inspector.Cursor, memo map[ast.Node]bool) bool {
-	if _, done := memo[fn.Node()]; !done {
-		memo[fn.Node()] = false
-		p.waits(fn, memo, func(token.Pos, string) { memo[fn.Node()] = true })
+// libraryWaits reports whether a call of one of Heddle's functions waits on a
+// context. ranged says that its result is the subject of a range statement.
+//
+// Such a function takes the context first, and returns an error or an iterator.
+// Going by that keeps up with the library as it grows.
+func libraryWaits(f *types.Func, ranged bool) bool {
+	sig := f.Signature()
+	if sig.Params().Len() == 0 || !isContext(sig.Params().At(0).Type()) {
+		return false
 	}
-	return memo[fn.Node()]
+	switch {
+	case f.Name() == "Send":
+		return false // it seldom waits, and package worker has no other
+	case f.Pkg().Path() == ir.TaskPath && slices.Contains(inPlace, qualified(f)):
+		return false // its body is looked into instead
+	}
+	return ranged || hasVar(sig.Results(), func(t types.Type) bool { return ir.IDOf(t) == "error" })
 }
 
 // isDone reports whether e is a context's Done(), or a variable that holds it.
@@ -120,18 +118,12 @@ func (p *pass) isDone(e ast.Expr) bool {
 	if !ok {
 		return false
 	}
-	f := p.callee(call)
-	return f != nil && (qualified(f) == "Context.Done" || qualified(f) == "Signal.Done")
+	name := qualified(p.callee(call))
+	return name == "Context.Done" || name == "Signal.Done"
 }
 
-// polled reports whether the receive at c is a case of a select that has a default.
-func polled(c inspector.Cursor) bool {
-	for c.ParentEdgeKind() == edge.ParenExpr_X {
-		c = c.Parent()
-	}
-	if c.Parent().ParentEdgeKind() != edge.CommClause_Comm {
-		return false
-	}
-	cases := c.Parent().Parent().Parent().Node().(*ast.BlockStmt).List
-	return slices.ContainsFunc(cases, func(s ast.Stmt) bool { return s.(*ast.CommClause).Comm == nil })
+// isPolled reports whether the receive at c is a case of a select that has a default.
+func isPolled(c inspector.Cursor) bool {
+	s := selectCase(c)
+	return s != nil && slices.ContainsFunc(s.Body.List, func(clause ast.Stmt) bool { return clause.(*ast.CommClause).Comm == nil })
 }

@@ -2,9 +2,7 @@ package vet
 
 import (
 	"go/ast"
-	"go/token"
 	"go/types"
-	"slices"
 
 	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
@@ -12,16 +10,27 @@ import (
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
-func isTask(t types.Type) bool { return pointsTo(t, workerPath, "Task") }
-
-// taskParam returns the first *worker.Task parameter of a declared or literal
-// function, or nil.
-func (p *pass) taskParam(fn inspector.Cursor) *types.Var {
-	e, _ := fn.Node().(ast.Expr)
-	if decl, ok := fn.Node().(*ast.FuncDecl); ok {
-		e = decl.Name
+func checkWorkers(p *pass) {
+	if p.Pkg.Path() == ir.WorkerPath {
+		return
 	}
-	for v := range p.TypesInfo.TypeOf(e).(*types.Signature).Params().Variables() {
+	waits := &waitFinder{p, map[inspector.Cursor][]wait{}}
+	for fn := range p.functions() {
+		if p.taskParam(fn) == nil {
+			continue
+		}
+		p.reportSharedTasks(fn)
+		waits.reportWaits(fn)
+		p.reportSocketWaits(fn)
+		p.reportSharedSockets(fn)
+	}
+}
+
+func isTask(t types.Type) bool { return pointsTo(t, ir.WorkerPath, "Task") }
+
+// taskParam returns the first *worker.Task parameter of a declared or literal function, or nil.
+func (p *pass) taskParam(fn inspector.Cursor) *types.Var {
+	for v := range p.signatureOf(fn).Params().Variables() {
 		if isTask(v.Type()) {
 			return v
 		}
@@ -29,74 +38,100 @@ func (p *pass) taskParam(fn inspector.Cursor) *types.Var {
 	return nil
 }
 
-func checkWorkers(p *pass) {
-	if p.Pkg.Path() == workerPath {
-		return
+// reportSharedTasks reports each way by which a *worker.Task leaves fn's goroutine.
+func (p *pass) reportSharedTasks(fn inspector.Cursor) {
+	report := func(use inspector.Cursor, v *types.Var) {
+		p.findingf(use.Node().Pos(),
+			"another goroutine captures the *worker.Task %s, which must stay on its own: pass its Context, or start a task with worker.Go", v.Name())
 	}
-	waiting := map[ast.Node]bool{}
-	for fn := range p.charts.Syntax.Root().Preorder((*ast.FuncDecl)(nil), (*ast.FuncLit)(nil)) {
-		if p.taskParam(fn) == nil {
+	for c, id := range all[*ast.Ident](fn) {
+		v, ok := p.TypesInfo.Uses[id].(*types.Var)
+		if !ok || v.IsField() || !isTask(v.Type()) {
 			continue
 		}
-		p.sharedTasks(fn)
-		p.waits(fn, waiting, func(pos token.Pos, what string) {
-			p.findingf(pos, "%s waits on a context inside a worker task, and holds the worker meanwhile: use %s", what, instead(what))
-		})
+		passedToGo := c.ParentEdgeKind() == edge.CallExpr_Args && c.Parent().ParentEdgeKind() == edge.GoStmt_Call
+		methodRunsElsewhere := c.ParentEdgeKind() == edge.SelectorExpr_X && p.runsElsewhere(c.Parent(), maxHops)
+		if passedToGo || methodRunsElsewhere {
+			report(c, v)
+		}
 	}
-}
-
-// sharedTasks reports each way by which a *worker.Task leaves fn's goroutine.
-func (p *pass) sharedTasks(fn inspector.Cursor) {
-	const message = "another goroutine captures the *worker.Task %s, which must stay on its own: pass its Context, or start a task with worker.Go"
-	for c := range fn.Preorder((*ast.FuncLit)(nil), (*ast.Ident)(nil)) {
-		if id, ok := c.Node().(*ast.Ident); ok {
-			v, ok := p.TypesInfo.Uses[id].(*types.Var)
-			if !ok || v.IsField() || !isTask(v.Type()) {
-				continue
-			}
-			parent := c.Parent()
-			if c.ParentEdgeKind() == edge.CallExpr_Args && parent.ParentEdgeKind() == edge.GoStmt_Call ||
-				c.ParentEdgeKind() == edge.SelectorExpr_X && p.runsElsewhere(parent, 4) {
-				p.findingf(id.Pos(), message, id.Name)
-			}
-		} else if p.runsElsewhere(c, 4) {
-			for use, v := range p.captured(c) {
-				if isTask(v.Type()) {
-					p.findingf(use.Node().Pos(), message, v.Name())
-					break
-				}
+	for lit := range all[*ast.FuncLit](fn) {
+		if !p.runsElsewhere(lit, maxHops) {
+			continue
+		}
+		for use, v := range p.captured(lit) {
+			if isTask(v.Type()) {
+				report(use, v)
+				break // once for each function is enough
 			}
 		}
 	}
 }
 
-// starters are the functions, outside Heddle, that run their argument on another goroutine.
-var starters = []string{"WaitGroup.Go", "Group.Go", "Group.TryGo", "time.AfterFunc", "context.AfterFunc"}
-
-// inPlace are the functions of Heddle that call their argument on the caller's goroutine.
-var inPlace = []string{"task.Run", "task.RunValue", "Task.Block", "machine.Call", "machine.Ask", "worker.Call"}
-
-// runsElsewhere reports whether the function at c is called on another goroutine.
-func (p *pass) runsElsewhere(c inspector.Cursor, depth int) bool {
-	switch c.ParentEdgeKind() {
-	case edge.CallExpr_Fun:
-		return c.Parent().ParentEdgeKind() == edge.GoStmt_Call
-	case edge.CallExpr_Args:
-		if f := p.callee(c.Parent().Node().(*ast.CallExpr)); f != nil && f.Pkg() != p.Pkg {
-			return slices.Contains(starters, qualified(f)) || ir.IsLibrary(f.Pkg().Path()) && !slices.Contains(inPlace, qualified(f))
+// reportSocketWaits reports the reads and writes of a worker.Conn that fn makes
+// without its task. They wait as any goroutine's do, and so hold the worker.
+func (p *pass) reportSocketWaits(fn inspector.Cursor) {
+	const message = "%s waits for a socket without the task, and holds the worker meanwhile: %s"
+	for _, op := range p.streamOpsIn(fn) {
+		for _, arg := range p.boundTasks(op) {
+			if p.isNil(arg) && !p.needsNilTask(op.at, fn) {
+				p.findingf(op.at.Node().Pos(), message, op.text(), "use For with the task in place of nil")
+			}
 		}
 	}
-	v := p.receiver(c)
-	return v != nil && !v.IsField() && depth > 0 &&
-		slices.ContainsFunc(p.index().uses[v], func(use inspector.Cursor) bool {
-			if p.runsElsewhere(use, depth-1) {
-				return true
-			}
-			for lit := range use.Enclosing((*ast.FuncLit)(nil)) {
-				if v.Pos() < lit.Node().Pos() && p.runsElsewhere(lit, depth-1) {
-					return true
+	p.inspectOwnGoroutine(fn, func(c inspector.Cursor) {
+		call, ok := c.Node().(*ast.CallExpr)
+		if !ok || len(call.Args) == 0 || !p.isNil(call.Args[0]) {
+			return
+		}
+		f := p.callee(call)
+		if isConnMethod(f) && f.Name() != "For" && isTask(f.Signature().Params().At(0).Type()) && !p.needsNilTask(c, fn) {
+			p.findingf(call.Pos(), message, types.ExprString(call.Fun), "pass the task in place of nil")
+		}
+	})
+}
+
+// reportSharedSockets reports the reads and writes that goroutines started by fn
+// make of a connection that is bound to one of fn's tasks.
+func (p *pass) reportSharedSockets(fn inspector.Cursor) {
+	check := func(goroutine inspector.Cursor, ops []streamOp) {
+		for _, op := range ops {
+			for _, arg := range p.boundTasks(op) {
+				// A For inside the goroutine captures the task itself, which is reported as such.
+				v := p.variable(arg)
+				inside := is[*ast.FuncLit](goroutine) && encloses(goroutine, arg.Pos())
+				if v != nil && encloses(fn, v.Pos()) && !inside {
+					p.findingf(op.at.Node().Pos(),
+						"another goroutine uses a connection that is bound to the *worker.Task %s: give it one from For(nil)", v.Name())
 				}
 			}
-			return false
-		})
+		}
+	}
+	for lit := range all[*ast.FuncLit](fn) {
+		if lit != fn && p.runsElsewhere(lit, maxHops) {
+			check(lit, p.streamOpsIn(lit))
+		}
+	}
+	for c := range all[*ast.GoStmt](fn) {
+		call := c.ChildAt(edge.GoStmt_Call, -1)
+		check(call, p.streamOpsAt(call, nil))
+	}
+}
+
+// boundTasks returns the argument of each Conn.For whose result op may read or write.
+func (p *pass) boundTasks(op streamOp) []ast.Expr {
+	if op.kind != reads && op.kind != writes {
+		return nil
+	}
+	var args []ast.Expr
+	for _, call := range op.stream.calls {
+		if f := p.callee(call); isConnMethod(f) && f.Name() == "For" {
+			args = append(args, call.Args[len(call.Args)-1])
+		}
+	}
+	return args
+}
+
+func isConnMethod(f *types.Func) bool {
+	return f != nil && f.Signature().Recv() != nil && pointsTo(f.Signature().Recv().Type(), ir.WorkerPath, "Conn")
 }

@@ -4,7 +4,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,66 +16,68 @@ import (
 const graphHelp = `Usage: heddle graph [flags] [packages]
 
 Graph writes one document to standard output, with a diagram of each machine:
-its initial state, transitions, timeouts, tasks, postponed events and stops.
+its states and their nesting, transitions, timeouts, tasks, resources, postponed
+events and stops.
 `
 
-func (c *command) graph(args []string) int {
+var diagramFormats = map[string]func([]*chart.Machine) []byte{
+	"mermaid": diagram.Mermaid,
+	"dot":     diagram.Dot,
+	"svg":     diagram.SVG,
+}
+
+func runGraph(base *command, args []string) int {
+	c := newPackageCommand(base)
 	format := c.flags.String("format", "mermaid", "the `format` to write: mermaid, dot or svg")
 	only := c.flags.String("machine", "", "draw only the machine with this `name`: its Label, or else its OnEvent")
-	if status, proceed := c.parse(args, graphHelp); !proceed {
+	status, proceed := c.parse(args, graphHelp)
+	if !proceed {
 		return status
 	}
-	if !slices.Contains([]string{"mermaid", "dot", "svg"}, *format) {
+	draw := diagramFormats[*format]
+	if draw == nil {
 		return c.misuse("unknown format %q: want mermaid, dot or svg", *format)
 	}
-	machines, err := c.machines(*only)
+	machines, err := c.findMachines(*only)
 	if err != nil {
 		return c.fail(err)
 	}
-	var document []byte
-	switch *format {
-	case "mermaid":
-		document = diagram.Mermaid(machines)
-	case "dot":
-		document = diagram.Dot(machines)
-	case "svg":
-		document, err = diagram.SVG(context.Background(), machines)
-	}
-	if err == nil {
-		_, err = c.stdout.Write(document)
-	}
-	if err != nil {
+	if _, err := c.stdout.Write(draw(machines)); err != nil {
 		return c.fail(err)
 	}
 	return ok
 }
 
-// machines returns those of the packages on the command line: all, or those with a name.
-func (c *command) machines(name string) (machines []*chart.Machine, err error) {
+// findMachines returns the machines with a name, or for "" all, in the packages
+// on the command line. It notes on standard error what their diagrams may lack.
+func (c *packageCommand) findMachines(name string) ([]*chart.Machine, error) {
 	actions, err := c.analyze(chart.Analyzer)
 	if err != nil {
 		return nil, err
 	}
-	var others []string
+	var machines []*chart.Machine
+	var otherNames []string
 	for _, action := range actions {
 		result := action.Result.(*chart.Result)
 		gaps := result.Gaps
 		for _, m := range result.Machines {
-			if name == "" || m.Name == name {
-				machines, gaps = append(machines, m), slices.Concat(gaps, m.Gaps)
-			} else {
-				others = append(others, fmt.Sprintf("%q", m.Name))
+			if name != "" && m.Name != name {
+				otherNames = append(otherNames, fmt.Sprintf("%q", m.Name))
+				continue
 			}
+			machines = append(machines, m)
+			gaps = slices.Concat(gaps, m.Gaps)
 		}
 		for _, gap := range gaps {
-			fmt.Fprintf(c.stderr, "%s: note: cannot follow %s\n", relative(action.Package.Fset.Position(gap.Pos).String()), gap.What)
+			position := action.Package.Fset.Position(gap.Pos)
+			fmt.Fprintf(c.stderr, "%s: note: cannot follow %s\n", relative(position.String()), gap.What)
 		}
 	}
 	switch {
 	case len(machines) > 0:
 		return machines, nil
-	case len(others) > 0:
-		return nil, fmt.Errorf("no machine is named %q: there is %s", name, strings.Join(others, ", "))
+	case len(otherNames) > 0:
+		return nil, fmt.Errorf("no machine is named %q: there is %s", name, strings.Join(otherNames, ", "))
 	}
 	return nil, errors.New("no machine in " + cmp.Or(strings.Join(c.flags.Args(), " "), "this directory"))
 }

@@ -30,19 +30,32 @@ func heddle(args ...string) (stdout, stderr string, status int) {
 	return out.String(), errs.String(), status
 }
 
-// inModule makes the current directory a new module of these files.
-func inModule(t testing.TB, files map[string]string) {
+// userModule returns the go.mod of a module that uses the Heddle in dir.
+func userModule(dir string) string {
+	return fmt.Sprintf("module user\ngo 1.26.0\nrequire github.com/heddle-go/heddle v0.0.0\nreplace github.com/heddle-go/heddle => %q\n", dir)
+}
+
+// writeFiles returns a new directory with these files in it.
+func writeFiles(t testing.TB, files map[string]string) string {
 	t.Helper()
-	t.Chdir(t.TempDir())
-	files["go.mod"] = fmt.Sprintf("module user\ngo 1.26.0\nrequire github.com/heddle-go/heddle v0.0.0\nreplace github.com/heddle-go/heddle => %q\n", root)
+	dir := t.TempDir()
 	for name, text := range files {
-		if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 			t.Fatal(err)
 		}
-		if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
+	return dir
+}
+
+// inModule makes the current directory a new module of these files.
+func inModule(t testing.TB, files map[string]string) {
+	t.Helper()
+	files["go.mod"] = userModule(root)
+	t.Chdir(writeFiles(t, files))
 }
 
 func TestUsageSaysWhatIsWrong(t *testing.T) {

@@ -26,8 +26,10 @@ Vet prints file:line:col: message for each of these, and then exits with 1:
   - an event postponed in a state that can never be left
   - a Step that is built and discarded
   - a Work that captures the machine's data
-  - a *worker.Task captured by another goroutine
-  - a wait on a context inside a worker task
+  - a Close in OnStop of what a task reads
+  - a *worker.Task, or a connection bound to one, used by another goroutine
+  - a wait on a context or a socket that holds a worker
+  - a frame of worker.Frames that is kept without being copied
   - a scope that is opened and never closed
 
 Where it cannot follow the code it prints a note, which is not a failure.
@@ -39,7 +41,8 @@ type diagnostic struct {
 	message string
 }
 
-func (c *command) vet(args []string) int {
+func runVet(base *command, args []string) int {
+	c := newPackageCommand(base)
 	strict := c.flags.Bool("strict", false, "fail on notes too, so that success is a proof")
 	status, proceed := c.parse(args, vetHelp)
 	if !proceed {
@@ -63,7 +66,7 @@ func (c *command) vet(args []string) int {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b diagnostic) int {
-		return cmp.Or(cmp.Compare(a.Filename, b.Filename), a.Line-b.Line, a.Column-b.Column)
+		return cmp.Or(cmp.Compare(a.Filename, b.Filename), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
 	out := bufio.NewWriter(c.stdout)
 	for _, d := range all {

@@ -1,11 +1,18 @@
 // Package chart finds the machines of a package and works out what each does
 // with every event in every state. Both heddle vet and heddle graph read the
 // result.
+//
+// It does so in three stages:
+//
+//  1. explore.go has package interp run each callback in each state, with each
+//     event, and keeps what every call may do.
+//  2. confine.go sets aside the calls that cannot happen, because the event
+//     comes only from another state's timeout or task.
+//  3. summary.go turns the other calls into a [Machine].
 package chart
 
 import (
 	"go/token"
-	"slices"
 
 	"github.com/heddle-go/heddle/internal/analysis/interp"
 	"github.com/heddle-go/heddle/internal/analysis/ir"
@@ -17,29 +24,48 @@ type Machine struct {
 	Pos                  token.Pos
 	StateType, EventType ir.TypeID
 
+	// These say that the type has constants, and the machine may be given a value that is none of them.
+	ComputedStates, ComputedEvents bool
+
 	States    []*State
 	Events    []*Event
 	Reactions []Reaction // all but those that only keep the state
 	Gaps      []Gap
+
+	handler string // the ID of its OnEvent
 }
 
 // A State is a constant or a type, or a value that the machine is seen to take.
 type State struct {
-	Name string
-	Pos  token.Pos // of its declaration, if that is in the machine's package
-
-	Declared bool // it belongs to the state type whether or not the machine uses it
-	Other    bool // it stands for the states that could not be listed
-	Named    bool // a callback tests for it
-	Reached  bool // transitions that could be followed lead to it from the start
-	Spare    bool // it is no state of this machine, though it has the type
+	Name     string
+	Pos      token.Pos // of its declaration, if that is in the machine's package
+	Parent   *State
+	Children []*State // the first is the initial one
 	Actions  []Action
 
-	sentinel bool
+	Declared bool // its type or its hierarchy lists it, whether or not the machine uses it
+	Other    bool // it stands for the states that could not be listed
+	Named    bool // a callback tests for it, or the hierarchy has it
+	Targeted bool // a transition from some other state enters it
+	Reached  bool // transitions that could be followed enter it from the start
+	Spare    bool // it is no state of this machine, though it has the type
+
+	sentinel bool // see ir.Const
 	bypassed bool // it is Spec.State, which Init always replaces
 }
 
-// An Event is a constant or a type, or a value that the handler tests for.
+// Within reports whether s is t or a descendant of t.
+func (s *State) Within(t *State) bool {
+	for ; s != nil; s = s.Parent {
+		if s == t {
+			return true
+		}
+	}
+	return false
+}
+
+// An Event is a constant or a type, or a value that the handler tests for. A
+// Reaction may also have one that stands for a call of Resume or OnShutdown.
 type Event struct {
 	Name  string
 	Other bool // it stands for the events that could not be listed
@@ -48,13 +74,17 @@ type Event struct {
 	// named the event, if it does.
 	Swallowed token.Pos
 
-	value           *interp.Value
-	named, sentinel bool
+	value    *interp.Value // nil if it stands for a callback
+	variant  ir.Variant    // zero if it is no constant or type
+	sentinel bool          // it is a constant that no event is expected to be
 }
 
 // A Reaction is something that the machine may do.
 type Reaction struct {
-	From  *State // nil at the start
+	// From is the state that answers. For Unhandled, which none does, it is the
+	// first one asked. Leaf is the innermost active state. Both are nil at the start.
+	From, Leaf *State
+
 	Event *Event // nil at the start and in OnEnter
 	To    *State // of a transition; nil if that is not known
 	Kind  interp.StepKind
@@ -64,11 +94,13 @@ type Reaction struct {
 	Unsure  bool // the path to it may be impossible
 }
 
-// An Action is a timeout, a task or an injected event that may come with a state.
+// An Action is a timeout, a task, a resource or an injected event that may come with a state.
 type Action struct {
-	Method      string // of machine.Step
-	Name, After string
-	Event       string // "" if it is not known
+	Method string // of machine.Step
+	Name   string // of what is named
+	What   string // a task's work or a resource; "" if it has no short name
+	After  string
+	Event  string // "" if it is not known
 }
 
 // A Gap is something that could not be followed.
@@ -77,88 +109,12 @@ type Gap struct {
 	What string
 }
 
-// Moves reports whether r is a transition, to a known state or not.
-func (r Reaction) Moves() bool { return r.Kind == interp.Transition || r.Kind == interp.PostponeInto }
-
-// find charts the machines that pkg declares, and lists what seems to belong to
-// one and could not be read. prog holds pkg and its imports.
-func (r *Result) find(prog *ir.Program, pkg *ir.Package) {
-	in := interp.New(prog, pkg.Path)
-	specs, missed := in.Specs(pkg)
-	for _, pos := range missed {
-		r.Gaps = append(r.Gaps, Gap{pos, "the code that builds this Spec"})
-	}
-	explorers := map[string]*explorer{}
-	for _, spec := range specs {
-		switch {
-		case spec.State.IsParam() || spec.Event.IsParam(): // plumbing, until it is instantiated
-		case spec.Handler == nil:
-			r.Gaps = append(r.Gaps, Gap{spec.Pos, "this Spec's OnEvent to a function"})
-		default:
-			x := explorers[spec.Identity]
-			if x == nil {
-				x = newExplorer(prog, in, pkg.Path, spec)
-				explorers[spec.Identity], r.Machines = x, append(r.Machines, x.Machine)
-			}
-			x.explore(spec)
-		}
-	}
-	r.Covered = coverage{}
-	r.Covered.add(prog, in.Ran()...)
-	r.adopt(prog, in, pkg)
-	r.Loose = r.loose(prog, pkg)
-	for _, m := range r.Machines {
-		m.markReached()
-	}
-	for _, m := range r.Machines {
-		m.setAsideSpares(r.Machines)
-	}
-}
-
-func (m *Machine) markReached() {
-	next := map[*State][]*State{}
-	for _, r := range m.Reactions {
-		if r.To != nil {
-			next[r.From] = append(next[r.From], r.To)
-		}
-	}
-	for queue := next[nil]; len(queue) > 0; queue = queue[1:] {
-		if s := queue[0]; !s.Reached {
-			s.Reached, queue = true, append(queue, next[s]...)
-		}
-	}
-	for _, s := range m.States {
-		s.Reached = s.Reached || s.bypassed
-	}
-}
-
-// setAsideSpares marks the constants that are no states, the states that
-// belong to another machine of the same type, and values reached only from those.
-func (m *Machine) setAsideSpares(all []*Machine) {
-	for _, s := range m.States {
-		if s.Reached || s.Named && s.Declared && !s.sentinel || s.Other {
-			continue
-		}
-		s.Spare = s.sentinel || !s.Declared && m.Blind() == nil || slices.ContainsFunc(all, func(n *Machine) bool {
-			return n != m && n.StateType == m.StateType &&
-				slices.ContainsFunc(n.States, func(t *State) bool { return t.Name == s.Name && t.Reached })
-		})
-	}
-	m.Reactions = slices.DeleteFunc(m.Reactions, func(r Reaction) bool {
-		return r.From != nil && r.From.Spare || r.Event != nil && r.Event.sentinel && !r.Event.named
-	})
-	for _, e := range m.Events {
-		if e.named || e.sentinel || e.Other {
-			e.Swallowed = token.NoPos
-		}
-	}
-}
-
 // Blind returns a reaction that may lead to any state at all, or nil. While
-// there is one, a state that is not Reached may be reached none the less.
+// there is one, a state that is not Reached may be reached all the same.
 func (m *Machine) Blind() *Reaction {
 	for i, r := range m.Reactions {
-		if (r.From == nil || r.From.Reached) && (r.Kind == interp.Opaque || r.Moves() && r.To == nil) {
+		happens := r.From == nil || r.From.Reached
+		if happens && (r.Kind == interp.Opaque || r.Kind.Moves() && r.To == nil) {
 			return &m.Reactions[i]
 		}
 	}

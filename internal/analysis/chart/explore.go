@@ -1,5 +1,11 @@
 package chart
 
+// The explorer walks a graph of places. A transition leads to the place where
+// the first new state is entered. From there OnEnter leads down the hierarchy,
+// or off to another state, until the machine comes to rest in a leaf. In a
+// resting place every event is tried. A flat machine's states are their own
+// leaves, so each has one place of each sort.
+
 import (
 	"cmp"
 	"go/token"
@@ -9,290 +15,285 @@ import (
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
-// Limits past which the machine is still charted, but less exactly.
-const (
-	maxVariants   = 16          // values of one state type
-	maxUndeclared = 256         // states that are not constants or types
-	maxWork       = 200_000_000 // instructions
-)
+// maxWork is the number of instructions after which a machine is left unfinished.
+const maxWork = 200_000_000
 
 // An explorer runs a machine's callbacks in every state that it can find.
 type explorer struct {
 	*Machine
-	prog       *ir.Program
-	in         *interp.Interp
-	pkg        string
-	work       int
-	resumption *Event // stands for a call of a durable machine's Resume
+	prog *ir.Program
+	in   *interp.Interp
+	pkg  string
 
-	states    map[string]*State        // by name
-	general   map[*State]*interp.Value // for each declared state, the value that covers it
-	events    map[string]bool          // by shape
-	reactions map[Reaction]bool
+	states  map[string]*State        // by name
+	general map[*State]*interp.Value // for each state that its type declares, the value that covers it
+	events  map[string]*Event        // by shape
 
-	// For the Spec being explored:
-	spec     *interp.Spec
-	variants []*variant
-	byState  map[*State][]*variant
-	stale    bool
+	onResume, onShutdown *Event // they stand for those callbacks
+
+	specs []*interp.Spec // those explored
+	calls []*call        // of all those Specs
+	work  int            // instructions run
+
+	specState
 }
 
-// A variant is one value that a state takes.
-type variant struct {
-	*State
-	value     *interp.Value
-	shape     string
-	entered   bool
-	transient bool // OnEnter always leaves it, so it sees no event
-	handled   int  // events
+// A specState is what an explorer knows of the Spec that it is exploring.
+type specState struct {
+	spec  *interp.Spec
+	stale bool // a run has changed what was taken for a constant, so all must be run again
+
+	forms      []*form
+	formsByKey map[formKey]*form
+	formCounts map[*State]int
+
+	places   map[placeKey]*place
+	entering []*place // in order of discovery
+
+	timeouts []timeout // those of states that have children
+}
+
+// A place is a point in a machine's life at which callbacks run.
+type place struct {
+	placeKey
+
+	explored bool             // its callbacks other than OnEvent have been run
+	tried    int              // in a resting place, how many of the Events the leaf has been offered
+	offered  map[timeout]bool // and which of its ancestors' timeouts have been
+}
+
+type placeKey struct {
+	entering *form // nil in a resting place
+	leaf     *form // where the machine is, or is heading
+}
+
+// A timeout is an event that goes straight to a state, past that state's children.
+type timeout struct {
+	owner  *form
+	event  *Event
+	unsure bool // the owner or the event is a guess
+}
+
+// A call is one run of a callback, with all that it may do.
+type call struct {
+	at    *place // nil at the start
+	event *Event // nil at the start, in OnEnter and in OnExit
+	first *form  // the state asked first
+
+	reactions []Reaction
+	next      []*place
+	actions   []ownedAction
+
+	keepsEvent bool      // the event may be delivered again, in any state
+	incomplete bool      // it may have actions that were not seen
+	namesEvent bool      // the code has an answer of its own for the event
+	swallows   token.Pos // of a plain Keep that the event comes to by failing tests
+}
+
+// An ownedAction is an Action, with what is needed to tell which events it delivers where.
+type ownedAction struct {
+	Action
+	owner *form // nil if it is not known
+	site  ir.Site
+	event *ir.Variant // of a timeout; nil if it is not known
 }
 
 func newExplorer(prog *ir.Program, in *interp.Interp, pkg string, spec *interp.Spec) *explorer {
 	x := &explorer{
-		Machine: &Machine{Name: spec.Label, Pos: spec.Pos, StateType: spec.State, EventType: spec.Event},
-		prog:    prog, in: in, pkg: pkg, resumption: &Event{Name: "on resume"},
-		states: map[string]*State{}, general: map[*State]*interp.Value{}, events: map[string]bool{}, reactions: map[Reaction]bool{},
+		Machine: &Machine{
+			Name:      cmp.Or(spec.Label, spec.Handler.Name),
+			Pos:       spec.Pos,
+			StateType: spec.State,
+			EventType: spec.Event,
+			handler:   spec.Handler.ID,
+		},
+		prog:       prog,
+		in:         in,
+		pkg:        pkg,
+		states:     map[string]*State{},
+		general:    map[*State]*interp.Value{},
+		events:     map[string]*Event{},
+		onResume:   &Event{Name: "on resume"},
+		onShutdown: &Event{Name: "on shutdown"},
 	}
-	x.Name = cmp.Or(x.Name, spec.Handler.Name)
 	x.declareStates()
 	x.declareEvents()
 	return x
 }
 
-func (x *explorer) declareStates() {
-	declare := func(v *interp.Value, pkg string, pos token.Pos) *State {
-		s := x.state(x.in.Name(v, x.StateType))
-		if s.Declared, x.general[s] = true, v; pkg == x.pkg {
-			s.Pos = pos
-		}
-		return s
-	}
-	for _, c := range x.prog.Consts(x.StateType) {
-		s := declare(interp.Constant(x.StateType, c.Scalar), c.Pkg, c.Pos)
-		s.sentinel, s.Declared = c.Sentinel, x.StateType != "bool"
-	}
-	if members, sealed := x.prog.Members(x.StateType); sealed {
-		for _, m := range members {
-			elem, _ := m.Elem()
-			t := cmp.Or(x.prog.Type(elem), &ir.Type{})
-			declare(x.in.OfType(m), t.Pkg, t.Pos)
-		}
-	}
-}
-
-func (x *explorer) declareEvents() {
-	consts, value := x.prog.Consts(x.EventType), func(c ir.Scalar) *interp.Value { return interp.Constant(x.EventType, c) }
-	elem, _ := x.EventType.Elem()
-	if t := x.prog.Type(elem); t != nil && t.Kind != nil {
-		consts, value = x.prog.Consts(t.Kind.Type), func(c ir.Scalar) *interp.Value { return x.in.OfKind(x.EventType, t.Kind, c) }
-	}
-	for _, c := range consts {
-		e := x.event(value(c.Scalar))
-		e.sentinel, e.named = c.Sentinel && !c.Made, x.EventType == "bool"
-	}
-	members, sealed := x.prog.Members(x.EventType)
-	for _, m := range members {
-		x.event(x.in.OfType(m))
-	}
-	if !sealed && len(consts) == 0 {
-		x.Events = append(x.Events, &Event{Name: x.EventType.Name(), Other: true, value: x.in.Other()})
-	}
-}
-
-func (x *explorer) state(name string) *State {
-	s := x.states[name]
-	if s == nil {
-		s = &State{Name: name}
-		x.states[name], x.States = s, append(x.States, s)
-	}
-	return s
-}
-
-func (x *explorer) event(v *interp.Value) *Event {
-	e := &Event{Name: cmp.Or(x.in.Name(v, x.EventType), x.EventType.Name()), value: v}
-	if shape := v.Shape(); !x.events[shape] && len(x.Events) < 1<<14 {
-		x.events[shape], x.Events = true, append(x.Events, e)
-	}
-	return e
-}
-
-// explore adds what one Spec does. A run may turn out to change something that
-// was taken for a constant; it no longer is, and everything is run again.
+// explore adds the calls of one Spec.
 func (x *explorer) explore(spec *interp.Spec) {
-	x.spec = spec
-	for x.stale = true; x.stale; {
-		x.variants, x.byState, x.stale = nil, map[*State][]*variant{}, false
-		before := len(x.Reactions)
-		x.start()
-		x.close()
-		for _, s := range x.States {
-			if x.general[s] != nil && x.byState[s] == nil && !s.bypassed {
-				x.variant(s, x.general[s])
-			}
-		}
-		if x.close(); x.stale {
-			for _, r := range x.Reactions[before:] {
-				delete(x.reactions, r)
-			}
-			x.Reactions = x.Reactions[:before]
-		}
+	x.specs = append(x.specs, spec)
+	before := len(x.calls)
+	x.exploreOnce(spec)
+	// This ends, since each stale round has made part of the Spec unknown for good.
+	for x.stale {
+		x.calls = x.calls[:before]
+		x.exploreOnce(spec)
 	}
-	if x.work > maxWork {
-		x.Gaps = append(x.Gaps, Gap{x.Pos, "every path of so large a machine"})
-		x.add(Reaction{Kind: interp.Opaque, Pos: x.Pos})
+	switch {
+	case spec.HierarchyUnknown:
+		x.addGap("this Spec's Hierarchy")
+	case x.work > maxWork:
+		x.addGap("every path of so large a machine")
 	}
 }
 
+// addGap records that the machine may do anything, for all that is known.
+func (x *explorer) addGap(what string) {
+	x.Gaps = append(x.Gaps, Gap{x.Pos, what})
+	x.calls = append(x.calls, &call{reactions: []Reaction{{Kind: interp.Opaque, Pos: x.Pos}}, incomplete: true})
+}
+
+func (x *explorer) exploreOnce(spec *interp.Spec) {
+	x.specState = specState{
+		spec:       spec,
+		formsByKey: map[formKey]*form{},
+		formCounts: map[*State]int{},
+		places:     map[placeKey]*place{},
+	}
+	if spec.Hierarchy != nil {
+		x.declareHierarchy(spec.Hierarchy)
+	}
+	x.start()
+	for !x.interrupted() {
+		calls, places := len(x.calls), len(x.entering)
+		x.visitPlaces()
+		if len(x.calls) == calls {
+			x.enterRemainingStates()
+		}
+		if len(x.calls) == calls && len(x.entering) == places {
+			return
+		}
+	}
+}
+
+func (x *explorer) interrupted() bool { return x.stale || x.work > maxWork }
+
+// start runs Init, and leads to the initial states.
 func (x *explorer) start() {
+	active := []*interp.Value{x.spec.Initial}
+	asked := 0
 	initial := x.in.Detach(x.spec.Initial)
-	run := x.in.Init(x.spec)
+	if f := x.knownForm(initial); f != nil { // it is in the hierarchy
+		active = valuesOf(f.leaf().lineage())
+		asked = len(f.lineage()) - 1
+	}
+	run := x.in.Init(x.spec, active, asked)
 	if run == nil {
-		run = &interp.Run{Outcomes: []interp.Outcome{{}}}
+		run = keepingRun()
 	}
-	for i, o := range run.Outcomes {
-		if o.Kind == interp.Keep {
-			run.Outcomes[i].Step = interp.Step{Kind: interp.Transition, To: initial}
+	// At the start, keeping the state means going to Spec.State.
+	toInitial := func(step *interp.Step) {
+		if step.Kind == interp.Keep {
+			*step = interp.Step{Kind: interp.Transition, To: initial, In: step.In}
 		}
 	}
-	for i, a := range run.Actions {
-		if a.Step.Kind == interp.Keep {
-			run.Actions[i].Step = interp.Step{Kind: interp.Transition, To: initial}
+	for i := range run.Outcomes {
+		toInitial(&run.Outcomes[i].Step)
+	}
+	for i := range run.Actions {
+		toInitial(&run.Actions[i].Step)
+	}
+	c := x.record(&call{}, run)
+
+	s := x.states[x.in.Name(initial, x.StateType)]
+	if s != nil && !slices.ContainsFunc(c.next, func(p *place) bool { return p.leaf.Within(s) }) {
+		s.bypassed = len(s.Children) == 0 && s.Parent == nil
+	}
+}
+
+// keepingRun stands for a callback that a Spec lacks.
+func keepingRun() *interp.Run {
+	return &interp.Run{Outcomes: []interp.Outcome{{Step: interp.Step{Kind: interp.Keep}}}}
+}
+
+// enterRemainingStates makes a place for each state that no transition was seen
+// to enter. A transition that could not be followed may, and even if none does,
+// the user will want its answers checked.
+func (x *explorer) enterRemainingStates() {
+	for _, s := range x.States {
+		if x.general[s] != nil && x.formCounts[s] == 0 && !s.bypassed {
+			x.addForm(s, x.general[s])
 		}
 	}
-	x.record(&variant{}, nil, run)
-	if s := x.states[x.in.Name(initial, x.StateType)]; s != nil && x.byState[s] == nil {
-		s.bypassed = true
-	}
-}
-
-// close runs every variant with every event, until no more of either turn up.
-func (x *explorer) close() {
-	for again := true; again; {
-		again = false
-		for i := 0; i < len(x.variants); i++ {
-			v := x.variants[i]
-			if !v.entered {
-				x.enter(v)
-			}
-			for ; v.handled < len(x.Events) && !v.transient; v.handled++ {
-				if x.stale || x.work > maxWork {
-					return
-				}
-				e := x.Events[v.handled]
-				x.record(v, e, x.in.OnEvent(x.spec, v.value, e.value))
-				again = true
-			}
-		}
-	}
-}
-
-func (x *explorer) enter(v *variant) {
-	v.entered = true
-	for _, run := range x.in.Resumes(x.spec, v.value) {
-		x.record(v, x.resumption, run)
-	}
-	if run := x.in.OnEnter(x.spec, v.value); run != nil {
-		x.record(v, nil, run)
-		v.transient = !slices.ContainsFunc(run.Outcomes, func(o interp.Outcome) bool {
-			to := x.destination(v, o.Step)
-			return o.Kind != interp.Stop && o.Kind != interp.Fail && (to == nil || to == v.State)
-		})
-	}
-}
-
-// variant returns s, having seen to it that it will be run with the value v.
-func (x *explorer) variant(s *State, v *interp.Value) *State {
-	if len(x.byState[s]) >= maxVariants {
-		if v = x.general[s]; v == nil {
-			x.anywhere()
-			return s
-		}
-	}
-	shape := v.Shape()
-	if !slices.ContainsFunc(x.byState[s], func(old *variant) bool { return old.shape == shape }) {
-		added := &variant{State: s, value: v, shape: shape}
-		x.variants, x.byState[s] = append(x.variants, added), append(x.byState[s], added)
-	}
-	return s
-}
-
-// locate returns the state that v is, or nil if it could be any.
-func (x *explorer) locate(v *interp.Value) *State {
-	v = x.in.Detach(v)
-	name := x.in.Name(v, x.StateType)
-	if name == "" || x.states[name] == nil && len(x.States) >= len(x.general)+maxUndeclared {
-		x.anywhere()
-		return nil
-	}
-	return x.variant(x.state(name), v)
-}
-
-// anywhere allows for the machine's being in any state at all.
-func (x *explorer) anywhere() {
-	if len(x.general) == 0 {
-		s := x.state("any " + x.StateType.Name())
-		if s.Other = true; x.byState[s] == nil {
-			x.variant(s, x.in.Other())
+	for _, f := range x.forms {
+		if !f.entered {
+			x.placeAt(f, f.leaf())
 		}
 	}
 }
 
-// destination returns the state that a step taken in from leads to, or nil.
-func (x *explorer) destination(from *variant, step interp.Step) *State {
-	if step.To == nil || step.To.Current() && from.State != nil {
-		return from.State
+// placeAt returns the place with this key, and adds it if it is new.
+func (x *explorer) placeAt(entering, leaf *form) *place {
+	key := placeKey{entering, leaf}
+	p := x.places[key]
+	if p != nil {
+		return p
 	}
-	return x.locate(step.To)
+	p = &place{placeKey: key}
+	x.places[key] = p
+	if entering != nil {
+		entering.entered = true
+		x.entering = append(x.entering, p)
+	}
+	return p
 }
 
-func (x *explorer) add(r Reaction) {
-	if !x.reactions[r] {
-		x.reactions[r], x.Reactions = true, append(x.Reactions, r)
+// visitPlaces makes every call that has not been made yet.
+func (x *explorer) visitPlaces() {
+	for i := 0; i < len(x.entering) && !x.interrupted(); i++ {
+		p := x.entering[i]
+		if !p.explored {
+			x.visitEntering(p)
+		}
+		if rest := x.places[placeKey{nil, p.leaf}]; rest != nil && p.entering == p.leaf {
+			x.visitResting(rest)
+		}
 	}
 }
 
-// record takes in a run of OnEvent for e, or of another callback if e is nil.
-func (x *explorer) record(from *variant, e *Event, run *interp.Run) {
-	x.work, x.stale = x.work+run.Work, x.stale || run.Stale
-	if run.NamedState && from.State != nil {
-		from.Named = true
+func (x *explorer) visitEntering(p *place) {
+	p.explored = true
+	active := valuesOf(p.leaf.lineage())
+	asked := len(p.entering.lineage()) - 1
+	run := x.in.OnEnter(x.spec, active, asked)
+	if run == nil {
+		run = keepingRun()
+		run.Outcomes[0].Asked = asked
 	}
-	for _, v := range run.States {
-		if s := x.locate(v); s != nil {
-			s.Named = true
-		}
+	x.record(&call{at: p, first: p.entering}, run)
+	if run := x.in.OnExit(x.spec, active, asked); run != nil {
+		x.account(run)
 	}
-	for _, v := range run.Events {
-		x.event(x.in.Detach(v))
-	}
-	for _, o := range run.Outcomes {
-		r := Reaction{From: from.State, Event: e, Kind: o.Kind, Pos: o.Pos, Changes: o.Kind == interp.Reenter || o.Kind == interp.Opaque}
-		r.Unsure = o.Unsure && slices.ContainsFunc(run.Outcomes, func(p interp.Outcome) bool { return p.Kind != o.Kind || !p.Unsure })
-		if r.Moves() {
-			r.To = x.destination(from, o.Step)
-			r.Changes = r.To != from.State || !o.To.Current() && (!o.To.Known() || o.To.Shape() != from.shape)
+}
+
+func (x *explorer) visitResting(p *place) {
+	lineage := p.leaf.lineage()
+	active := valuesOf(lineage)
+	if !p.explored {
+		p.explored = true
+		p.offered = map[timeout]bool{}
+		for _, run := range x.in.Resumes(x.spec, active) {
+			x.record(&call{at: p, event: x.onResume, first: p.leaf}, run)
 		}
-		if o.Kind == interp.Opaque {
-			r.Pos = cmp.Or(r.Pos, x.Pos)
-			x.anywhere()
-		}
-		if o.Kind != interp.Keep {
-			x.add(r)
-		}
-		if e != nil {
-			e.named = e.named || run.NamedEvent || o.Refused && o.Acted || o.Kind == interp.Opaque || r.Unsure && o.Kind != interp.Keep
-			if o.Kind == interp.Keep && o.Plain && o.Refused && !o.Unsure && !e.Swallowed.IsValid() {
-				e.Swallowed = cmp.Or(o.Pos, x.Pos)
-			}
+		if run := x.in.OnShutdown(x.spec, active); run != nil {
+			x.record(&call{at: p, event: x.onShutdown, first: p.leaf}, run)
 		}
 	}
-	for _, a := range run.Actions {
-		action := Action{Method: a.Method, Name: a.Name, After: a.After}
-		if a.Event != nil {
-			action.Event = x.in.Name(a.Event, x.EventType)
+	for ; p.tried < len(x.Events) && !x.interrupted(); p.tried++ {
+		e := x.Events[p.tried]
+		x.record(&call{at: p, event: e, first: p.leaf}, x.in.OnEvent(x.spec, active, len(active)-1, e.value))
+	}
+	for _, t := range x.timeouts {
+		level := slices.Index(lineage, t.owner)
+		if level < 0 || p.offered[t] {
+			continue
 		}
-		if s := x.destination(from, a.Step); s != nil && !slices.Contains(s.Actions, action) {
-			s.Actions = append(s.Actions, action)
+		p.offered[t] = true
+		c := x.record(&call{at: p, event: t.event, first: t.owner}, x.in.OnEvent(x.spec, active, level, t.event.value))
+		for i := range c.reactions {
+			c.reactions[i].Unsure = c.reactions[i].Unsure || t.unsure
 		}
 	}
 }

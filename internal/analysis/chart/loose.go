@@ -1,5 +1,7 @@
 package chart
 
+// This file deals with handlers that are in no Spec of their own package.
+
 import (
 	"go/token"
 	"slices"
@@ -16,86 +18,115 @@ type Loose struct {
 	Pos token.Pos
 }
 
-// A coverage is a set of functions, by ID, with all that they mention.
-type coverage map[string]bool
+// A FuncSet is a set of functions, by ID. With each it has all that it mentions.
+type FuncSet map[string]bool
 
-func (c coverage) add(prog *ir.Program, fns ...*ir.Func) {
-	for _, fn := range fns {
-		if fn == nil || c[fn.ID] {
+func (set FuncSet) add(prog *ir.Program, funcs ...*ir.Func) {
+	for _, fn := range funcs {
+		if set[fn.ID] {
 			continue
 		}
-		c[fn.ID] = true
+		set[fn.ID] = true
 		for _, l := range fn.Literals {
-			if l.Func != "" {
-				c.add(prog, prog.Func(l.Func))
+			// To initialise an import is not to use what its variables hold.
+			if g := prog.Func(l.Func); g != nil && g.ID != g.Pkg+".init" {
+				set.add(prog, g)
 			}
 		}
 	}
 }
 
-// handlers returns the functions of pkg, outside the machines found so far,
-// that could be an OnEvent and are not part of another that could.
-func (r *Result) handlers(prog *ir.Program, pkg *ir.Package) (roots []*ir.Func) {
-	inner := coverage{}
+// uncoveredHandlers returns the functions of pkg, outside the machines found so
+// far, that could be an OnEvent and are not part of another that could.
+func (r *Result) uncoveredHandlers(prog *ir.Program, pkg *ir.Package) []*ir.Func {
+	var roots []*ir.Func
+	inRoots := FuncSet{}
 	for _, fn := range pkg.Funcs {
-		if fn.Handles == nil || fn.Wrapper || r.Covered[fn.ID] || inner[fn.ID] || fn.Handles[0].IsParam() || fn.Handles[1].IsParam() {
+		if fn.Handles == nil || fn.Wrapper || r.Covered[fn.ID] || inRoots[fn.ID] {
 			continue
 		}
-		parts := coverage{}
+		if fn.Handles.State.IsParam() || fn.Handles.Event.IsParam() {
+			continue
+		}
+		parts := FuncSet{}
 		parts.add(prog, fn)
-		roots = append(slices.DeleteFunc(roots, func(root *ir.Func) bool { return parts[root.ID] }), fn)
-		inner.add(prog, fn)
+		roots = slices.DeleteFunc(roots, func(root *ir.Func) bool { return parts[root.ID] })
+		roots = append(roots, fn)
+		inRoots.add(prog, fn)
 	}
 	return roots
 }
 
-// adopt charts each handler that is a machine although no Spec here has it.
-func (r *Result) adopt(prog *ir.Program, in *interp.Interp, pkg *ir.Package) {
-	roots, started := r.handlers(prog, pkg), r.Machines
+// adopt explores each handler that is a machine although no Spec here has it.
+// found has the explorers of those that do have one.
+func (r *Result) adopt(prog *ir.Program, in *interp.Interp, pkg *ir.Package, found []*explorer) []*explorer {
+	var adopted []*explorer
+	roots := r.uncoveredHandlers(prog, pkg)
 	for _, fn := range roots {
-		if slices.ContainsFunc(started, func(m *Machine) bool { return m.StateType == fn.Handles[0] && m.EventType == fn.Handles[1] }) ||
-			slices.ContainsFunc(roots, func(g *ir.Func) bool { return g != fn && slices.Equal(g.Handles, fn.Handles) }) {
-			continue // one of several, as when each state has its own
+		// One of several for the same types is a part, as when each state has its own.
+		hasMachine := slices.ContainsFunc(found, func(x *explorer) bool { return x.specs[0].MachineTypes == *fn.Handles })
+		hasPeer := slices.ContainsFunc(roots, func(g *ir.Func) bool { return g != fn && *g.Handles == *fn.Handles })
+		if hasMachine || hasPeer || seemsNested(prog, pkg, fn) {
+			continue
 		}
 		spec := in.Alone(fn)
 		x := newExplorer(prog, in, pkg.Path, spec)
 		x.explore(spec)
+		ran := in.TakeRan()
 		// One that never asks for the state may be meant for one state, or for what its caller leaves over.
-		if ran := in.Ran(); fn.Private && !mentions(pkg, fn) || slices.ContainsFunc(x.States, func(s *State) bool { return s.Named }) {
-			r.Machines = append(r.Machines, x.Machine)
+		testsState := slices.ContainsFunc(x.States, func(s *State) bool { return s.Named })
+		if testsState || fn.Private && !isMentioned(pkg, fn) {
+			adopted = append(adopted, x)
 			r.Covered.add(prog, ran...)
 		}
 	}
+	return adopted
 }
 
-// loose returns the handlers that are in no machine, and whatever else outside
-// one makes an Unhandled, unless it is code that only tests can run.
-func (r *Result) loose(prog *ir.Program, pkg *ir.Package) (found []Loose) {
-	live, inner := coverage{}, coverage{}
+// seemsNested reports whether the handler fn may be meant for a Spec with a
+// Hierarchy. Without that Spec, nothing says which Unhandled a parent answers.
+func seemsNested(prog *ir.Program, pkg *ir.Package, fn *ir.Func) bool {
+	parts := FuncSet{}
+	parts.add(prog, fn)
+	for id := range parts {
+		if part := prog.Func(id); part.Mentions(ir.MachinePath+".Turn.In") || part.Mentions(ir.MachinePath+".Turn.Leaf") {
+			return true
+		}
+	}
+	return slices.ContainsFunc(pkg.Funcs, func(g *ir.Func) bool {
+		return slices.ContainsFunc(g.Literals, func(l ir.Literal) bool {
+			return l.Func == ir.MachinePath+".NewHierarchy" && slices.Contains(l.TypeArgs, fn.Handles.State)
+		})
+	})
+}
+
+// findLoose returns the handlers that are in no machine, and whatever else
+// outside one makes an Unhandled, unless it is code that only tests can run.
+func (r *Result) findLoose(prog *ir.Program, pkg *ir.Package) []Loose {
+	live := FuncSet{}
 	for _, fn := range pkg.Funcs {
 		if !fn.Private && !fn.Literal || fn.ID == pkg.Path+".main" {
 			live.add(prog, fn)
 		}
 	}
-	for _, fn := range r.handlers(prog, pkg) {
+	var found []Loose
+	inFound := FuncSet{}
+	for _, fn := range r.uncoveredHandlers(prog, pkg) {
 		if live[fn.ID] {
 			found = append(found, Loose{fn.ID, fn.Pos})
-			inner.add(prog, fn)
+			inFound.add(prog, fn)
 		}
 	}
 	for _, fn := range pkg.Funcs {
-		if live[fn.ID] && !r.Covered[fn.ID] && !inner[fn.ID] && !fn.Wrapper && names(fn, ir.MachinePath+".Turn.Unhandled") {
+		unaccounted := live[fn.ID] && !r.Covered[fn.ID] && !inFound[fn.ID] && !fn.Wrapper
+		if unaccounted && fn.Mentions(ir.MachinePath+".Turn.Unhandled") {
 			found = append(found, Loose{fn.ID, fn.Pos})
 		}
 	}
 	return found
 }
 
-// mentions reports whether another function of pkg names fn.
-func mentions(pkg *ir.Package, fn *ir.Func) bool {
-	return slices.ContainsFunc(pkg.Funcs, func(g *ir.Func) bool { return g != fn && names(g, fn.ID) })
-}
-
-func names(fn *ir.Func, id string) bool {
-	return slices.ContainsFunc(fn.Literals, func(l ir.Literal) bool { return l.Func == id })
+// isMentioned reports whether another function of pkg names fn.
+func isMentioned(pkg *ir.Package, fn *ir.Func) bool {
+	return slices.ContainsFunc(pkg.Funcs, func(g *ir.Func) bool { return g != fn && g.Mentions(fn.ID) })
 }

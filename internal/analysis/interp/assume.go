@@ -1,5 +1,9 @@
 package interp
 
+// This file keeps what a path has assumed about unknowns, and decides which
+// branches that leaves open. Every condition compares one unknown with a
+// constant, so no solver is needed.
+
 import (
 	"cmp"
 	"go/token"
@@ -16,15 +20,17 @@ const (
 	less relation = 1 << iota
 	equal
 	greater
-	anyhow = less | equal | greater
+
+	notEqual = less | greater
 )
 
+// relationOf returns the relation that op tests for, or 0 if it is no comparison.
 func relationOf(op token.Token) relation {
 	switch op {
 	case token.EQL:
 		return equal
 	case token.NEQ:
-		return less | greater
+		return notEqual
 	case token.LSS:
 		return less
 	case token.LEQ:
@@ -37,44 +43,66 @@ func relationOf(op token.Token) relation {
 	return 0
 }
 
-func (r relation) reversed() relation { return r&equal | r&less<<2 | r&greater>>2 }
-
-func (r relation) holds(a, b ir.Scalar) bool {
-	order := cmp.Compare(a.Int, b.Int)
-	if order == 0 {
-		order = cmp.Compare(a.Str, b.Str)
+// reversed returns the relation of b to a, where r is that of a to b.
+func (r relation) reversed() relation {
+	if r&notEqual == less || r&notEqual == greater {
+		return r ^ notEqual
 	}
-	return r&(1<<(order+1)) != 0
+	return r
 }
 
-// An assumption is a condition that a path has taken to be true, and those before it.
+func (r relation) negated() relation { return r ^ (less | equal | greater) }
+
+// isOrder reports whether r tells less from greater.
+func (r relation) isOrder() bool { return r != equal && r != notEqual }
+
+func (r relation) holds(a, b ir.Scalar) bool {
+	switch cmp.Or(cmp.Compare(a.Int, b.Int), cmp.Compare(a.Str, b.Str)) {
+	case -1:
+		return r&less != 0
+	case 0:
+		return r&equal != 0
+	}
+	return r&greater != 0
+}
+
+// An assumption is a condition that a path has taken to be true. With those
+// before it, it forms a list whose tail forked paths share.
 type assumption struct {
 	cond *Value
 	prev *assumption
 }
 
-// typeOf begins the name of the unknown that is another's dynamic type.
-const typeOf = "type "
+// Some unknowns are named after others.
+const (
+	typePrefix       = "type " // the dynamic type of the rest of the name
+	lengthPrefix     = "len "  // its length
+	arithmeticPrefix = "("     // the result of the expression in parentheses
+)
+
+// nonScalarPrefix begins the text that stands in a condition for a value that is no scalar.
+const nonScalarPrefix = "\x00"
 
 // asCondition returns the boolean v, which is not a scalar, as a condition.
-func (in *Interp) asCondition(v *Value) *Value {
+func asCondition(v *Value) *Value {
 	if v.kind == condition {
 		return v
 	}
-	return &Value{kind: condition, name: v.name, rel: less | greater, typ: "bool", marks: v.marks & lost}
+	return &Value{kind: condition, name: v.name, rel: notEqual, typ: "bool", marks: v.marks & untracked}
 }
 
-func (in *Interp) not(v *Value) *Value {
+func not(v *Value) *Value {
 	if v.kind == scalar {
 		return boolean(v.Int == 0)
 	}
-	c := *in.asCondition(v)
-	c.rel ^= anyhow
+	c := *asCondition(v)
+	c.rel = c.rel.negated()
 	return &c
 }
 
-// about returns the conditions of a that concern one unknown.
-func (a *assumption) about(name string) (conds []*Value) {
+// about returns the conditions in a that concern one unknown, newest first.
+func (a *assumption) about(name string) []*Value {
+	var conds []*Value
 	for ; a != nil; a = a.prev {
 		if a.cond.name == name {
 			conds = append(conds, a.cond)
@@ -83,176 +111,109 @@ func (a *assumption) about(name string) (conds []*Value) {
 	return conds
 }
 
+// satisfying removes from candidates those that fail one of conds.
 func satisfying(conds []*Value, candidates []ir.Scalar) []ir.Scalar {
 	return slices.DeleteFunc(candidates, func(s ir.Scalar) bool {
 		return slices.ContainsFunc(conds, func(c *Value) bool { return !c.rel.holds(s, c.Scalar) })
 	})
 }
 
-// declared returns the constants, or the sealed interface's types, that an
-// unknown can be given conds. ok is false if it is of no such type.
-func (in *Interp) declared(conds []*Value) (values []ir.Scalar, ok bool) {
-	c := conds[0]
-	if !strings.HasPrefix(c.name, typeOf) {
-		consts := in.prog.Consts(c.typ)
-		for _, c := range consts {
-			if !c.Sentinel || c.Made {
-				values = append(values, c.Scalar)
-			}
-		}
-		// One constant is a default, and those with gaps that are compared for size are amounts.
-		ok = len(consts) > 1 && (consts[len(consts)-1].Int-consts[0].Int < int64(len(consts)) ||
-			!slices.ContainsFunc(conds, func(c *Value) bool { return c.rel != equal && c.rel != less|greater }))
-	} else if members, sealed := in.prog.Members(c.typ); sealed {
-		for _, m := range members {
-			values, ok = append(values, ir.Scalar{Str: string(m.Base())}), true
-		}
-	}
+// listValues returns the values that conds leave for the unknown that they are
+// about, taking it to be one of its type's constants or sealed members. ok is
+// false if its type has no such list and conds do not fix it.
+func (in *Interp) listValues(conds []*Value) (values []ir.Scalar, ok bool) {
 	for _, c := range conds {
 		if c.rel == equal {
 			return satisfying(conds, []ir.Scalar{c.Scalar}), true
 		}
 	}
-	return satisfying(conds, values), ok
+	typ := conds[0].typ
+	if strings.HasPrefix(conds[0].name, typePrefix) {
+		members, sealed := in.prog.Members(typ)
+		for _, m := range members {
+			values = append(values, ir.Scalar{Str: string(m.Base())})
+		}
+		return satisfying(conds, values), sealed && len(members) > 0
+	}
+	consts := in.prog.Consts(typ)
+	if len(consts) < 2 {
+		return nil, false // one constant is a default
+	}
+	// Constants that have gaps between them and are compared for size are amounts.
+	gaps := consts[len(consts)-1].Int-consts[0].Int >= int64(len(consts))
+	if gaps && slices.ContainsFunc(conds, func(c *Value) bool { return c.rel.isOrder() }) {
+		return nil, false
+	}
+	return satisfying(conds, in.constantsOf(typ)), true
 }
 
-// possible reports whether the boolean v can be true in w. If any value would
-// do, then one of the constants in the conditions, or a neighbour, will.
-func (in *Interp) possible(w *world, v *Value) bool {
+// constantsOf returns the values that an enumeration is expected to take.
+func (in *Interp) constantsOf(typ ir.TypeID) []ir.Scalar {
+	var values []ir.Scalar
+	for _, c := range in.prog.Consts(typ) {
+		if c.Occurs() {
+			values = append(values, c.Scalar)
+		}
+	}
+	return values
+}
+
+// possible reports whether the boolean v can be true on p.
+func (in *Interp) possible(p *path, v *Value) bool {
 	if v.kind == scalar {
 		return v.Int != 0
 	}
-	v = in.asCondition(v)
-	conds := append(w.assumed.about(v.name), v)
+	v = asCondition(v)
+	conds := append(p.assumed.about(v.name), v)
 	if v.typ == "bool" {
 		return len(satisfying(conds, []ir.Scalar{no.Scalar, yes.Scalar})) > 0
 	}
-	natural := strings.HasPrefix(v.name, "len ") || strings.HasPrefix(string(v.typ), "uint")
+	// If any value satisfies them, then one of their constants or a neighbour of one does.
+	unsigned := strings.HasPrefix(v.name, lengthPrefix) || in.isUnsigned(v.typ)
 	var candidates []ir.Scalar
 	for _, c := range conds {
 		candidates = append(candidates, c.Scalar, ir.Scalar{Int: c.Int + 1, Str: c.Str})
-		if !natural || c.Int > 0 {
+		if !unsigned || c.Int > 0 {
 			candidates = append(candidates, ir.Scalar{Int: c.Int - 1, Str: c.Str})
 		}
 	}
 	return len(satisfying(conds, candidates)) > 0
 }
 
-// assume makes the boolean v true in w.
-func (in *Interp) assume(w *world, v *Value) *world {
-	if v.kind != scalar {
-		w.assumed = &assumption{in.asCondition(v), w.assumed}
-		values, listed := in.declared(w.assumed.about(v.name))
-		w.invalid = w.invalid || listed && len(values) == 0
-		w.unsure = w.unsure || v.marks&lost != 0
+func (in *Interp) isUnsigned(typ ir.TypeID) bool {
+	if t := in.prog.Type(typ); t != nil {
+		return t.Unsigned
 	}
-	return w
+	return strings.HasPrefix(string(typ), "uint")
 }
 
-// pinned returns v, as a constant if w's assumptions leave only one.
-func (in *Interp) pinned(w *world, v *Value) *Value {
-	if conds := w.assumed.about(v.name); v.kind == unknown && len(conds) > 0 {
-		if values, listed := in.declared(conds); listed && len(values) == 1 && !strings.HasPrefix(values[0].Str, spelt) {
-			return &Value{Scalar: values[0]}
-		}
+// assume makes the boolean v true on p.
+func (in *Interp) assume(p *path, v *Value) {
+	if v.kind == scalar {
+		return
+	}
+	p.assumed = &assumption{asCondition(v), p.assumed}
+	values, listed := in.listValues(p.assumed.about(v.name))
+	if listed && len(values) == 0 {
+		p.invalid = true
+	}
+	if v.marks&untracked != 0 {
+		p.unsure = true
+	}
+}
+
+// resolve returns v, as a constant if p's assumptions leave only one.
+func (in *Interp) resolve(p *path, v *Value) *Value {
+	if v.kind != unknown {
+		return v
+	}
+	conds := p.assumed.about(v.name)
+	if len(conds) == 0 {
+		return v
+	}
+	values, listed := in.listValues(conds)
+	if listed && len(values) == 1 && !strings.HasPrefix(values[0].Str, nonScalarPrefix) {
+		return &Value{Scalar: values[0]}
 	}
 	return v
-}
-
-// spelt begins the text that stands in a condition for a value that is no scalar.
-const spelt = "\x00"
-
-// compare returns the boolean "a rel b", for values of type typ.
-func (in *Interp) compare(a, b *Value, rel relation, typ ir.TypeID) *Value {
-	if a.kind == scalar && b.kind == scalar {
-		return boolean(rel.holds(a.Scalar, b.Scalar))
-	}
-	if b.kind == unknown && (a.kind != unknown || b.name < a.name) || b.kind == condition && a.kind == scalar {
-		a, b, rel = b, a, rel.reversed()
-	}
-	if rel == less|greater {
-		return in.not(in.compare(a, b, equal, typ))
-	}
-	m := (a.marks | b.marks) & lost
-	switch {
-	case a.kind == unknown:
-		return in.compareUnknown(a, b, rel, typ).with(m)
-	case a.kind == condition && b.kind == scalar:
-		if b.Int == 0 {
-			return in.not(a)
-		}
-		return a
-	case a.kind == condition || b.kind == condition:
-		return in.fresh(m)
-	case a.kind == box && b.kind == box:
-		if !a.typ.Matches(b.typ) {
-			return no
-		}
-		return in.compare(a.base, b.base, equal, a.typ)
-	case a.kind == record || b.kind == record:
-		return in.compareRecords(a, b)
-	case a.kind == pointer && b.kind == pointer:
-		return boolean(a.name == b.name && slices.Equal(a.path, b.path))
-	case a.kind == step || b.kind == step:
-		return in.compareSteps(a, b)
-	}
-	return no // one is nil, and the other is not
-}
-
-func (in *Interp) compareUnknown(a, b *Value, rel relation, typ ir.TypeID) *Value {
-	c := &Value{kind: condition, name: a.name, rel: rel, typ: typ}
-	switch {
-	case b.kind == unknown && a.name == b.name:
-		return boolean(rel&equal != 0)
-	case b.kind == unknown:
-		c.name, c.typ = a.name+" - "+b.name, ""
-	case a.marks&other != 0 && rel == equal && b.Known():
-		in.mention(a, b)
-		return no
-	case b.kind == scalar:
-		c.Scalar = b.Scalar
-	case b.kind == box && b.base.isZero() && in.isEmpty(b.typ):
-		c.name, c.Str = typeOf+a.name, string(b.typ.Base())
-	case b.Known(): // nothing says that a is ever anything but one of those it is compared with
-		c.Str, c.typ, c.marks = spelt+b.key(), "", lost
-	default:
-		return in.fresh(lost)
-	}
-	return c
-}
-
-func (in *Interp) compareRecords(a, b *Value) *Value {
-	if a.kind == box || b.kind == box {
-		return no
-	}
-	var open []*Value
-	for i := range max(len(a.elems), len(b.elems)) {
-		switch c := in.compare(a.part(i), b.part(i), equal, ""); {
-		case c.isZero():
-			return no
-		case c.kind != scalar:
-			open = append(open, c)
-		}
-	}
-	partial := a.kind == record && a.base.kind == unknown || b.kind == record && b.base.kind == unknown
-	switch {
-	case len(open) == 0 && (!partial || a.key() == b.key()):
-		return yes
-	case len(open) == 1 && !partial:
-		return open[0].with(lost)
-	}
-	return in.fresh(lost)
-}
-
-// compareSteps knows that a Step which does something is not the zero Step.
-func (in *Interp) compareSteps(a, b *Value) *Value {
-	if a.isZero() || b.isZero() {
-		return no
-	}
-	return in.fresh(lost)
-}
-
-func (in *Interp) isEmpty(id ir.TypeID) bool {
-	t := in.prog.Type(id)
-	return t != nil && t.Empty
 }

@@ -1,5 +1,8 @@
 package interp
 
+// This file has the operations on maps, arrays and slices. Their contents are
+// followed because handlers keep their transitions in tables.
+
 import (
 	"slices"
 	"strconv"
@@ -7,213 +10,263 @@ import (
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
-// maxChoices is the size of the largest table that is tried entry by entry
-// when the key is unknown.
-const maxChoices = 64
+const (
+	maxChoices = 64      // entries in a table that is tried entry by entry when the key is unknown
+	maxIndex   = 1 << 16 // past this, an element is not told from the others
+	maxAppend  = 1 << 10 // elements in a slice that append copies
+)
 
-// choose forks on which of keys is key, giving pick(i) for each and, if there
-// is one, missing for none of them.
-func (in *Interp) choose(w *world, key *Value, typ ir.TypeID, keys []*Value, pick func(int) *Value, missing *Value) (results []result) {
+// choose forks on which of keys is key. The value is pick(i) for keys[i], and
+// missing for none of them, unless missing is nil.
+func (in *Interp) choose(p *path, key *Value, typ ir.TypeID, keys []*Value, pick func(int) *Value, missing *Value) []result {
+	var results []result
 	for i, k := range keys {
-		is := in.compare(key, k, equal, typ)
-		if !in.possible(w, is) {
+		matches := in.compare(key, k, equal, typ)
+		if !in.possible(p, matches) {
 			continue
 		}
-		results = append(results, result{in.assume(w.clone(), is), pick(i)})
-		if !in.possible(w, in.not(is)) {
+		chosen := p.clone()
+		in.assume(chosen, matches)
+		results = append(results, result{chosen, pick(i)})
+		if !in.possible(p, not(matches)) {
 			return results
 		}
-		in.assume(w, in.not(is))
+		in.assume(p, not(matches))
 	}
 	if missing != nil {
-		results = append(results, result{w, missing})
+		results = append(results, result{p, missing})
 	}
 	return results
 }
 
 // entriesOf returns the table of the map m, or an unknown.
-func (in *Interp) entriesOf(w *world, m *Value) *Value {
-	if m.kind == scalar && m.Str == "" {
+func (in *Interp) entriesOf(p *path, m *Value) *Value {
+	if m.kind == scalar && m.Str == "" { // nil
 		return &Value{kind: table}
 	}
-	return in.load(w, m)
+	return in.load(p, m)
 }
 
-func (in *Interp) lookup(f *frame, w *world, instr *ir.Instr, m, key *Value) []result {
+// lookup carries out m[key].
+func (in *Interp) lookup(f *frame, p *path, instr *ir.Instr, m, key *Value) []result {
 	answer := func(v, ok *Value) *Value {
 		if instr.N == 1 {
 			return tuple(v, ok)
 		}
 		return v
 	}
-	t := in.entriesOf(w, m)
-	if t.kind == table && key.Known() {
-		v := t.entries().values[key.key()]
-		if in.matched(f, w, key.subjects(), v != nil); v == nil {
-			return []result{{w, zero}}
+	t := in.entriesOf(p, m)
+	if t.kind != table {
+		// The entry is named for its map and key, so that a second look agrees with the first.
+		entry := &Value{kind: unknown, name: t.name + "[" + key.key() + "]", marks: t.marks & untracked, pos: in.position(f, instr)}
+		if key.contains(isTainted) {
+			entry.marks = untracked
 		}
-		return []result{{w, answer(v, yes)}}
+		return single(p, answer(entry.part(0), entry.part(1)))
 	}
-	if t.kind == table && (len(t.entries().keys) <= maxChoices || key.marks&other != 0) {
-		keys := t.index.keys
-		in.matched(f, w, key.subjects(), true)
-		return in.choose(w, key, f.subst(instr.Type), keys, func(i int) *Value { return answer(t.index.values[keys[i].key()], yes) }, zero)
+	entries := t.entries()
+	switch {
+	case key.Known():
+		v := entries.get(key)
+		in.noteTest(f, p, key.subjects(), v != nil)
+		if v == nil {
+			return single(p, zero)
+		}
+		return single(p, answer(v, yes))
+	case len(entries.keys) <= maxChoices || key.marks&unlisted != 0:
+		in.noteTest(f, p, key.subjects(), true)
+		pick := func(i int) *Value { return answer(entries.get(entries.keys[i]), yes) }
+		return in.choose(p, key, f.subst(instr.Type), entries.keys, pick, zero)
 	}
-	entry := &Value{kind: unknown, name: t.name + "[" + key.key() + "]", marks: t.marks & lost, pos: in.at(f, instr)}
-	if t.kind == table {
-		entry = in.fresh(lost)
-	} else if key.contains(func(v *Value) bool { return v.taint() != 0 }) {
-		entry.marks = lost
-	}
-	return []result{{w, answer(entry.part(0), entry.part(1))}}
+	return single(p, answer(in.fresh(untracked), in.fresh(untracked)))
 }
 
-// next steps an iterator, which points to a map's entries and a count.
-func (in *Interp) next(w *world, iterator *Value) *Value {
-	t, i := in.load(w, iterator.child(0)), in.load(w, iterator.child(1))
-	if t.kind != table || i.kind != scalar {
-		return in.fresh(t.marks & lost)
+// update carries out m[key] = v.
+func (in *Interp) update(p *path, m, key, v *Value) {
+	t := in.load(p, m)
+	if t.kind == table && key.Known() {
+		in.store(p, m, t.withEntry(key, v))
+		return
 	}
-	keys := t.entries().keys
-	if int(i.Int) == len(keys) {
+	in.noteKept(p, v, t)
+	if key.kind != scalar { // a constant that comes back out of the keys is a new value to package ir
+		in.noteKept(p, key)
+	}
+	in.store(p, m, in.fresh(t.marks&untracked))
+}
+
+// next steps an iterator, which points to a map's table and the number of entries yielded.
+func (in *Interp) next(p *path, iterator *Value) *Value {
+	t := in.load(p, iterator.child(0))
+	i := in.load(p, iterator.child(1))
+	if t.kind != table || i.kind != scalar {
+		return in.fresh(t.marks & untracked)
+	}
+	entries := t.entries()
+	if int(i.Int) == len(entries.keys) {
 		return zero
 	}
-	in.store(w, iterator.child(1), integer(i.Int+1))
-	return tuple(yes, keys[i.Int], t.index.values[keys[i.Int].key()])
+	in.store(p, iterator.child(1), integer(i.Int+1))
+	key := entries.keys[i.Int]
+	return tuple(yes, key, entries.get(key))
 }
 
-// element indexes an array, a pointer to one, or a slice.
-func (in *Interp) element(f *frame, w *world, instr *ir.Instr, list, i *Value) []result {
-	n := instr.N
+// element carries out list[i] or &list[i], for an array, a pointer to one or a slice.
+func (in *Interp) element(f *frame, p *path, instr *ir.Instr, list, i *Value) []result {
+	length := instr.N // negative if it is not known
 	pick := list.part
-	switch {
-	case instr.Op == ir.Index:
-	case list.kind == slice:
-		n, pick = int(list.Int), list.elementAddress
-	case n < 0 && list.isZero():
-		return nil
-	default:
-		pick = in.address(list).child
-	}
-	whole := list
+	array := list
 	if instr.Op == ir.IndexAddr {
-		whole = in.load(w, in.address(list).target())
+		if length < 0 && list.isZero() {
+			return nil // a nil slice has no elements
+		}
+		pick = in.address(list).child
+		if list.kind == slice {
+			length = int(list.Int)
+			pick = list.elementAddress
+		}
+		array = in.load(p, in.address(list).target())
 	}
-	opaque := whole.kind == unknown || whole.kind == record && whole.base.kind == unknown
-	if !opaque {
-		in.matched(f, w, i.marks, true)
+	known := array.kind != unknown && !array.isOpen()
+	if known {
+		in.noteTest(f, p, i.marks, true)
 	}
 	switch {
-	case i.kind == scalar && (i.Int < 0 || n >= 0 && i.Int >= int64(n)):
-		return nil
-	case i.kind == scalar && i.Int < 1<<16 && opaque:
-		return []result{{w, pick(int(i.Int)).with(i.taint())}}
-	case i.kind == scalar && i.Int < 1<<16:
-		return []result{{w, pick(int(i.Int))}}
-	case !opaque && 0 <= n && n <= maxChoices:
-		keys := make([]*Value, n)
-		for k := range keys {
-			keys[k] = integer(int64(k))
+	case i.kind == scalar && (i.Int < 0 || length >= 0 && i.Int >= int64(length)):
+		return nil // it panics
+	case i.kind == scalar && i.Int < maxIndex && known:
+		return single(p, pick(int(i.Int)))
+	case i.kind == scalar && i.Int < maxIndex:
+		return single(p, pick(int(i.Int)).with(i.taint()))
+	case known && 0 <= length && length <= maxChoices:
+		indexes := make([]*Value, length)
+		for k := range indexes {
+			indexes[k] = integer(int64(k))
 		}
-		return in.choose(w, i, f.subst(instr.Type), keys, pick, nil)
+		return in.choose(p, i, f.subst(instr.Type), indexes, pick, nil)
+	case array.kind == unknown:
+		return single(p, &Value{kind: unknown, name: array.name + "[" + i.key() + "]", marks: array.marks&untracked | i.taint()})
 	}
-	v := &Value{kind: unknown, name: whole.name + "[" + i.key() + "]", marks: whole.marks&lost | i.taint()}
-	if whole.kind != unknown {
-		v = in.fresh(i.taint())
-		if instr.Op == ir.IndexAddr && !opaque { // it may be stored through
-			in.havoc(w, lost, list)
-			v.marks = lost
-		}
+	in.noteKept(p, array)
+	if known && instr.Op == ir.IndexAddr { // any element may be stored through it
+		in.clobber(p, untracked, list)
+		return single(p, in.fresh(untracked))
 	}
-	return []result{{w, v}}
+	return single(p, in.fresh(i.taint()))
 }
 
-func (v *Value) elementAddress(i int) *Value { return v.target().child(v.path[len(v.path)-1] + i) }
-
-// slice computes args[0][args[1]:args[2]], where n is the length of an array.
-func (in *Interp) slice(w *world, n int, args []*Value) *Value {
+// slice computes args[0][args[1]:args[2]]. If args[0] points to an array, that has this length.
+func (in *Interp) slice(p *path, length int, args []*Value) *Value {
 	x, low := args[0], args[1]
-	if n >= 0 && x.kind == pointer {
-		x = x.child(0)
-		x.kind, x.Int = slice, int64(n)
+	if length >= 0 && x.kind == pointer {
+		x = asSlice(x.child(0), int64(length))
 	}
-	high := integer(x.Int + int64(len(x.Str)))
+	high := integer(x.Int + int64(len(x.Str))) // the length of a slice or of a string
 	if len(args) > 2 {
 		high = args[2]
 	}
+	bounded := low.kind == scalar && high.kind == scalar && 0 <= low.Int && low.Int <= high.Int
 	switch {
-	case low.kind != scalar || high.kind != scalar || low.Int < 0 || low.Int > high.Int:
-		if x.kind == slice {
-			in.havoc(w, lost, x)
-			return in.fresh(lost)
-		}
+	case x.kind == slice && bounded:
+		return asSlice(x.elementAddress(int(low.Int)), high.Int-low.Int)
 	case x.kind == slice:
-		s := x.elementAddress(int(low.Int))
-		s.kind, s.Int = slice, high.Int-low.Int
-		return s
-	case x.kind == scalar && high.Int <= int64(len(x.Str)):
+		in.noteKept(p, x)
+		in.clobber(p, untracked, x)
+		return in.fresh(untracked)
+	case x.kind == scalar && bounded && high.Int <= int64(len(x.Str)):
 		return &Value{Scalar: ir.Scalar{Str: x.Str[low.Int:high.Int]}, marks: x.marks &^ (isState | isEvent)}
 	}
 	return in.fresh(x.taint())
 }
 
-func (in *Interp) builtin(f *frame, w *world, instr *ir.Instr, args []*Value) *Value {
+// asSlice returns the slice of n elements that starts where first points.
+func asSlice(first *Value, n int64) *Value {
+	s := *first
+	s.kind = slice
+	s.Int = n
+	return &s
+}
+
+// elementsOf returns those of a slice, if they are known and few.
+func (in *Interp) elementsOf(p *path, list *Value) (elems []*Value, ok bool) {
+	if list.kind != slice && !list.isZero() || list.Int > maxAppend {
+		return nil, false
+	}
+	for i := range int(list.Int) {
+		elems = append(elems, in.load(p, list.elementAddress(i)))
+	}
+	return elems, true
+}
+
+func (in *Interp) builtin(f *frame, p *path, instr *ir.Instr, args []*Value) *Value {
 	switch instr.Name {
 	case "len":
-		return in.length(w, args[0])
+		return in.length(p, args[0])
 	case "ssa:wrapnilchk":
 		return args[0]
 	case "append":
-		if v := in.append(f, w, args); v != nil {
-			return v
-		}
+		return in.append(f, p, args)
 	case "min", "max":
-		if !slices.ContainsFunc(args, func(v *Value) bool { return v.kind != scalar || v.Str != "" }) {
-			best := args[0]
-			for _, v := range args {
-				if v.Int < best.Int == (instr.Name == "min") {
-					best = v
-				}
-			}
-			return best
-		}
+		return in.extreme(instr.Name == "min", args)
 	case "go":
-		in.escape(f, w, instr, args)
-		in.havoc(w, 0, args...)
-	case "delete", "clear", "copy":
-		in.havoc(w, 0, args[0])
+		in.noteKept(p, args...)
+		in.handOver(f, p, instr, args)
+		in.clobber(p, 0, args...)
+	case "delete", "clear":
+		in.noteKept(p, args[0])
+		in.clobber(p, 0, args[0])
+	case "copy":
+		in.noteKept(p, args...)
+		in.clobber(p, 0, args[0])
 	}
 	return in.fresh(0)
 }
 
-func (in *Interp) length(w *world, v *Value) *Value {
+func (in *Interp) length(p *path, v *Value) *Value {
 	switch v.kind {
 	case scalar:
 		return integer(int64(len(v.Str)))
 	case slice:
 		return integer(v.Int)
 	}
-	t := in.load(w, v)
+	t := in.load(p, v)
 	if t.kind == table {
 		return integer(int64(len(t.entries().keys)))
 	}
-	return &Value{kind: unknown, name: "len " + t.key(), marks: t.marks & lost}
+	return &Value{kind: unknown, name: lengthPrefix + t.key(), marks: t.marks & untracked}
 }
 
-// append joins two slices into a new array, or returns nil if either is unknown.
-func (in *Interp) append(f *frame, w *world, lists []*Value) *Value {
-	var elems []*Value
+// append joins slices in a new array.
+func (in *Interp) append(f *frame, p *path, lists []*Value) *Value {
+	var all []*Value
 	for _, list := range lists {
-		if list.kind != slice && !list.isZero() || list.Int > 1<<10 {
-			return nil
+		elems, ok := in.elementsOf(p, list)
+		if !ok {
+			in.noteKept(p, lists...)
+			return in.fresh(0)
 		}
-		for i := range int(list.Int) {
-			elems = append(elems, in.load(w, list.elementAddress(i)))
+		all = append(all, elems...)
+	}
+	in.fuel -= len(all)
+	in.serial++
+	array := &Value{kind: pointer, name: f.id + repeatInfix + strconv.Itoa(in.serial)}
+	p.put(array.name, tuple(all...))
+	return asSlice(array.child(0), int64(len(all)))
+}
+
+// extreme returns the least of args, or else the greatest.
+func (in *Interp) extreme(least bool, args []*Value) *Value {
+	if slices.ContainsFunc(args, func(v *Value) bool { return v.kind != scalar || v.Str != "" }) {
+		if slices.ContainsFunc(args, (*Value).Computed) {
+			return in.fresh(computed)
+		}
+		return in.fresh(0)
+	}
+	best := args[0]
+	for _, v := range args {
+		if (v.Int < best.Int) == least {
+			best = v
 		}
 	}
-	in.serial++
-	s := &Value{kind: slice, name: f.id + "#" + strconv.Itoa(in.serial), path: []int{0}, Scalar: ir.Scalar{Int: int64(len(elems))}}
-	w.put(s.name, tuple(elems...))
-	in.fuel -= len(elems)
-	return s
+	return best
 }

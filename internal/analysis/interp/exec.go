@@ -1,89 +1,63 @@
-// Package interp runs a machine's callbacks without running the program.
-//
-// A run is for one state and one event, which are therefore constants, and the
-// code that dispatches on them simply executes, whatever its style. The data
-// and the event's payload are named unknowns. A branch on one forks the path,
-// and each side remembers what it assumed, so that no impossible combination
-// of branches is followed. Paths that keep coming to one fork are merged, which
-// makes loops end.
-//
-// Code that is not at hand returns unknowns too. If it was shown the state or
-// the event, they are marked lost, and a path that branches on one is unsure:
-// it may be impossible, so it is grounds for a note and never for a finding.
 package interp
+
+// This file is the interpreter's loop: it takes one call of a function along
+// every path.
 
 import (
 	"go/token"
 	"slices"
-	"strconv"
 
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
-// An Interp interprets code on behalf of one package.
-type Interp struct {
-	prog    *ir.Program
-	pkg     string
-	resumes []*ir.Func
-
-	serial   int
-	fuel     int // instructions left to the run in progress
-	forks    int // paths that it has started
-	literals map[*ir.Func][]*Value
-	chains   map[*ir.Block]*chain
-	tooHard  map[*ir.Func]bool
-	entered  map[*ir.Func]bool // by a call
-	ran      map[*ir.Func]bool // as a callback, or by one
-
-	globals      heap // as initialisation left them
-	initialised  map[string]bool
-	initialising string
-	base         heap // what the machine being run was started with
-
-	search *search // while looking for Specs
-	run    *Run    // while running a callback
-}
-
-// New returns an interpreter that gives positions in the package at path.
-func New(prog *ir.Program, path string) *Interp {
-	return &Interp{
-		prog: prog, pkg: path, globals: heap{}, initialised: map[string]bool{}, ran: map[*ir.Func]bool{},
-		literals: map[*ir.Func][]*Value{}, chains: map[*ir.Block]*chain{}, tooHard: map[*ir.Func]bool{}, entered: map[*ir.Func]bool{},
-	}
-}
-
-// A frame is one call of a function.
+// A frame is one call of a function. All the paths through the call share it.
 type frame struct {
 	fn       *ir.Func
-	types    []ir.TypeID
+	types    []ir.TypeID // its type arguments
 	literals []*Value
 	caller   *frame
-	site     token.Pos // of the call, or of the nearest one in our package
+	site     token.Pos // of the call, or of the nearest one in the interpreter's package
 	id       string    // distinguishes its variables from those of other calls
 	depth    int
-	floor    int // the fuel at which it gives up
+	minFuel  int // it gives up when only this much is left
 	forks    map[*ir.Instr]*fork
 }
 
-// A thread is one path's place in a frame.
-type thread struct {
-	*world
-	block, next int
+// A cursor is one path's place in a frame.
+type cursor struct {
+	*path
+	block, next int // the instruction to run
 	regs        []*Value
-	deferred    []deferral
+	deferred    []deferredCall // never changed in place, so cursors share it
 }
 
-type deferral struct {
+type deferredCall struct {
 	instr *ir.Instr
 	args  []*Value
 }
 
 // A result is a value, on the path that computed it.
 type result struct {
-	*world
+	*path
 	value *Value
 }
 
+// single returns the results of something that has only one.
+func single(p *path, v *Value) []result { return []result{{p, v}} }
+
+// fork returns a cursor at the same place as c, on the path p.
+func (c *cursor) fork(p *path) *cursor {
+	return &cursor{p, c.block, c.next, slices.Clone(c.regs), c.deferred}
+}
+
+// set gives instr the result v, if it has one.
+func (c *cursor) set(instr *ir.Instr, v *Value) {
+	if instr.Dst >= 0 {
+		c.regs[instr.Dst] = v
+	}
+}
+
+// subst returns t with the frame's type arguments in place of its function's parameters.
 func (f *frame) subst(t ir.TypeID) ir.TypeID {
 	if f.types == nil {
 		return t
@@ -91,38 +65,36 @@ func (f *frame) subst(t ir.TypeID) ir.TypeID {
 	return t.Subst(f.fn.TypeParams, f.types)
 }
 
-func (f *frame) substAll(ts []ir.TypeID) (out []ir.TypeID) {
-	for _, t := range ts {
-		out = append(out, f.subst(t))
-	}
-	return out
-}
-
-// at returns the place in our package where f is, when it is at instr.
-func (in *Interp) at(f *frame, instr *ir.Instr) token.Pos {
+// position returns where in the interpreter's package f is, when it is at instr.
+func (in *Interp) position(f *frame, instr *ir.Instr) token.Pos {
 	if f.fn.Pkg == in.pkg && instr.Pos.IsValid() {
 		return instr.Pos
 	}
 	return f.site
 }
 
-func (f *frame) get(t *thread, op ir.Operand) *Value {
+// get returns the value of an operand.
+func (f *frame) get(c *cursor, op ir.Operand) *Value {
 	if op >= 0 {
-		return t.regs[op]
+		return c.regs[op]
 	}
 	v := f.literals[^op]
-	if f.types != nil && v.types != nil {
-		c := *v
-		c.types = f.substAll(v.types)
-		return &c
+	if f.types == nil || v.types == nil {
+		return v
 	}
-	return v
+	// One generic function names another, perhaps with its own type parameters.
+	instance := *v
+	instance.types = nil
+	for _, t := range v.types {
+		instance.types = append(instance.types, f.subst(t))
+	}
+	return &instance
 }
 
-func (f *frame) getAll(t *thread, ops []ir.Operand) []*Value {
+func (f *frame) getAll(c *cursor, ops []ir.Operand) []*Value {
 	vs := make([]*Value, len(ops))
 	for i, op := range ops {
-		vs[i] = f.get(t, op)
+		vs[i] = f.get(c, op)
 	}
 	return vs
 }
@@ -133,14 +105,14 @@ func (in *Interp) literalsOf(fn *ir.Func) []*Value {
 		return vs
 	}
 	for _, l := range fn.Literals {
-		v := &Value{Scalar: l.Scalar, typ: l.Type}
+		v := Constant(l.Type, l.Scalar)
 		switch {
 		case l.Opaque != "":
-			v.kind, v.name = unknown, l.Opaque
+			v = &Value{kind: unknown, name: l.Opaque}
 		case l.Global != "":
-			v.kind, v.name = pointer, l.Global
+			v = &Value{kind: pointer, name: l.Global}
 		case l.Func != "":
-			v.kind, v.name, v.fn, v.types = function, l.Func, in.prog.Func(l.Func), l.TypeArgs
+			v = &Value{kind: function, name: l.Func, fn: in.prog.Func(l.Func), types: l.TypeArgs, neverReturns: l.NeverReturns}
 		}
 		vs = append(vs, v)
 	}
@@ -148,18 +120,24 @@ func (in *Interp) literalsOf(fn *ir.Func) []*Value {
 	return vs
 }
 
-// execute runs f along every path. ok is false if that was too much work.
-func (in *Interp) execute(f *frame, w *world, args, free []*Value) (results []result, ok bool) {
-	first := &thread{world: w, regs: make([]*Value, f.fn.Regs)}
-	copy(first.regs[copy(first.regs[:f.fn.Params], args):], free)
-	if f.literals = in.literalsOf(f.fn); in.run != nil {
+// execute runs f along every path from p, and returns what each returns. ok is
+// false if that was too much work.
+func (in *Interp) execute(f *frame, p *path, args, captured []*Value) (results []result, ok bool) {
+	f.literals = in.literalsOf(f.fn)
+	if in.run != nil {
 		in.ran[f.fn] = true
 	}
-	for pending := []*thread{first}; len(pending) > 0; {
-		t := pending[0] // the shortest paths first, so that they are the ones kept exact
-		pending = pending[1:]
-		instr, outcomes := in.advance(f, t)
-		if in.fuel <= f.floor {
+	first := &cursor{path: p, regs: make([]*Value, f.fn.Regs)}
+	copy(first.regs[:f.fn.Params], args)
+	copy(first.regs[f.fn.Params:], captured)
+
+	// Breadth first, so that the paths kept exact at a fork are the shortest ones.
+	queue := []*cursor{first}
+	for len(queue) > 0 {
+		c := queue[0]
+		queue = queue[1:]
+		instr, outcomes := in.advance(f, c)
+		if in.fuel <= f.minFuel {
 			return nil, false
 		}
 		if instr.Op == ir.Return {
@@ -167,129 +145,139 @@ func (in *Interp) execute(f *frame, w *world, args, free []*Value) (results []re
 			continue
 		}
 		for _, r := range outcomes {
-			next := &thread{r.world, t.block, t.next, slices.Clone(t.regs), t.deferred}
-			in.fuel -= len(t.regs)/8 + len(r.heap)
-			if instr.Dst >= 0 {
-				next.regs[instr.Dst] = r.value
+			in.fuel -= len(c.regs)/8 + len(r.heap) // the cost of copying
+			next := c.fork(r.path)
+			next.set(instr, r.value)
+			next = in.admit(f, instr, next, r.value)
+			if next == nil {
+				continue
 			}
-			if next = in.admit(f, instr, next, r.value); next != nil {
-				if instr.Op == ir.If {
-					f.follow(next, 1-int(r.value.Int))
-				}
-				pending = append(pending, next)
+			if instr.Op == ir.If {
+				f.branch(next, r.value)
 			}
+			queue = append(queue, next)
 		}
 	}
 	return results, true
 }
 
-// advance runs t until it returns, ends or forks, and says at what and how.
-func (in *Interp) advance(f *frame, t *thread) (*ir.Instr, []result) {
-	for ; in.fuel > f.floor; in.fuel-- {
-		instr := &f.fn.Blocks[t.block].Instrs[t.next]
-		t.next++
+// advance runs c until it returns, or comes to an instruction that has no
+// outcome or several. It returns that instruction and its outcomes, or nil if
+// the fuel runs out.
+func (in *Interp) advance(f *frame, c *cursor) (*ir.Instr, []result) {
+	for ; in.fuel > f.minFuel; in.fuel-- {
+		instr := &f.fn.Blocks[c.block].Instrs[c.next]
+		c.next++
 		var outcomes []result
 		switch instr.Op {
 		case ir.Jump:
-			f.follow(t, 0)
+			f.takeEdge(c, 0)
 			continue
 		case ir.Case:
-			if x := f.get(t, instr.Args[0]); x.kind == scalar {
-				if to := in.skipCases(f, t.block, x.Scalar); to != t.block {
-					in.matched(f, t.world, x.marks, false)
-					t.block, instr = to, &f.fn.Blocks[to].Instrs[0]
-				}
-			}
-			t.regs[instr.Dst] = in.binary(f, t.world, instr, f.get(t, instr.Args[0]), f.get(t, instr.Args[1]))
+			in.compareCase(f, c, instr)
 			continue
 		case ir.If:
-			cond := f.get(t, instr.Args[0])
-			if cond.kind != scalar {
-				can, cannot := in.possible(t.world, cond), in.possible(t.world, in.not(cond))
-				if can && cannot {
-					otherwise := in.assume(t.clone(), in.not(cond))
-					return instr, []result{{in.assume(t.world, cond), yes}, {otherwise, no}}
-				}
-				cond = boolean(can)
-			} else if cond.marks&isEvent != 0 {
-				in.tested(f, t.world, cond.Int != 0)
+			outcomes = in.decide(f, c, f.get(c, instr.Args[0]))
+			if outcomes == nil {
+				continue
 			}
-			f.follow(t, 1-int(cond.Int))
-			continue
 		case ir.Return:
-			return instr, []result{{t.world, returned(instr, f.getAll(t, instr.Args))}}
+			return instr, single(c.path, returned(instr, f.getAll(c, instr.Args)))
 		case ir.Panic:
 			return instr, nil
 		case ir.Defer:
-			t.deferred = append(slices.Clip(t.deferred), deferral{instr, f.getAll(t, instr.Args)})
+			c.deferred = append(slices.Clip(c.deferred), deferredCall{instr, f.getAll(c, instr.Args)})
 			continue
 		case ir.RunDefers:
-			if len(t.deferred) == 0 {
+			if len(c.deferred) == 0 {
 				continue
 			}
-			d := t.deferred[len(t.deferred)-1]
-			t.deferred, t.next = t.deferred[:len(t.deferred)-1], t.next-1
-			outcomes = in.call(f, t.world, d.instr, ir.Op(d.instr.N), d.args)
+			outcomes = in.runDeferred(f, c)
 		case ir.Call, ir.Invoke, ir.Builtin:
-			outcomes = in.call(f, t.world, instr, instr.Op, f.getAll(t, instr.Args))
+			outcomes = in.call(f, c.path, instr, instr.Op, f.getAll(c, instr.Args))
 		case ir.Assert:
-			var v *Value
-			if v, outcomes = in.assert(f, t.world, instr, f.get(t, instr.Args[0])); v != nil {
-				t.regs[instr.Dst] = v
-				continue
+			v := in.assert(f, c.path, instr, f.get(c, instr.Args[0]))
+			if v == nil {
+				return instr, nil
 			}
+			c.set(instr, v)
+			continue
 		case ir.Lookup:
-			outcomes = in.lookup(f, t.world, instr, f.get(t, instr.Args[0]), f.get(t, instr.Args[1]))
+			outcomes = in.lookup(f, c.path, instr, f.get(c, instr.Args[0]), f.get(c, instr.Args[1]))
 		case ir.Index, ir.IndexAddr:
-			outcomes = in.element(f, t.world, instr, f.get(t, instr.Args[0]), f.get(t, instr.Args[1]))
+			outcomes = in.element(f, c.path, instr, f.get(c, instr.Args[0]), f.get(c, instr.Args[1]))
 		default:
-			if v := in.compute(f, t, instr); instr.Dst >= 0 {
-				t.regs[instr.Dst] = v
-			}
+			c.set(instr, in.compute(f, c, instr))
 			continue
 		}
 		if len(outcomes) != 1 {
 			return instr, outcomes
 		}
-		if t.world = outcomes[0].world; instr.Dst >= 0 {
-			t.regs[instr.Dst] = outcomes[0].value
-		}
+		c.path = outcomes[0].path
+		c.set(instr, outcomes[0].value)
 	}
 	return nil, nil
 }
 
+// decide carries out an If. If cond can go only one way, it takes that branch
+// and returns nil. Otherwise it returns the two outcomes.
+func (in *Interp) decide(f *frame, c *cursor, cond *Value) []result {
+	if cond.kind == scalar {
+		in.noteTest(f, c.path, cond.marks&isEvent, cond.Int != 0)
+		f.branch(c, cond)
+		return nil
+	}
+	canHold := in.possible(c.path, cond)
+	canFail := in.possible(c.path, not(cond))
+	if !canHold || !canFail {
+		f.branch(c, boolean(canHold))
+		return nil
+	}
+	otherwise := c.clone()
+	in.assume(otherwise, not(cond))
+	in.assume(c.path, cond)
+	return []result{{c.path, yes}, {otherwise, no}}
+}
+
+// runDeferred makes the latest deferred call, and has c come back for the next.
+func (in *Interp) runDeferred(f *frame, c *cursor) []result {
+	last := len(c.deferred) - 1
+	d := c.deferred[last]
+	c.deferred = c.deferred[:last]
+	c.next--
+	return in.call(f, c.path, d.instr, ir.Op(d.instr.N), d.args)
+}
+
+// returned makes one value of a Return's operands.
 func returned(instr *ir.Instr, vs []*Value) *Value {
 	if len(vs) != 1 {
 		return tuple(vs...)
 	}
-	if v := vs[0]; instr.Guard && v.kind == step && v.step.Plain && v.step.Kind == Keep {
-		s := *v.step
-		s.Plain = false // an early return is a decision
-		return &Value{kind: step, step: &s}
+	v := vs[0]
+	if instr.Early && v.kind == step && v.step.Plain && v.step.Kind == Keep {
+		decided := *v.step
+		decided.Plain = false // an early return of Keep is a decision, not an oversight
+		return &Value{kind: step, step: &decided}
 	}
-	return vs[0]
+	return v
 }
 
-func (f *frame) follow(t *thread, edge int) {
-	e := &f.fn.Blocks[t.block].Edges[edge]
+// branch leaves an If whose condition is the scalar cond.
+func (f *frame) branch(c *cursor, cond *Value) {
+	if cond.Int != 0 {
+		f.takeEdge(c, 0)
+	} else {
+		f.takeEdge(c, 1)
+	}
+}
+
+func (f *frame) takeEdge(c *cursor, edge int) {
+	e := &f.fn.Blocks[c.block].Edges[edge]
 	if len(e.Src) > 0 {
-		for i, v := range f.getAll(t, e.Src) {
-			t.regs[e.Dst[i]] = v
+		for i, v := range f.getAll(c, e.Src) {
+			c.regs[e.Dst[i]] = v
 		}
 	}
-	t.block, t.next = e.To, 0
-}
-
-// allocate makes a variable. It is named for where it is made, so that paths
-// which part and meet again agree on it.
-func (in *Interp) allocate(f *frame, t *thread, s ir.Storage, v *Value) *Value {
-	name := f.id + ":" + strconv.Itoa(t.block) + "." + strconv.Itoa(t.next)
-	if s == ir.Final {
-		name = string(final) + name
-	}
-	if s != ir.Local && t.heap[name] != nil {
-		name += "#" + strconv.Itoa(len(t.heap))
-	}
-	t.put(name, v)
-	return &Value{kind: pointer, name: name}
+	c.block = e.To
+	c.next = 0
 }

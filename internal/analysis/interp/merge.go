@@ -1,8 +1,12 @@
 package interp
 
+// Following every path exactly would never end in a loop, and would take time
+// exponential in the number of branches. So only the first few paths leave a
+// fork as they are. Later ones are merged with those of the same shape: what
+// they disagree on becomes unknown, and the merged path is unsure. A merge that
+// changes nothing ends the path, and that is how a loop reaches its fixed point.
+
 import (
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -10,52 +14,60 @@ import (
 )
 
 const (
-	exactVisits = 24   // paths that leave a fork as they are
-	exactForks  = 2000 // in one run, after which only the first two do
-	maxShapes   = 512  // kinds of merged path that leave it after those
+	exactVisits = 24   // paths that leave one fork as they are
+	exactForks  = 2000 // in one execution, after which only the first two do
+	maxShapes   = 512  // kinds of merged path at one fork, after which the call is given up
 )
 
 // A fork is an instruction at which paths have parted.
 type fork struct {
 	id     int64
 	visits int
-	merged map[string]*thread // by shape
+	merged map[string]*cursor // by shape; each covers all of its shape that have left
 }
 
-// admit returns the thread that is to go on from a fork in place of t, or nil
-// if one that has gone on already covers it. After the first few, threads of
-// one shape are merged: what they disagree on becomes unknown.
-func (in *Interp) admit(f *frame, instr *ir.Instr, t *thread, outcome *Value) *thread {
-	k := f.forks[instr]
-	if k == nil {
-		if f.forks == nil {
-			f.forks = map[*ir.Instr]*fork{}
-		}
-		in.serial++
-		k = &fork{id: int64(in.serial), merged: map[string]*thread{}}
-		f.forks[instr] = k
-	}
+// admit returns the cursor that is to go on from a fork in place of c, or nil
+// if one that has gone on already covers it.
+func (in *Interp) admit(f *frame, instr *ir.Instr, c *cursor, outcome *Value) *cursor {
+	k := in.forkAt(f, instr)
 	k.visits++
-	if in.forks++; k.visits <= 2 || k.visits <= exactVisits && in.forks <= exactForks {
-		return t
+	in.forks++
+	if k.visits <= 2 || k.visits <= exactVisits && in.forks <= exactForks {
+		return c
 	}
-	in.fuel -= 8 * (int(instr.Live) + len(t.heap))
-	key := shape(t, instr, outcome)
-	if old := k.merged[key]; old != nil {
-		if !in.merge(k.id, old, t, int(instr.Live)) {
-			return nil
+	in.fuel -= 8 * (int(instr.Live) + len(c.heap)) // the cost of comparing
+	shape := shapeOf(c, instr, outcome)
+	covering := k.merged[shape]
+	if covering == nil {
+		if len(k.merged) == maxShapes {
+			in.fuel = f.minFuel
 		}
-		t = old
-	} else if len(k.merged) == maxShapes {
-		in.fuel = f.floor
+		k.merged[shape] = c
+		return c.fork(c.clone())
 	}
-	k.merged[key] = t
-	return &thread{t.clone(), t.block, t.next, slices.Clone(t.regs), t.deferred}
+	changed := in.merge(k.id, covering, c, int(instr.Live))
+	if !changed {
+		return nil
+	}
+	return covering.fork(covering.clone())
 }
 
-// shape spells what threads must agree on to be merged: Steps, functions,
+func (in *Interp) forkAt(f *frame, instr *ir.Instr) *fork {
+	if k := f.forks[instr]; k != nil {
+		return k
+	}
+	if f.forks == nil {
+		f.forks = map[*ir.Instr]*fork{}
+	}
+	in.serial++
+	k := &fork{id: int64(in.serial), merged: map[string]*cursor{}}
+	f.forks[instr] = k
+	return k
+}
+
+// shapeOf spells what cursors must agree on to be merged: Steps, functions,
 // dynamic types and the constants of enumerations, all of which are few.
-func shape(t *thread, instr *ir.Instr, outcome *Value) string {
+func shapeOf(c *cursor, instr *ir.Instr, outcome *Value) string {
 	var b strings.Builder
 	if instr.Op == ir.If {
 		b.WriteString(outcome.key())
@@ -68,54 +80,65 @@ func shape(t *thread, instr *ir.Instr, outcome *Value) string {
 			case v.kind == function, v.kind == box:
 				b.WriteString(place + v.name + string(v.typ))
 			}
-			return v.kind == table
+			return v.kind == table // stop there: a table may be large
 		})
 	}
-	for i, v := range t.regs[:instr.Live] {
+	for i, v := range c.regs[:instr.Live] {
 		spell(strconv.Itoa(i), v)
 	}
-	for _, name := range slices.Sorted(maps.Keys(t.heap)) {
-		if !strings.Contains(name, "#") { // of which a loop makes ever more
-			spell(name, t.heap[name])
+	for _, name := range c.heap.names() {
+		if !strings.Contains(name, repeatInfix) { // a loop makes ever more of those
+			spell(name, c.heap[name])
 		}
 	}
-	for _, d := range t.deferred[:min(len(t.deferred), 4)] {
+	for _, d := range c.deferred[:min(len(c.deferred), 4)] {
 		b.WriteString(strconv.Itoa(int(d.instr.Pos)))
 	}
 	return b.String()
 }
 
-// merge makes old cover t as well, and reports whether that changed it.
-func (in *Interp) merge(id int64, old, t *thread, live int) (changed bool) {
+// merge makes old cover c as well, and reports whether that changed it. id is
+// the fork's, and live is how many registers matter.
+func (in *Interp) merge(id int64, old, c *cursor, live int) bool {
+	changed := in.mergeHeap(id, old.path, c.path)
 	for i, v := range old.regs[:live] {
-		if v != nil && t.regs[i] != nil {
-			old.regs[i] = in.join(id, v, t.regs[i])
+		if v != nil && c.regs[i] != nil {
+			old.regs[i] = in.join(id, v, c.regs[i])
 			changed = changed || old.regs[i] != v
 		}
 	}
-	changed = in.mergeHeap(id, old.world, t.world) || changed
 
-	held := map[*assumption]bool{}
-	for a := t.assumed; a != nil; a = a.prev {
-		held[a] = true
+	// Only what both have assumed still holds.
+	shared := map[*assumption]bool{}
+	for a := c.assumed; a != nil; a = a.prev {
+		shared[a] = true
 	}
-	for old.assumed != nil && !held[old.assumed] {
-		old.assumed, changed = old.assumed.prev, true
+	for old.assumed != nil && !shared[old.assumed] {
+		old.assumed = old.assumed.prev
+		changed = true
 	}
-	changed = changed || old.invalid && !t.invalid
-	old.unsure, old.invalid = true, old.invalid && t.invalid
+	if old.invalid && !c.invalid {
+		old.invalid = false
+		changed = true
+	}
+	old.unsure = true
 	return changed
 }
 
-func (in *Interp) mergeHeap(id int64, old, w *world) (changed bool) {
-	for _, h := range []heap{old.heap, w.heap} {
+// mergeHeap makes old's objects cover p's as well, and reports whether that changed any.
+func (in *Interp) mergeHeap(id int64, old, p *path) bool {
+	changed := false
+	for _, h := range []heap{old.heap, p.heap} {
 		for name := range h {
-			a, b := in.stored(old, name), in.stored(w, name)
-			if a == nil || b == nil && name[0] != '*' {
-				continue // unknown already, or never made on one of the paths
+			before := in.stored(old, name)
+			neverMade := in.stored(p, name) == nil && !strings.HasPrefix(name, pointeePrefix)
+			if before == nil || neverMade {
+				in.noteKept(p, p.heap[name]) // the merged path forgets it
+				continue
 			}
-			if v := in.join(id, a, in.object(w, name)); v != a {
-				old.put(name, v)
+			after := in.join(id, before, in.object(p, name))
+			if after != before {
+				old.put(name, after)
 				changed = true
 			}
 		}
@@ -125,33 +148,44 @@ func (in *Interp) mergeHeap(id int64, old, w *world) (changed bool) {
 
 // join returns a value that covers a and b: a itself, if that will do.
 func (in *Interp) join(id int64, a, b *Value) *Value {
-	taint := (a.marks | b.marks) & lost
+	taint := (a.marks | b.marks) & untracked
 	switch {
-	case a == b, a.kind == unknown && a.marks&blurred != 0 && a.Int == id && a.marks&lost == taint:
+	case a == b:
 		return a
 	case a.kind == box && b.kind == box && a.typ == b.typ:
-		if content := in.join(id, a.base, b.base); content != a.base {
-			return &Value{kind: box, typ: a.typ, base: content}
-		}
-		return a
-	case a.kind == record && b.kind == record:
-		r := &Value{kind: record, base: in.join(id, a.base, b.base)}
-		same := r.base == a.base
-		for i := range max(len(a.elems), len(b.elems)) {
-			part := a.part(i)
-			r.elems = append(r.elems, in.join(id, part, b.part(i)))
-			same = same && r.elems[i] == part
-		}
-		if same {
+		content := in.join(id, a.base, b.base)
+		if content == a.base {
 			return a
 		}
-		return r
+		return &Value{kind: box, typ: a.typ, base: content, marks: (a.marks | b.marks) & isEvent}
+	case a.kind == record && b.kind == record:
+		return in.joinRecords(id, a, b)
 	case a.kind == b.kind && a.key() == b.key():
 		return a
-	case a.kind == pointer || b.kind == pointer:
-		taint = lost
 	}
-	v := in.fresh(blurred | taint)
+	in.noteKept(&path{}, a, b) // if either is the event, nothing will say where it goes
+	if a.kind == unknown && a.marks&merged != 0 && a.Int == id && a.marks&untracked == taint {
+		return a // it was made at this fork, to cover anything
+	}
+	if a.kind == pointer || b.kind == pointer {
+		taint = untracked
+	}
+	v := in.fresh(merged | taint)
 	v.Int = id
 	return v
+}
+
+func (in *Interp) joinRecords(id int64, a, b *Value) *Value {
+	r := &Value{kind: record, base: in.join(id, a.base, b.base)}
+	same := r.base == a.base
+	for i := range max(len(a.elems), len(b.elems)) {
+		before := a.part(i)
+		after := in.join(id, before, b.part(i))
+		r.elems = append(r.elems, after)
+		same = same && after == before
+	}
+	if same {
+		return a
+	}
+	return r
 }

@@ -8,87 +8,95 @@ import (
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
-// Shape returns text that is the same for values of which the same is known.
-func (v *Value) Shape() string {
-	var b strings.Builder
-	v.write(&b, func(v *Value) {
-		if b.WriteByte('?'); v.kind != unknown && v.kind != condition {
-			b.WriteString(v.name)
-		}
-	})
-	return b.String()
-}
-
-// Type returns the dynamic type of an interface, or "" if v is not known to have one.
-func (v *Value) Type() ir.TypeID {
-	if v.kind != box {
-		return ""
-	}
-	return v.typ
-}
-
-// Current reports whether v is the state that the callback was run in.
-func (v *Value) Current() bool {
-	return v.marks&isState != 0 && v.marks&derived == 0 && v.kind != scalar
-}
-
 // Detach returns v without what ties it to the run that computed it.
 func (in *Interp) Detach(v *Value) *Value {
-	switch {
-	case v == nil:
+	if v == nil {
 		return nil
-	case v.kind == unknown, v.kind == condition, v.kind == pointer && in.globals[v.name] == nil && !in.isVariable(v.name):
+	}
+	dangling := v.kind == pointer && in.globals[v.name] == nil && !in.isGlobal(v.name)
+	if v.kind == unknown || v.kind == condition || dangling {
 		return in.fresh(0)
 	}
 	c := *v
-	c.marks, c.base, c.elems = 0, in.Detach(v.base), slices.Clone(v.elems)
+	c.marks = 0
+	c.base = in.Detach(v.base)
+	c.elems = slices.Clone(v.elems)
 	for i, e := range c.elems {
 		c.elems[i] = in.Detach(e)
 	}
 	return &c
 }
 
-func (in *Interp) isVariable(name string) bool {
-	pkg, _ := in.prog.Global(name)
-	return pkg != ""
+// tagOf returns the tag of v and its type, if typ is a tagged union or points to
+// one. Otherwise it returns v and typ themselves.
+func (in *Interp) tagOf(v *Value, typ ir.TypeID) (*Value, ir.TypeID) {
+	kind := in.prog.KindOf(typ)
+	if kind == nil {
+		return v, typ
+	}
+	if v.kind == pointer && isFinal(v.name) && in.globals[v.name] != nil { // as OfKind makes them
+		v = in.globals[v.name]
+	}
+	if v.kind == record || v.kind == scalar {
+		return v.part(kind.Field), kind.Type
+	}
+	return v, typ
+}
+
+// VariantOf returns which constant or dynamic type v is, if that is known. typ is v's static type.
+func (in *Interp) VariantOf(v *Value, typ ir.TypeID) (ir.Variant, bool) {
+	v, typ = in.tagOf(v, typ)
+	switch v.kind {
+	case box:
+		return ir.Variant{Type: v.typ, Boxed: true}, true
+	case scalar:
+		return ir.Variant{Type: typ, Scalar: v.Scalar}, true
+	}
+	return ir.Variant{}, false
 }
 
 // Name returns what to call v, a state or an event of type typ. It is "" if too
 // little is known of it.
 func (in *Interp) Name(v *Value, typ ir.TypeID) string {
-	elem, _ := typ.Elem()
-	t := in.prog.Type(elem)
+	v, typ = in.tagOf(v, typ)
 	switch {
-	case v.kind == pointer && t != nil && t.Kind != nil && in.globals[v.name] != nil && !in.isVariable(v.name) && v.name[0] == final:
-		return in.Name(in.globals[v.name], elem)
 	case v.kind == box:
 		return v.typ.Name()
-	case t != nil && t.Kind != nil && (v.kind == record || v.kind == scalar):
-		return in.Name(v.part(t.Kind.Field), t.Kind.Type)
 	case v.kind == scalar:
-		for _, c := range in.prog.Consts(typ) {
-			if c.Scalar == v.Scalar {
-				return c.Name
-			}
-		}
-		switch {
-		case v.Str != "" || typ == "string":
-			return strconv.Quote(v.Str)
-		case t != nil && t.Interface:
-			return "nil"
-		case t != nil && t.Struct:
-			return elem.Name() + "{}"
-		}
-		return strconv.FormatInt(v.Int, 10)
+		return in.scalarName(v.Scalar, typ)
 	case !v.Known():
 		return ""
 	}
-	if name, ok := in.variableHolding(v); ok {
+	if name, ok := in.globalHolding(v); ok {
 		return name
 	}
-	if v.kind != record {
-		return "&" + ir.TypeID(v.name).Name()
+	if v.kind == record {
+		return in.recordName(v, typ.Elem())
 	}
+	return "&" + ir.TypeID(v.name).Name()
+}
+
+func (in *Interp) scalarName(s ir.Scalar, typ ir.TypeID) string {
+	for _, c := range in.prog.Consts(typ) {
+		if c.Scalar == s {
+			return c.Name
+		}
+	}
+	t := in.prog.Type(typ.Elem())
+	switch {
+	case s.Str != "" || typ == "string":
+		return strconv.Quote(s.Str)
+	case t != nil && t.Interface:
+		return "nil"
+	case t != nil && t.Struct:
+		return typ.Elem().Name() + "{}"
+	}
+	return strconv.FormatInt(s.Int, 10)
+}
+
+// recordName spells v as a composite literal.
+func (in *Interp) recordName(v *Value, typ ir.TypeID) string {
+	t := in.prog.Type(typ)
 	var parts []string
 	for i := range v.elems {
 		switch part := v.part(i); {
@@ -98,5 +106,5 @@ func (in *Interp) Name(v *Value, typ ir.TypeID) string {
 			parts = append(parts, t.Fields[i].Name+": "+in.Name(part, t.Fields[i].Type))
 		}
 	}
-	return elem.Name() + "{" + strings.Join(parts, ", ") + "}"
+	return typ.Name() + "{" + strings.Join(parts, ", ") + "}"
 }

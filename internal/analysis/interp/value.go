@@ -9,58 +9,88 @@ import (
 	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
-// A Value is what is known of a Go value. It never changes once built.
+// A Value is what is known of a Go value. It never changes once built, apart
+// from its index, so paths share Values freely. Which fields mean something
+// depends on its kind.
 type Value struct {
-	kind  kind
-	marks marks
-	rel   relation // of a condition
+	kind         kind
+	marks        marks
+	rel          relation
+	neverReturns bool
 	ir.Scalar
 
-	typ   ir.TypeID // of a box, an enumeration's constant, or what a condition tests
-	name  string    // of an unknown, of the unknown in a condition, or of a heap object
-	path  []int     // from the heap object to the part pointed to
-	base  *Value    // a box's content; the parts of a record not in elems; a table's older entries
-	elems []*Value  // a record's parts; a closure's variables; a table's newest key and value
-	types []ir.TypeID
-	fn    *ir.Func
-	step  *Step
-	pos   token.Pos // where an unknown came out of code that is not at hand; an origin's place
-	index *index    // of a table, once it has been searched
+	typ     ir.TypeID
+	name    string
+	offsets []int
+	base    *Value
+	elems   []*Value
+	types   []ir.TypeID
+	fn      *ir.Func
+	step    *Step
+	tree    *Hierarchy
+	pos     token.Pos
+	choices []ir.Scalar
+	index   *index
 }
 
 type kind uint8
 
 const (
-	scalar    kind = iota // with Scalar zero, the zero value of any type
-	unknown               // equal to any other of the same name
-	condition             // the boolean "name rel Scalar"
-	record                // a struct, array or tuple
-	box                   // an interface that is not nil
-	pointer               // a pointer, or a map, whose object is a table
-	slice                 // Int elements of an array, from the last of path
+	// A scalar is a number, a boolean or a string: Scalar, with typ set for a
+	// constant of an enumeration. With Scalar zero it is the zero value of any type.
+	scalar kind = iota
+
+	// An unknown is equal to any other of the same name. pos is set if it came
+	// out of code that is not at hand, and choices if it is known to be one of those.
+	unknown
+
+	// A condition is the boolean "name rel Scalar", where name is an unknown of type typ.
+	condition
+
+	// A record is a struct, an array or a tuple. Its parts are in elems, and
+	// where that has none or nil, in base.
+	record
+
+	// A box is an interface that holds base, of the dynamic type typ.
+	box
+
+	// A pointer leads to the heap object called name, and within that to the part
+	// at offsets. A map is a pointer to a table.
+	pointer
+
+	// A slice is Int elements of an array, from the one that it leads to as a pointer would.
+	slice
+
+	// A table is a map's entries: the key and value in elems, and the older ones in base.
 	table
+
+	// A function has the ID name, the code fn if that is at hand, the type
+	// arguments types, and the captured variables elems.
 	function
-	turn
-	step
-	origin // where a Spec was declared
+
+	turn      // a machine.Turn or a machine.Entry
+	step      // a machine.Step, as step
+	hierarchy // a *machine.Hierarchy, as tree
+	origin    // the record that a Spec was declared at pos, for the state and event in types
 )
 
 // marks say where a value came from.
 type marks uint8
 
 const (
-	isState marks = 1 << iota // it is the current state
-	isEvent                   // it is the event in hand, as opposed to its payload
-	derived                   // it was computed from either
-	lost                      // it was so computed by code that could not be followed
-	other                     // it stands for every value that the code never mentions
-	blurred                   // it stands for several values, at the fork numbered Int
+	isState   marks = 1 << iota // it is the state being asked
+	isEvent                     // it is the event in hand, as opposed to its payload
+	derived                     // it was computed from either
+	untracked                   // it was computed from either, by code that could not be followed
+	unlisted                    // it stands for every value that the code never mentions
+	merged                      // it stands for several values, at the fork numbered Int
+	computed                    // it is unknown, and comes of arithmetic or a conversion
 
 	subject = isState | isEvent | derived
 )
 
 var (
-	zero  = &Value{} // of a variable that nothing has been stored in
+	zero  = &Value{} // this very one is what a variable holds until something is stored in it
 	no    = &Value{}
 	yes   = integer(1)
 	aTurn = &Value{kind: turn}
@@ -76,8 +106,36 @@ func boolean(b bool) *Value {
 	return no
 }
 
+// Constant returns a value of an enumeration.
+func Constant(typ ir.TypeID, c ir.Scalar) *Value { return &Value{Scalar: c, typ: typ} }
+
 func (v *Value) isZero() bool { return v.kind == scalar && v.Scalar == ir.Scalar{} }
 
+// isReference reports whether v leads to a heap object.
+func (v *Value) isReference() bool { return v.kind == pointer || v.kind == slice }
+
+// isOpen reports whether v is a record whose unwritten parts are unknown.
+func (v *Value) isOpen() bool { return v.kind == record && v.base.kind == unknown }
+
+// isCode reports whether v is something that decides what a machine does, as
+// opposed to data. Such values are taken not to change unless they are seen to.
+func isCode(v *Value) bool { return v.kind == function || v.kind == table || v.kind == hierarchy }
+
+// Known reports whether v is one definite value.
+func (v *Value) Known() bool {
+	return !v.contains(func(v *Value) bool { return v.kind == unknown || v.kind == condition })
+}
+
+// Current reports whether v is the state that the callback was asked in, even
+// though not all of that is known.
+func (v *Value) Current() bool {
+	return v.marks&isState != 0 && v.marks&derived == 0 && v.kind != scalar
+}
+
+// Computed reports whether v is unknown, and may be none of its type's constants.
+func (v *Value) Computed() bool { return v.kind == unknown && v.marks&(computed|merged) != 0 }
+
+// with returns v with the marks m added.
 func (v *Value) with(m marks) *Value {
 	if v.marks&m == m {
 		return v
@@ -89,10 +147,25 @@ func (v *Value) with(m marks) *Value {
 
 // taint returns the mark of something computed from v in an unknown way.
 func (v *Value) taint() marks {
-	if v.marks&(subject|lost) != 0 {
-		return lost
+	if v.marks&(subject|untracked) != 0 {
+		return untracked
 	}
 	return 0
+}
+
+func isTainted(v *Value) bool { return v.taint() != 0 }
+
+// subjects says whether v is the state or the event, or a struct made of them.
+func (v *Value) subjects() marks {
+	m := v.marks
+	if v.kind == record {
+		for _, e := range v.elems {
+			if e != nil {
+				m |= e.marks
+			}
+		}
+	}
+	return m & (isState | isEvent)
 }
 
 // part returns field or element i.
@@ -104,43 +177,52 @@ func (v *Value) part(i int) *Value {
 		}
 		return v.base.part(i)
 	case unknown:
-		return &Value{kind: unknown, name: v.name + "." + strconv.Itoa(i), marks: v.marks & lost, pos: v.pos}
+		return &Value{kind: unknown, name: v.name + "." + strconv.Itoa(i), marks: v.marks & untracked, pos: v.pos}
 	}
 	return zero
 }
 
-// withPart returns v with the part at path replaced.
-func (v *Value) withPart(path []int, part *Value) *Value {
-	if len(path) == 0 {
+// withPart returns v with a part replaced: part offsets[0], or part offsets[1] of that, and so on.
+func (v *Value) withPart(part *Value, offsets ...int) *Value {
+	if len(offsets) == 0 {
 		return part
 	}
-	r := &Value{kind: record, base: v}
+	base, old := v, []*Value(nil)
 	if v.kind == record {
-		r.base, r.elems = v.base, v.elems
+		base, old = v.base, v.elems
 	}
-	elems := make([]*Value, max(len(r.elems), path[0]+1))
-	copy(elems, r.elems)
-	elems[path[0]] = v.part(path[0]).withPart(path[1:], part)
-	r.elems = elems
-	return r
+	i := offsets[0]
+	elems := make([]*Value, max(len(old), i+1))
+	copy(elems, old)
+	elems[i] = v.part(i).withPart(part, offsets[1:]...)
+	return &Value{kind: record, base: base, elems: elems}
 }
 
 // child returns a pointer to part i of what v points to.
 func (v *Value) child(i int) *Value {
-	return &Value{kind: pointer, name: v.name, path: append(slices.Clip(v.path), i), marks: v.marks & lost}
+	return &Value{kind: pointer, name: v.name, offsets: append(slices.Clip(v.offsets), i), marks: v.marks & untracked}
 }
 
-// contains reports whether v, or anything held in it directly, satisfies f.
+// target returns a pointer to all that the pointer or slice v gives access to.
+func (v *Value) target() *Value {
+	if v.kind == slice {
+		return &Value{kind: pointer, name: v.name, offsets: v.offsets[:len(v.offsets)-1]}
+	}
+	return v
+}
+
+// elementAddress returns a pointer to element i of the slice v.
+func (v *Value) elementAddress(i int) *Value {
+	first := v.offsets[len(v.offsets)-1]
+	return v.target().child(first + i)
+}
+
+// contains reports whether v, or anything held in it without a pointer, satisfies f.
 func (v *Value) contains(f func(*Value) bool) bool {
 	if v == nil {
 		return false
 	}
 	return f(v) || slices.ContainsFunc(v.elems, func(e *Value) bool { return e.contains(f) }) || v.base.contains(f)
-}
-
-// Known reports whether v is one definite value.
-func (v *Value) Known() bool {
-	return !v.contains(func(v *Value) bool { return v.kind == unknown || v.kind == condition })
 }
 
 // key returns text that is the same for two values if they are sure to be equal.
@@ -150,30 +232,31 @@ func (v *Value) key() string {
 	return b.String()
 }
 
-// write spells v, leaving ref to spell the unknowns and heap objects in it.
-func (v *Value) write(b *strings.Builder, ref func(*Value)) {
+// Shape returns text that is the same for values of which the same is known.
+func (v *Value) Shape() string {
+	var b strings.Builder
+	v.write(&b, func(v *Value) {
+		b.WriteByte('?')
+		if v.isReference() {
+			b.WriteString(v.name)
+		}
+	})
+	return b.String()
+}
+
+// write spells v, and has writeName spell the unknowns and heap objects in it.
+// Every form of a zero is spelt as nothing.
+func (v *Value) write(b *strings.Builder, writeName func(*Value)) {
 	if v.isZero() {
 		return
 	}
 	if v.kind == record {
-		if v.base.kind == unknown {
-			ref(v.base)
-		}
-		for i, e := range v.elems {
-			if e == nil {
-				continue
-			}
-			if v.base.kind == unknown || e.contains(func(v *Value) bool { return v.kind != record && !v.isZero() }) {
-				b.WriteString("{" + strconv.Itoa(i) + ":")
-				e.write(b, ref)
-				b.WriteByte('}')
-			}
-		}
+		v.writeRecord(b, writeName)
 		return
 	}
 	b.WriteByte('a' + byte(v.kind))
 	if v.kind == unknown {
-		ref(v)
+		writeName(v)
 		return
 	}
 	b.WriteString(strconv.FormatInt(v.Int, 10))
@@ -183,8 +266,8 @@ func (v *Value) write(b *strings.Builder, ref func(*Value)) {
 	switch v.kind {
 	case condition, pointer, slice:
 		b.WriteByte('0' + byte(v.rel))
-		ref(v)
-		for _, i := range v.path {
+		writeName(v)
+		for _, i := range v.offsets {
 			b.WriteString("." + strconv.Itoa(i))
 		}
 	case box:
@@ -193,31 +276,59 @@ func (v *Value) write(b *strings.Builder, ref func(*Value)) {
 		b.WriteString(v.name)
 	case step:
 		b.WriteString(v.step.key())
+	case hierarchy:
+		b.WriteString(v.tree.key())
 	}
 	for _, e := range append(slices.Clip(v.elems), v.base) {
 		if e != nil {
 			b.WriteByte('(')
-			e.write(b, ref)
+			e.write(b, writeName)
 			b.WriteByte(')')
+		}
+	}
+}
+
+func (v *Value) writeRecord(b *strings.Builder, writeName func(*Value)) {
+	if v.isOpen() {
+		writeName(v.base)
+	}
+	nonZero := func(v *Value) bool { return v.kind != record && !v.isZero() }
+	for i, e := range v.elems {
+		if e != nil && (v.isOpen() || e.contains(nonZero)) {
+			b.WriteString("{" + strconv.Itoa(i) + ":")
+			e.write(b, writeName)
+			b.WriteByte('}')
 		}
 	}
 }
 
 // An index is a table laid out for searching.
 type index struct {
-	keys   []*Value
-	values map[string]*Value
+	keys   []*Value          // oldest first
+	values map[string]*Value // by the key's key()
 }
 
+// entries returns the index of the table v.
 func (v *Value) entries() *index {
-	if v.index == nil {
-		v.index = &index{values: map[string]*Value{}}
-		for t := v; t.base != nil; t = t.base {
-			if key := t.elems[0].key(); v.index.values[key] == nil {
-				v.index.values[key], v.index.keys = t.elems[1], append(v.index.keys, t.elems[0])
-			}
-		}
-		slices.Reverse(v.index.keys)
+	if v.index != nil {
+		return v.index
 	}
-	return v.index
+	x := &index{values: map[string]*Value{}}
+	for t := v; t.base != nil; t = t.base {
+		key, value := t.elems[0], t.elems[1]
+		if x.get(key) == nil { // or else a newer entry has replaced this one
+			x.values[key.key()] = value
+			x.keys = append(x.keys, key)
+		}
+	}
+	slices.Reverse(x.keys)
+	v.index = x
+	return x
+}
+
+func (x *index) get(key *Value) *Value { return x.values[key.key()] }
+
+// withEntry returns the table v with one more entry.
+func (v *Value) withEntry(key, value *Value) *Value {
+	return &Value{kind: table, base: v, elems: []*Value{key, value}}
 }

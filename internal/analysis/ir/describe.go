@@ -1,42 +1,39 @@
 package ir
 
+// This file turns the named types that a package mentions into Types.
+
 import (
 	"cmp"
 	"go/ast"
-	"go/token"
 	"go/types"
 	"regexp"
 	"slices"
 	"strings"
 )
 
-var kindName = regexp.MustCompile(`(?i)(?:kind|type|typ|tag|op|cmd|command)$`)
-
-// declarations collects the package's constants and named types, local ones
-// included, and describes the types.
-func (l *lowerer) declarations() {
-	var objs []types.Object
-	l.bounds, l.made = map[types.Object]bool{}, map[*types.Const]bool{}
+// describeDeclarations collects the package's constants, variables and named
+// types, local ones included, and describes the types.
+func (l *lowerer) describeDeclarations() {
+	var objects []types.Object
 	for _, file := range l.src.Files {
-		ast.Inspect(file, func(n ast.Node) bool {
-			l.noteConstants(n)
+		l.findMadeConstants(file)
+		for n := range ast.Preorder(file) {
 			switch n := n.(type) {
 			case *ast.ValueSpec:
 				for _, name := range n.Names {
-					objs = append(objs, l.src.Info.Defs[name])
+					objects = append(objects, l.src.Info.Defs[name])
 				}
 			case *ast.TypeSpec:
-				objs = append(objs, l.src.Info.Defs[n.Name])
+				objects = append(objects, l.src.Info.Defs[n.Name])
 			case *ast.ArrayType:
 				if id, ok := n.Len.(*ast.Ident); ok {
-					l.bounds[l.src.Info.Uses[id]] = true
+					l.arrayLengths[l.src.Info.Uses[id]] = true
 				}
 			}
-			return true
-		})
+		}
 	}
-	l.objects[l.src.Pkg] = objs
-	for _, obj := range objs {
+	l.objects[l.src.Pkg] = objects
+	for _, obj := range objects {
 		if name, ok := obj.(*types.TypeName); ok {
 			l.typeID(name.Type())
 		}
@@ -45,61 +42,66 @@ func (l *lowerer) declarations() {
 
 // declared returns the objects that pkg declares, in order.
 func (l *lowerer) declared(pkg *types.Package) []types.Object {
-	objs, ok := l.objects[pkg]
-	if !ok {
-		for _, name := range pkg.Scope().Names() {
-			objs = append(objs, pkg.Scope().Lookup(name))
-		}
-		slices.SortStableFunc(objs, func(a, b types.Object) int {
-			return cmp.Compare(l.src.Fset.Position(a.Pos()).Line, l.src.Fset.Position(b.Pos()).Line)
-		})
-		l.objects[pkg] = objs
+	if objects, ok := l.objects[pkg]; ok {
+		return objects
 	}
-	return objs
+	var objects []types.Object
+	for _, name := range pkg.Scope().Names() {
+		objects = append(objects, pkg.Scope().Lookup(name))
+	}
+	// Export data keeps lines, but not columns or offsets.
+	line := func(obj types.Object) int { return l.src.Fset.Position(obj.Pos()).Line }
+	slices.SortStableFunc(objects, func(a, b types.Object) int { return cmp.Compare(line(a), line(b)) })
+	l.objects[pkg] = objects
+	return objects
 }
 
-// typeID returns t's TypeID, having seen to it that t is described.
+// typeID returns t's TypeID. If t is a named type or points to one, it also
+// describes that type.
 func (l *lowerer) typeID(t types.Type) TypeID {
-	id, ok := l.ids[t]
-	if !ok {
-		id = IDOf(t)
-		l.ids[t] = id
-		if p, ok := types.Unalias(t).(*types.Pointer); ok {
-			t = p.Elem()
-		}
-		if n, ok := types.Unalias(t).(*types.Named); ok {
-			l.describe(n.Origin())
-		}
+	if id, ok := l.ids[t]; ok {
+		return id
+	}
+	id := IDOf(t)
+	l.ids[t] = id
+	if p, ok := types.Unalias(t).(*types.Pointer); ok {
+		t = p.Elem()
+	}
+	if n, ok := types.Unalias(t).(*types.Named); ok {
+		l.describe(n.Origin())
 	}
 	return id
 }
 
+// describe adds n to l.types, and to the output unless an import has said all there is to say.
 func (l *lowerer) describe(n *types.Named) {
-	pkg, id := n.Obj().Pkg(), IDOf(n).Base()
+	pkg := n.Obj().Pkg()
+	id := IDOf(n).Base()
 	if pkg == nil || l.types[id] != nil {
 		return
 	}
-	t := &Type{ID: id, Pkg: pkg.Path(), Pos: n.Obj().Pos()}
-	if known := l.deps.Type(id); known != nil && pkg != l.src.Pkg {
-		*t = *known
-		t.Consts = slices.Clone(t.Consts)
-		l.types[id] = t
-		if !l.constants(t, n, l.src.Pkg) {
-			t.Consts = nil
-		}
-		if len(t.Consts) != len(known.Consts) {
-			l.out.Types = append(l.out.Types, t)
-		}
+	imported := pkg != l.src.Pkg
+	if known := l.deps.Type(id); known != nil && imported {
+		l.extend(*known, n)
 		return
 	}
-	l.types[id], l.out.Types = t, append(l.out.Types, t)
+	t := &Type{ID: id, Pkg: pkg.Path(), Pos: n.Obj().Pos()}
+	l.types[id] = t
+	l.out.Types = append(l.out.Types, t)
 
-	// A time.Duration has constants, and they are not all of its values.
+	// The standard library's types are not taken for enumerations or sealed:
+	// time.Duration has constants, and they are not all of its values.
 	root, _, _ := strings.Cut(pkg.Path(), "/")
-	standard := pkg != l.src.Pkg && !strings.Contains(root, ".")
+	standard := imported && !strings.Contains(root, ".")
+
 	switch u := n.Underlying().(type) {
 	case *types.Basic:
-		if standard || !l.constants(t, n, pkg) || pkg != l.src.Pkg && !l.constants(t, n, l.src.Pkg) {
+		t.Unsigned = u.Info()&types.IsUnsigned != 0
+		enum := !standard && l.addConstants(t, n, pkg)
+		if enum && imported {
+			enum = l.addConstants(t, n, l.src.Pkg)
+		}
+		if !enum {
 			t.Consts = nil
 		}
 	case *types.Interface:
@@ -109,94 +111,68 @@ func (l *lowerer) describe(n *types.Named) {
 		}
 		return
 	case *types.Struct:
-		t.Struct, t.Empty = true, isEmpty(u)
+		t.Struct = true
+		t.Empty = isEmpty(u)
 		for f := range u.Fields() {
 			t.Fields = append(t.Fields, StructField{f.Name(), IDOf(f.Type())})
 		}
-		for i := 0; i < u.NumFields() && t.Kind == nil && !standard; i++ {
-			f := u.Field(i)
-			if (kindName.MatchString(f.Name()) || kindName.MatchString(IDOf(f.Type()).Name())) && l.isEnum(f.Type()) {
-				t.Kind = &Kind{i, l.typeID(f.Type())}
-			}
+		if !standard {
+			t.Kind = l.kindField(u)
 		}
 	}
-	l.methods(t, n, false)
-	l.methods(t, types.NewPointer(n), true)
+	l.addMethods(t, n, false)
+	l.addMethods(t, types.NewPointer(n), true)
 }
 
+// extend takes over an import's description of n, with the constants that this package adds.
+func (l *lowerer) extend(t Type, n *types.Named) {
+	known := t.Consts
+	t.Consts = slices.Clone(known)
+	l.types[t.ID] = &t
+	if !l.addConstants(&t, n, l.src.Pkg) {
+		t.Consts = nil
+	}
+	if !slices.Equal(t.Consts, known) {
+		l.out.Types = append(l.out.Types, &t)
+	}
+}
+
+// kindName matches the name of a tagged union's tag, or that of the tag's type.
+var kindName = regexp.MustCompile(`(?i)(?:kind|type|typ|tag|op|cmd|command)$`)
+
+// kindField returns the field that makes s a tagged union, or nil.
+func (l *lowerer) kindField(s *types.Struct) *Kind {
+	for i := range s.NumFields() {
+		f := s.Field(i)
+		named := kindName.MatchString(f.Name()) || kindName.MatchString(IDOf(f.Type()).Name())
+		if named && l.isEnum(f.Type()) {
+			return &Kind{i, l.typeID(f.Type())}
+		}
+	}
+	return nil
+}
+
+// isEnum reports whether t is a named type with constants.
 func (l *lowerer) isEnum(t types.Type) bool {
 	if _, ok := t.Underlying().(*types.Basic); !ok {
 		return false
 	}
-	desc := l.types[l.typeID(t)]
-	return desc != nil && len(desc.Consts) > 0
+	described := l.types[l.typeID(t)]
+	return described != nil && len(described.Consts) > 0
 }
 
-// members lists the types that implement n, if only its own package can add one.
-func (l *lowerer) members(n *types.Named, iface *types.Interface) (members []Member) {
-	if !slices.ContainsFunc(slices.Collect(iface.Methods()), func(m *types.Func) bool { return !m.Exported() }) {
-		return nil
-	}
-	var found []types.Type
-	embedded, wrappers, direct := map[TypeID]int{}, map[TypeID]bool{}, []TypeID(nil)
-	for _, obj := range l.declared(n.Obj().Pkg()) {
-		name, ok := obj.(*types.TypeName)
-		if !ok || name.IsAlias() || types.IsInterface(name.Type()) {
-			continue
-		}
-		for _, t := range []types.Type{name.Type(), types.NewPointer(name.Type())} {
-			if l.implements(t, n, iface) {
-				found = append(found, t)
-				break
-			}
-		}
-	}
-	for _, t := range found {
-		id, embeds := IDOf(Deref(t)).Base(), false
-		s, _ := Deref(t).Underlying().(*types.Struct)
-		for i := 0; s != nil && i < s.NumFields(); i++ {
-			f := s.Field(i)
-			if embeds = embeds || f.Embedded(); f.Embedded() && types.IsInterface(f.Type()) && l.implements(f.Type(), n, iface) {
-				wrappers[id] = true
-			} else if f.Embedded() {
-				embedded[IDOf(Deref(f.Type())).Base()]++
-			}
-		}
-		if !embeds {
-			direct = append(direct, id)
-		}
-	}
-	// Where members do without a marker, an exported one with fields that one other extends is not a marker.
-	unmarked := slices.ContainsFunc(direct, func(id TypeID) bool { return embedded[id] == 0 })
-	for _, t := range found {
-		id := IDOf(Deref(t)).Base()
-		s, _ := Deref(t).Underlying().(*types.Struct)
-		extended := embedded[id] == 1 && unmarked && token.IsExported(id.Name()) && (s == nil || !isEmpty(s))
-		members = append(members, Member{l.typeID(t), wrappers[id] || embedded[id] > 0 && !extended})
-	}
-	return members
-}
-
-func (l *lowerer) implements(t types.Type, n *types.Named, iface *types.Interface) bool {
-	if !IDOf(t).Generic() && n.TypeParams().Len() == 0 {
-		return types.Implements(t, iface)
-	}
-	for m := range iface.Methods() { // go/types has no answer for uninstantiated types
-		if l.ssa.Prog.MethodSets.MethodSet(t).Lookup(m.Pkg(), m.Name()) == nil {
-			return false
-		}
-	}
-	return true
-}
-
-func (l *lowerer) methods(t *Type, recv types.Type, pointer bool) {
+// addMethods gives t the method set of recv, which is t's type or a pointer to it.
+func (l *lowerer) addMethods(t *Type, recv types.Type, pointer bool) {
 	for sel := range l.ssa.Prog.MethodSets.MethodSet(recv).Methods() {
 		obj := sel.Obj().(*types.Func)
 		m := Method{Name: obj.Id(), Pointer: pointer}
-		if len(sel.Index()) == 1 {
+		promoted := len(sel.Index()) > 1
+		switch {
+		case !promoted:
 			_, byPointer := types.Unalias(obj.Signature().Recv().Type()).(*types.Pointer)
-			m.Func, m.Deref = objectID(obj), pointer && !byPointer
-		} else if t.Pkg == l.out.Path {
+			m.Func = objectID(obj)
+			m.Deref = pointer && !byPointer
+		case t.Pkg == l.out.Path:
 			if wrapper := l.ssa.Prog.MethodValue(sel); wrapper != nil {
 				m.Func = l.funcID(wrapper)
 			}
@@ -205,6 +181,7 @@ func (l *lowerer) methods(t *Type, recv types.Type, pointer bool) {
 	}
 }
 
+// isEmpty reports whether s has only one value.
 func isEmpty(s *types.Struct) bool {
 	for f := range s.Fields() {
 		if inner, ok := f.Type().Underlying().(*types.Struct); !ok || !isEmpty(inner) {
@@ -220,4 +197,73 @@ func objectID(f *types.Func) string {
 		return string(IDOf(Deref(recv.Type())).Base()) + "." + f.Name()
 	}
 	return f.Pkg().Path() + "." + f.Name()
+}
+
+// findExposed lists the package's named types that its exported names lead to.
+// An importer can have a value of such a type even if it cannot name it.
+func (l *lowerer) findExposed() {
+	seen := map[types.Type]bool{}
+	var expose func(t types.Type)
+	expose = func(t types.Type) {
+		t = types.Unalias(t)
+		if seen[t] {
+			return
+		}
+		seen[t] = true
+		if n, ok := t.(*types.Named); ok && n == n.Origin() && n.Obj().Pkg() == l.src.Pkg {
+			l.out.Exposed = append(l.out.Exposed, IDOf(n).Base())
+		}
+		for _, part := range l.exportedParts(t) {
+			expose(part)
+		}
+	}
+	scope := l.src.Pkg.Scope()
+	for _, name := range scope.Names() {
+		if obj := scope.Lookup(name); obj.Exported() {
+			expose(obj.Type())
+		}
+	}
+}
+
+// exportedParts returns the types that an importer can get to in one step from t.
+func (l *lowerer) exportedParts(t types.Type) []types.Type {
+	var parts []types.Type
+	addMethod := func(m *types.Func) {
+		if m.Exported() {
+			parts = append(parts, m.Type())
+		}
+	}
+	switch t := t.(type) {
+	case *types.Named:
+		if t != t.Origin() {
+			return append(slices.Collect(t.TypeArgs().Types()), t.Origin())
+		}
+		if t.Obj().Pkg() == l.src.Pkg {
+			parts = append(parts, t.Underlying())
+			for m := range t.Methods() {
+				addMethod(m)
+			}
+		}
+	case *types.Interface:
+		for m := range t.Methods() {
+			addMethod(m)
+		}
+	case *types.Struct:
+		for f := range t.Fields() {
+			if f.Exported() || f.Embedded() {
+				parts = append(parts, f.Type())
+			}
+		}
+	case *types.Signature:
+		return []types.Type{t.Params(), t.Results()}
+	case *types.Tuple:
+		for v := range t.Variables() {
+			parts = append(parts, v.Type())
+		}
+	case *types.Map:
+		return []types.Type{t.Key(), t.Elem()}
+	case interface{ Elem() types.Type }: // a pointer, an array, a slice or a channel
+		return []types.Type{t.Elem()}
+	}
+	return parts
 }

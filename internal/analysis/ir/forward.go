@@ -1,5 +1,10 @@
 package ir
 
+// go/ssa normally lifts variables into registers, in time that is quadratic in
+// a function's return statements. A handler that writes out every pair of 100
+// states and 100 events has ten thousand. A package with such a function is
+// built without lifting, and forwardStores does the part of it that matters.
+
 import (
 	"go/ast"
 	"slices"
@@ -7,21 +12,13 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
-// manyReturns is the size of function past which go/ssa is not left to put
-// variables in registers: that takes time quadratic in the number of return
-// statements. Variables stay in memory instead, but for what forward does.
-const manyReturns = 2000
+// maxLiftedReturns is the number of return statements past which lifting is too slow.
+const maxLiftedReturns = 2000
 
 func builderMode(files []*ast.File) ssa.BuilderMode {
 	for _, file := range files {
 		for _, decl := range file.Decls {
-			returns := 0
-			ast.Inspect(decl, func(n ast.Node) bool {
-				_, ok := n.(*ast.ReturnStmt)
-				returns += count(ok)
-				return !ok
-			})
-			if returns > manyReturns {
+			if countReturns(decl) > maxLiftedReturns {
 				return ssa.BuildSerially | ssa.NaiveForm
 			}
 		}
@@ -29,44 +26,71 @@ func builderMode(files []*ast.File) ssa.BuilderMode {
 	return ssa.BuildSerially
 }
 
-// forward replaces each read of a local variable that is assigned only where
-// it is declared with the value assigned.
-func forward(f *ssa.Function) {
-	gone := map[ssa.Instruction]bool{}
-	var operands []*ssa.Value
+func countReturns(decl ast.Decl) int {
+	count := 0
+	ast.Inspect(decl, func(n ast.Node) bool {
+		_, isReturn := n.(*ast.ReturnStmt)
+		if isReturn {
+			count++
+		}
+		return !isReturn
+	})
+	return count
+}
+
+// forwardStores removes each local variable that is assigned only where it is
+// declared, and has its readers use the value assigned.
+func forwardStores(f *ssa.Function) {
+	removed := map[ssa.Instruction]bool{}
 	for _, local := range f.Locals {
 		store, loads := soleStore(local)
 		if store == nil || store.Val.Referrers() == nil {
 			continue
 		}
-		gone[local], gone[store] = true, true
+		removed[local] = true
+		removed[store] = true
 		users := store.Val.Referrers()
 		*users = slices.DeleteFunc(*users, func(use ssa.Instruction) bool { return use == store })
 		for _, load := range loads {
-			gone[load], *users = true, append(*users, *load.Referrers()...)
-			for _, use := range *load.Referrers() {
-				operands = use.Operands(operands[:0])
-				for _, op := range operands {
-					if *op == load {
-						*op = store.Val
-					}
-				}
-			}
+			removed[load] = true
+			replaceUses(load, store.Val)
 		}
 	}
 	for _, block := range f.Blocks {
-		block.Instrs = slices.DeleteFunc(block.Instrs, func(instr ssa.Instruction) bool { return gone[instr] })
+		block.Instrs = slices.DeleteFunc(block.Instrs, func(instr ssa.Instruction) bool { return removed[instr] })
 	}
 }
 
-// soleStore returns the store that initialises local, if all else only reads it afterwards.
+// replaceUses has every instruction that uses old use v instead.
+func replaceUses(old, v ssa.Value) {
+	var operands []*ssa.Value
+	for _, use := range *old.Referrers() {
+		operands = use.Operands(operands[:0])
+		for _, op := range operands {
+			if *op == old {
+				*op = v
+			}
+		}
+		*v.Referrers() = append(*v.Referrers(), use)
+	}
+}
+
+// soleStore returns the store that initialises local, and its loads, if nothing
+// else is done with it.
 func soleStore(local *ssa.Alloc) (store *ssa.Store, loads []*ssa.UnOp) {
 	for _, use := range *local.Referrers() {
-		if s, ok := use.(*ssa.Store); ok && store == nil && s.Addr == local && s.Block() == local.Block() {
-			store = s
-		} else if load, ok := use.(*ssa.UnOp); ok && store != nil && load.Block() != local.Parent().Recover {
-			loads = append(loads, load)
-		} else {
+		switch use := use.(type) {
+		case *ssa.Store:
+			if store != nil || use.Addr != local || use.Block() != local.Block() {
+				return nil, nil
+			}
+			store = use
+		case *ssa.UnOp:
+			if store == nil || use.Block() == local.Parent().Recover {
+				return nil, nil
+			}
+			loads = append(loads, use)
+		default:
 			return nil, nil
 		}
 	}

@@ -8,154 +8,263 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
-// instruction appends the translation of instr to list.
-func (b *body) instruction(list []Instr, instr ssa.Instruction) []Instr {
+// appendInstr appends the translation of instr to list, which has the
+// translation of what precedes it in its block.
+func (b *body) appendInstr(list []Instr, instr ssa.Instruction) []Instr {
 	in := Instr{Dst: -1, Live: b.live[instr.Block().Index], Pos: instr.Pos()}
 	if v, ok := instr.(ssa.Value); ok {
+		if b.repeated[v] {
+			return list
+		}
 		in.Dst = b.regs[v]
-		b.out.Specs = b.out.Specs || Named(Deref(v.Type()), MachinePath, "Spec") != nil
+		if Named(Deref(v.Type()), MachinePath, "Spec") != nil {
+			b.out.UsesSpec = true
+		}
 	}
-	set := func(op Op, args ...ssa.Value) { in.Op, in.Args = op, b.operands(args...) }
+	b.translate(&in, instr)
+	if len(list) == 0 && b.isCase(&in, instr) {
+		in.Op = Case
+	}
+	list = append(list, in)
+
+	if field, spec := onEventStoredBy(instr); spec != nil {
+		b.set(&in, Declare, field.X)
+		in.Detail = &Detail{Machine: *b.machineTypes(spec)}
+		list = append(list, in)
+	}
+	return list
+}
+
+func (b *body) set(in *Instr, op Op, args ...ssa.Value) {
+	in.Op = op
+	in.Args = b.operands(args...)
+}
+
+// translate sets what in does to what instr does.
+func (b *body) translate(in *Instr, instr ssa.Instruction) {
 	switch v := instr.(type) {
 	case *ssa.Alloc:
-		in.Op, in.N = Alloc, int(storage(v))
+		in.Op = Alloc
+		in.N = int(storageOf(v))
 	case *ssa.BinOp:
-		set(Binary, v.X, v.Y)
-		in.Token, in.Type, in.N = v.Op, b.typeID(v.X.Type()), bits(v.X.Type())
-		if code := v.Block().Instrs; v.Op == token.EQL && in.Args[1] < 0 && len(list) == 0 &&
-			len(*v.Referrers()) == 1 && code[len(code)-2] == v && (*v.Referrers())[0] == code[len(code)-1] {
-			if _, branches := code[len(code)-1].(*ssa.If); branches && b.out.Literals[^in.Args[1]].Opaque == "" {
-				in.Op = Case
-			}
-		}
-	case *ssa.UnOp:
-		switch v.Op {
-		case token.MUL:
-			set(Load, v.X)
-		case token.NOT:
-			set(Not, v.X)
-		case token.SUB:
-			in.Op, in.Token, in.N, in.Args = Binary, v.Op, bits(v.Type()), []Operand{b.integer(0), b.operand(v.X)}
-		default:
-			set(Unknown, v.X)
-		}
-	case *ssa.ChangeType:
-		if set(Copy, v.X); types.IsInterface(v.Type()) && b.typeID(v.X.Type()).IsParam() && !b.typeID(v.Type()).IsParam() {
-			in.Op, in.Type = Box, b.typeID(v.X.Type())
-		}
-	case *ssa.ChangeInterface:
-		set(Copy, v.X)
-	case *ssa.Convert:
-		if set(Unknown, v.X); bits(v.Type()) != 0 && bits(v.X.Type()) != 0 {
-			in.Op, in.N = Convert, bits(v.Type())
-		}
-	case *ssa.MakeInterface:
-		set(Box, v.X)
+		b.set(in, Binary, v.X, v.Y)
+		in.Token = v.Op
 		in.Type = b.typeID(v.X.Type())
-		if len(*v.Referrers()) > 0 && !b.left(v.Pos()) { // and so not var _ Event = (*T)(nil)
-			b.use(b.typeID(v.Type()), v.X.Type())
+		in.N = bits(v.X.Type())
+	case *ssa.UnOp:
+		b.unary(in, v)
+	case *ssa.ChangeType:
+		b.changeType(in, v)
+	case *ssa.Convert:
+		b.convert(in, v)
+	case *ssa.ChangeInterface:
+		b.set(in, Copy, v.X)
+		b.noteConversion(v.X.Type(), v.Type())
+	case *ssa.MakeInterface:
+		b.set(in, Box, v.X)
+		in.Type = b.typeID(v.X.Type())
+		// The result of var _ Event = (*T)(nil) has no referrers.
+		if pos := boxingPos(v); len(*v.Referrers()) > 0 && !b.skipped(pos) {
+			b.noteBoxing(v.Type(), v.X.Type(), pos)
 		}
 	case *ssa.TypeAssert:
-		set(Assert, v.X)
-		in.Type, in.N = b.typeID(v.AssertedType), count(v.CommaOk)
-		in.Detail = &Detail{Types: []TypeID{b.typeID(v.X.Type())}, Generic: in.Type.Generic() || in.Type.Base() != in.Type}
-		b.use(in.Types[0], v.AssertedType)
-		if iface, ok := v.AssertedType.Underlying().(*types.Interface); ok && !in.Type.IsParam() {
-			in.Name = "interface"
-			for m := range iface.Methods() {
-				in.Methods = append(in.Methods, m.Id())
-			}
-		}
+		b.assert(in, v)
 	case *ssa.Extract:
-		set(Field, v.Tuple)
+		b.set(in, Field, v.Tuple)
 		in.N = v.Index
 	case *ssa.Field:
-		set(Field, v.X)
-		in.N = part(v.X.Type(), v.Field)
+		b.set(in, Field, v.X)
+		in.N = partNumber(v.X.Type(), v.Field)
 	case *ssa.FieldAddr:
-		set(FieldAddr, v.X)
-		in.N = part(Deref(v.X.Type()), v.Field)
+		b.set(in, FieldAddr, v.X)
+		in.N = partNumber(Deref(v.X.Type()), v.Field)
 	case *ssa.Index:
-		if set(Unknown, v.X, v.Index); length(v.X.Type()) >= 0 {
-			in.Op, in.N, in.Type = Index, length(v.X.Type()), b.typeID(v.Index.Type())
+		b.set(in, Index, v.X, v.Index)
+		in.N = arrayLength(v.X.Type())
+		in.Type = b.typeID(v.Index.Type())
+		if in.N < 0 { // a byte of a string
+			in.Op = Unknown
 		}
 	case *ssa.IndexAddr:
-		set(IndexAddr, v.X, v.Index)
-		in.N, in.Type = length(v.X.Type()), b.typeID(v.Index.Type())
+		b.set(in, IndexAddr, v.X, v.Index)
+		in.N = arrayLength(v.X.Type())
+		in.Type = b.typeID(v.Index.Type())
 	case *ssa.Slice:
-		set(Slice, v.X, v.Low)
-		if in.N = length(v.X.Type()); v.High != nil {
+		b.set(in, Slice, v.X, v.Low)
+		in.N = arrayLength(v.X.Type())
+		if v.High != nil {
 			in.Args = append(in.Args, b.operand(v.High))
 		}
 	case *ssa.MakeMap:
 		in.Op = MakeMap
 	case *ssa.Lookup:
-		set(Lookup, v.X, v.Index)
-		in.N, in.Type = count(v.CommaOk), b.typeID(v.Index.Type())
+		b.set(in, Lookup, v.X, v.Index)
+		in.N = oneIf(v.CommaOk)
+		in.Type = b.typeID(v.Index.Type())
 	case *ssa.MapUpdate:
-		set(Update, v.Map, v.Key, v.Value)
+		b.set(in, Update, v.Map, v.Key, v.Value)
 	case *ssa.Range:
-		set(Range, v.X)
+		b.set(in, Range, v.X)
 	case *ssa.Next:
-		set(Next, v.Iter)
+		b.set(in, Next, v.Iter)
 	case *ssa.MakeClosure:
-		set(Closure, append([]ssa.Value{v.Fn}, v.Bindings...)...)
+		b.set(in, Closure, append([]ssa.Value{v.Fn}, v.Bindings...)...)
 	case *ssa.Store:
-		set(Store, v.Addr, v.Val)
+		b.set(in, Store, v.Addr, v.Val)
 		in.Detail = &Detail{Fallback: b.syntax.fallback[v.Pos()]}
-		if field, ok := v.Addr.(*ssa.FieldAddr); ok {
-			spec := Named(Deref(field.X.Type()), MachinePath, "Spec")
-			if spec != nil && part(spec, field.Field) == SpecOnEvent {
-				list = append(list, in)
-				set(Declare, field.X)
-				in.Detail = &Detail{Types: b.typeArgs(spec)}
-			}
-		}
 	case *ssa.Call:
-		if b.repeated[v] {
-			return list
-		}
-		b.call(&in, v.Common())
+		b.call(in, v.Common())
 		if len(*v.Referrers()) == 0 && Named(v.Type(), MachinePath, "Step") != nil {
 			b.unused[v.Pos()] = true
 		}
 	case *ssa.Defer:
-		b.call(&in, v.Common())
-		in.Op, in.N = Defer, int(in.Op)
-	case *ssa.Go: // what it starts may do anything to its arguments, at any time
-		b.call(&in, v.Common())
-		in.Op, in.Name = Builtin, "go"
+		b.call(in, v.Common())
+		in.N = int(in.Op)
+		in.Op = Defer
+	case *ssa.Go:
+		// The goroutine is not followed. It may do anything to its arguments, at any time.
+		b.call(in, v.Common())
+		in.Op = Builtin
+		in.Name = "go"
 	case *ssa.RunDefers:
 		in.Op = RunDefers
 	case *ssa.Jump:
 		in.Op = Jump
 	case *ssa.If:
-		set(If, v.Cond)
+		b.set(in, If, v.Cond)
 	case *ssa.Return:
-		set(Return, v.Results...)
-		in.Detail = &Detail{Guard: b.syntax.guards[v.Pos()]}
+		b.set(in, Return, v.Results...)
+		in.Detail = &Detail{Early: b.syntax.earlyReturns[v.Pos()]}
 	case *ssa.Panic:
 		in.Op = Panic
 	default:
+		in.Op = Unknown
 		for _, arg := range instr.Operands(nil) {
 			in.Args = append(in.Args, b.operand(*arg))
 		}
 	}
-	return append(list, in)
+}
+
+// isCase reports whether in, which translates instr, compares a value with a
+// constant only to branch on the result straight away.
+func (b *body) isCase(in *Instr, instr ssa.Instruction) bool {
+	test, ok := instr.(*ssa.BinOp)
+	if !ok || test.Op != token.EQL || in.Args[1] >= 0 || b.out.Literals[^in.Args[1]].Opaque != "" {
+		return false
+	}
+	code := test.Block().Instrs
+	branch, ok := code[len(code)-1].(*ssa.If)
+	return ok && code[len(code)-2] == test && branch.Cond == test && len(*test.Referrers()) == 1
+}
+
+// onEventStoredBy returns the field and the Spec's type, if instr sets a Spec's OnEvent.
+func onEventStoredBy(instr ssa.Instruction) (*ssa.FieldAddr, *types.Named) {
+	store, ok := instr.(*ssa.Store)
+	if !ok {
+		return nil, nil
+	}
+	field, ok := store.Addr.(*ssa.FieldAddr)
+	if !ok {
+		return nil, nil
+	}
+	spec := Named(Deref(field.X.Type()), MachinePath, "Spec")
+	if spec == nil || partNumber(spec, field.Field) != SpecOnEvent {
+		return nil, nil
+	}
+	return field, spec
+}
+
+// unary translates v. Negation and complement become binary operations.
+func (b *body) unary(in *Instr, v *ssa.UnOp) {
+	switch v.Op {
+	case token.MUL:
+		b.set(in, Load, v.X)
+	case token.NOT:
+		b.set(in, Not, v.X)
+	case token.SUB, token.XOR:
+		left := b.integer(0) // -x is 0 - x
+		if v.Op == token.XOR {
+			left = b.integer(-1) // ^x is -1 ^ x
+		}
+		in.Op = Binary
+		in.Args = []Operand{left, b.operand(v.X)}
+		in.Token = v.Op
+		in.Type = b.typeID(v.Type())
+		in.N = bits(v.Type())
+	default:
+		b.set(in, Unknown, v.X)
+	}
+}
+
+func (b *body) changeType(in *Instr, v *ssa.ChangeType) {
+	b.set(in, Copy, v.X)
+	from := b.typeID(v.X.Type())
+	switch {
+	case from.IsParam() && types.IsInterface(v.Type()) && !b.typeID(v.Type()).IsParam():
+		// SSA takes a type parameter for an interface, but its type argument may not be one.
+		in.Op = Box
+		in.Type = from
+	case b.isEnum(v.Type()):
+		in.Op = ToEnum
+		in.Type = from
+		in.N = bits(v.Type())
+	default:
+		b.noteConversion(v.X.Type(), v.Type())
+	}
+}
+
+func (b *body) convert(in *Instr, v *ssa.Convert) {
+	b.set(in, Unknown, v.X)
+	in.N = bits(v.Type())
+	integers := in.N != 0 && bits(v.X.Type()) != 0
+	switch {
+	case b.isEnum(v.Type()) && integers:
+		in.Op = ToEnum
+		in.Type = b.typeID(v.X.Type())
+	case b.isEnum(v.Type()):
+		// From bytes or a float, which are not modelled: the operand stays unknown.
+		in.Op = ToEnum
+		in.Args = []Operand{b.constant(Literal{Opaque: b.out.ID + " " + v.Name()})}
+	case integers:
+		in.Op = Convert
+	}
+}
+
+func (b *body) assert(in *Instr, v *ssa.TypeAssert) {
+	b.set(in, Assert, v.X)
+	in.Type = b.typeID(v.AssertedType)
+	in.N = oneIf(v.CommaOk)
+	in.Detail = &Detail{From: b.typeID(v.X.Type()), Generic: in.Type.Generic() || in.Type.Base() != in.Type}
+	b.addUse(Use{Interface: in.From}, v.AssertedType)
+
+	iface, ok := v.AssertedType.Underlying().(*types.Interface)
+	if !ok || in.Type.IsParam() {
+		return
+	}
+	in.ToInterface = true
+	for m := range iface.Methods() {
+		in.Methods = append(in.Methods, m.Id())
+	}
+	if in.Type != in.From {
+		b.noteConversion(v.X.Type(), v.AssertedType)
+	}
 }
 
 func (b *body) call(in *Instr, c *ssa.CallCommon) {
-	in.Detail = &Detail{Fallback: b.syntax.fallback[c.Pos()]}
+	in.Detail = &Detail{Paren: c.Pos(), Fallback: b.syntax.fallback[c.Pos()]}
 	for r := range c.Signature().Results().Variables() {
 		in.Errors = append(in.Errors, isError(r.Type()))
 	}
 	if builtin, ok := c.Value.(*ssa.Builtin); ok {
-		in.Op, in.Name, in.Args = Builtin, builtin.Name(), b.operands(c.Args...)
+		b.set(in, Builtin, c.Args...)
+		in.Name = builtin.Name()
 		return
 	}
-	in.Op, in.Args = Call, b.operands(slices.Concat([]ssa.Value{c.Value}, c.Args)...)
+	b.set(in, Call, slices.Concat([]ssa.Value{c.Value}, c.Args)...)
 	if c.IsInvoke() {
-		in.Op, in.Name, in.Type = Invoke, c.Method.Id(), b.typeID(c.Value.Type())
+		in.Op = Invoke
+		in.Name = c.Method.Id()
+		in.Type = b.typeID(c.Value.Type())
 	}
 	if call := b.syntax.calls[c.Pos()]; call != nil {
 		in.Pos = call.Pos()
@@ -163,27 +272,46 @@ func (b *body) call(in *Instr, c *ssa.CallCommon) {
 			in.Text = argumentText(call)
 		}
 	}
-}
-
-var specParts = map[string]int{
-	"State": SpecState, "Data": SpecData, "Label": SpecLabel,
-	"Init": SpecInit, "OnEvent": SpecOnEvent, "OnEnter": SpecOnEnter,
-}
-
-// part numbers a field of the struct type t.
-func part(t types.Type, field int) int {
-	spec := Named(t, MachinePath, "Spec")
-	if spec == nil {
-		return field
+	if f := c.StaticCallee(); f != nil {
+		b.noteTypeArguments(f, in.Pos)
 	}
-	if n, ok := specParts[spec.Underlying().(*types.Struct).Field(field).Name()]; ok {
-		return n
-	}
-	return specOthers + field
 }
 
-// length returns that of an array or a pointer to one, and otherwise -1.
-func length(t types.Type) int {
+// noteTypeArguments takes a generic function to put each type argument in the
+// interface that constrains it.
+func (b *body) noteTypeArguments(f *ssa.Function, pos token.Pos) {
+	params := origin(f).TypeParams()
+	for i, arg := range f.TypeArgs() {
+		if i < params.Len() {
+			constraint := params.At(i).Constraint()
+			b.noteEmbedder(boxing{arg, constraint, pos})
+			b.noteConversion(constraint, constraint)
+		}
+	}
+}
+
+// boxingPos returns a position for v. An implicit conversion has none of its
+// own, so it takes that of its operand or of the first instruction to use it.
+func boxingPos(v *ssa.MakeInterface) token.Pos {
+	if v.Pos().IsValid() {
+		return v.Pos()
+	}
+	if _, computed := v.X.(ssa.Instruction); computed && v.X.Pos().IsValid() {
+		return v.X.Pos()
+	}
+	for _, use := range *v.Referrers() {
+		if use.Pos().IsValid() {
+			return use.Pos()
+		}
+	}
+	if n, ok := types.Unalias(Deref(v.X.Type())).(*types.Named); ok && v.Parent().Pkg != nil && n.Obj().Pkg() == v.Parent().Pkg.Pkg {
+		return n.Obj().Pos()
+	}
+	return v.Parent().Pos()
+}
+
+// arrayLength returns the length of an array or a pointer to one, and otherwise -1.
+func arrayLength(t types.Type) int {
 	if a, ok := Deref(t).Underlying().(*types.Array); ok {
 		return int(a.Len())
 	}
@@ -196,14 +324,15 @@ func bits(t types.Type) int {
 	if !ok || basic.Info()&types.IsInteger == 0 {
 		return 0
 	}
-	n := 8 * int((&types.StdSizes{WordSize: 8}).Sizeof(types.Default(basic)))
+	sizes := types.StdSizes{WordSize: 8}
+	n := 8 * int(sizes.Sizeof(types.Default(basic)))
 	if basic.Info()&types.IsUnsigned == 0 {
 		return -n
 	}
 	return n
 }
 
-func count(b bool) int {
+func oneIf(b bool) int {
 	if b {
 		return 1
 	}

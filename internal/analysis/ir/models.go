@@ -1,5 +1,9 @@
 package ir
 
+// The standard library's code is not read. The few functions of it that decide
+// where a handler goes have models: Go source that behaves like them, and is
+// lowered like any other package.
+
 import (
 	"go/ast"
 	"go/parser"
@@ -12,9 +16,9 @@ import (
 // stands in for an iterator whose code is not at hand.
 const Iterate = "models.iterate"
 
-// standIns are the standard functions that handlers use to test a state or an
+// modelNames has the standard functions that handlers use to test a state or an
 // event, each with the function of modelSource that behaves like it.
-var standIns = map[string]string{
+var modelNames = map[string]string{
 	"slices.Index":        "index",
 	"slices.IndexFunc":    "indexFunc",
 	"slices.Contains":     "contains",
@@ -27,6 +31,7 @@ var standIns = map[string]string{
 	"math/big.Int.Cmp":  "order",
 }
 
+// In modelSource, a function without a body returns a new unknown at each call.
 const modelSource = `package models
 
 func unknown() any
@@ -80,13 +85,15 @@ func compare(a, b int) sign {
 func order(_, _ any) sign { return compare(number(), 0) }
 `
 
+// models is modelSource, lowered.
 var models = sync.OnceValue(func() *Program {
-	src := Source{Fset: token.NewFileSet(), Info: NewInfo()}
+	src := Source{Fset: token.NewFileSet(), Info: NewInfo(), NeverReturns: func(*types.Func) bool { return false }}
 	file, err := parser.ParseFile(src.Fset, "models.go", modelSource, 0)
-	if err == nil {
-		src.Files = []*ast.File{file}
-		src.Pkg, err = new(types.Config).Check("models", src.Fset, src.Files, src.Info)
+	if err != nil {
+		panic(err)
 	}
+	src.Files = []*ast.File{file}
+	src.Pkg, err = new(types.Config).Check("models", src.Fset, src.Files, src.Info)
 	if err != nil {
 		panic(err)
 	}
@@ -94,8 +101,9 @@ var models = sync.OnceValue(func() *Program {
 	return Link(pkg)
 })
 
+// model returns the model of the function with this ID, or nil.
 func model(id string) *Func {
-	if name, ok := standIns[id]; ok {
+	if name, ok := modelNames[id]; ok {
 		id = "models." + name
 	}
 	return models().funcs[id]

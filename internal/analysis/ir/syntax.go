@@ -8,16 +8,19 @@ import (
 
 // syntax holds what SSA forgets about how code was written.
 type syntax struct {
-	calls    map[token.Pos]*ast.CallExpr // by opening parenthesis
-	fallback positions                   // within an else branch or a default clause
-	guards   positions                   // of return statements directly under an if
-	holders  map[token.Pos]string        // for a function literal, the package-level variable whose value it is in
+	calls        map[token.Pos]*ast.CallExpr // by opening parenthesis
+	fallback     map[token.Pos]bool          // the positions within an else branch or a default clause
+	earlyReturns map[token.Pos]bool          // the return statements directly under an if
+	holders      map[token.Pos]string        // for a function literal, the package-level variable whose value it is in
 }
 
-type positions map[token.Pos]bool
-
 func readSyntax(files []*ast.File) syntax {
-	s := syntax{map[token.Pos]*ast.CallExpr{}, positions{}, positions{}, map[token.Pos]string{}}
+	s := syntax{
+		calls:        map[token.Pos]*ast.CallExpr{},
+		fallback:     map[token.Pos]bool{},
+		earlyReturns: map[token.Pos]bool{},
+		holders:      map[token.Pos]string{},
+	}
 	for _, file := range files {
 		s.markHolders(file)
 		ast.Inspect(file, func(n ast.Node) bool {
@@ -34,7 +37,7 @@ func readSyntax(files []*ast.File) syntax {
 				}
 				for _, stmt := range n.Body.List {
 					if ret, ok := stmt.(*ast.ReturnStmt); ok {
-						s.guards[ret.Return] = true
+						s.earlyReturns[ret.Return] = true
 					}
 				}
 			}
@@ -44,6 +47,7 @@ func readSyntax(files []*ast.File) syntax {
 	return s
 }
 
+// markHolders fills in holders for one file.
 func (s syntax) markHolders(file *ast.File) {
 	ast.Inspect(file, func(n ast.Node) bool {
 		switch n := n.(type) {
@@ -58,7 +62,7 @@ func (s syntax) markHolders(file *ast.File) {
 			}
 			return false
 		case *ast.FuncDecl:
-			return false
+			return false // its variables are local
 		}
 		return true
 	})

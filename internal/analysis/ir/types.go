@@ -8,28 +8,24 @@ import (
 	"strings"
 )
 
-// Module is Heddle's import path, and MachinePath that of package machine.
-const (
-	Module      = "github.com/heddle-go/heddle"
-	MachinePath = Module + "/machine"
-)
-
-// A TypeID spells a type with full import paths. Type parameters are in ‹ ›.
-type TypeID string
-
 // A Type is what is known of a named type.
 type Type struct {
-	ID        TypeID // without type arguments
-	Pkg       string
-	Pos       token.Pos
+	ID  TypeID // without type arguments
+	Pkg string
+	Pos token.Pos
+
 	Interface bool
-	Struct    bool
-	Empty     bool          // a struct with only one value
-	Consts    []Const       // in order of declaration
-	Members   []Member      // of a sealed interface
-	Methods   []Method      // of the type and of pointers to it
-	Fields    []StructField // of a struct
-	Kind      *Kind         // of a struct that is a tagged union
+	Members   []Member // of a sealed interface: one with an unexported method
+
+	Struct bool
+	Empty  bool // a struct with only one value
+	Fields []StructField
+	Kind   *Kind // of a struct that is a tagged union
+
+	Unsigned bool
+	Consts   []Const // of an enumeration, in order of declaration
+
+	Methods []Method // of the type and of pointers to it
 }
 
 // A Const is one value of an enumeration.
@@ -38,21 +34,27 @@ type Const struct {
 	Scalar
 	Pkg      string
 	Pos      token.Pos
+	Exported bool // one of the value's names is
+
 	Sentinel bool // it seems to count the others, or to be a zero that stands for none of them
-	Made     bool // code makes a value of it, so that even a Sentinel may turn up
+	Made     bool // code makes a value of it, as opposed to comparing or counting with it
 }
+
+// Occurs reports whether a value of the enumeration is expected ever to be c.
+func (c Const) Occurs() bool { return !c.Sentinel || c.Made }
 
 // A Member is a type that has a sealed interface's methods.
 type Member struct {
-	Type     TypeID // a pointer if only that has them
+	Type     TypeID // a pointer, if only that has them
 	Abstract bool   // it lends them to other members, or borrows them from the interface
 }
 
 // A Method says which function implements a method.
 type Method struct {
-	Name, Func string
-	Pointer    bool // it is for a pointer receiver
-	Deref      bool // which Func takes by value
+	Name    string
+	Func    string // "" if its code is not at hand
+	Pointer bool   // it is in the method set of the pointer type
+	Deref   bool   // and Func takes its receiver by value
 }
 
 // A StructField is a field of a struct type.
@@ -67,9 +69,17 @@ type Kind struct {
 	Type  TypeID
 }
 
-// A Use records that code puts a Type in an Interface or looks for it there.
-// Interface is empty where the type is a type argument.
-type Use struct{ Interface, Type TypeID }
+// A Use records that code puts a Type in an Interface, or looks for it there.
+type Use struct {
+	Interface TypeID // empty where Type is only a type argument
+	Type      TypeID
+	Made      bool      // it is put there
+	Pos       token.Pos // the first place where it is
+}
+
+// A TypeID spells a type with full import paths. Type parameters are in ‹ ›,
+// and a type declared in a function has its position after a ·.
+type TypeID string
 
 // IDOf returns the TypeID of t.
 func IDOf(t types.Type) TypeID {
@@ -81,47 +91,58 @@ func IDOf(t types.Type) TypeID {
 	case *types.TypeParam:
 		return TypeID("‹" + t.Obj().Name() + "›")
 	case *types.Basic:
-		return TypeID(types.Typ[types.Default(t).(*types.Basic).Kind()].Name())
+		// Going by kind spells byte and uint8 alike.
+		kind := types.Default(t).(*types.Basic).Kind()
+		return TypeID(types.Typ[kind].Name())
 	case *types.Named:
-		obj := t.Obj()
-		if obj.Pkg() == nil {
-			return TypeID(obj.Name())
-		}
-		id := obj.Pkg().Path() + "." + obj.Name()
-		if obj.Parent() != nil && obj.Parent() != obj.Pkg().Scope() {
-			id += "·" + strconv.Itoa(int(obj.Pos()))
-		}
-		var args []string
-		for arg := range t.TypeArgs().Types() {
-			args = append(args, string(IDOf(arg)))
-		}
-		for i := len(args); i < t.TypeParams().Len(); i++ {
-			args = append(args, string(IDOf(t.TypeParams().At(i))))
-		}
-		if len(args) > 0 {
-			id += "[" + strings.Join(args, ",") + "]"
-		}
-		return TypeID(id)
+		return namedID(t)
 	default:
 		return TypeID(types.TypeString(t, nil))
 	}
 }
 
+func namedID(t *types.Named) TypeID {
+	obj := t.Obj()
+	if obj.Pkg() == nil {
+		return TypeID(obj.Name())
+	}
+	id := obj.Pkg().Path() + "." + obj.Name()
+	if obj.Parent() != nil && obj.Parent() != obj.Pkg().Scope() {
+		id += "·" + strconv.Itoa(int(obj.Pos()))
+	}
+	var args []string
+	for arg := range t.TypeArgs().Types() {
+		args = append(args, string(IDOf(arg)))
+	}
+	// A generic type that is not instantiated has its parameters for arguments.
+	for i := len(args); i < t.TypeParams().Len(); i++ {
+		args = append(args, string(IDOf(t.TypeParams().At(i))))
+	}
+	if len(args) > 0 {
+		id += "[" + strings.Join(args, ",") + "]"
+	}
+	return TypeID(id)
+}
+
 // Base returns t without its type arguments.
 func (t TypeID) Base() TypeID {
-	if i := strings.IndexByte(string(t), '['); i > 0 && t[len(t)-1] == ']' {
+	i := strings.IndexByte(string(t), '[')
+	if i > 0 && t[len(t)-1] == ']' {
 		return t[:i]
 	}
 	return t
 }
 
 // Args returns t's type arguments.
-func (t TypeID) Args() (args []TypeID) {
-	start, depth := len(t.Base())+1, 0
+func (t TypeID) Args() []TypeID {
+	var args []TypeID
+	start := len(t.Base()) + 1
+	depth := 0
 	for i := start; i < len(t); i++ {
 		switch c := t[i]; {
 		case depth == 0 && (c == ',' || c == ']'):
-			args, start = append(args, t[start:i]), i+1
+			args = append(args, t[start:i])
+			start = i + 1
 		case c == '[' || c == '(' || c == '{':
 			depth++
 		case c == ']' || c == ')' || c == '}':
@@ -131,23 +152,20 @@ func (t TypeID) Args() (args []TypeID) {
 	return args
 }
 
-// Elem returns what t points to, or else t, and whether it is a pointer.
-func (t TypeID) Elem() (TypeID, bool) {
-	elem, ok := strings.CutPrefix(string(t), "*")
-	return TypeID(elem), ok
-}
+// Elem returns what t points to, or else t.
+func (t TypeID) Elem() TypeID { return TypeID(strings.TrimPrefix(string(t), "*")) }
+
+// IsPointer reports whether t is a pointer type.
+func (t TypeID) IsPointer() bool { return strings.HasPrefix(string(t), "*") }
 
 // Generic reports whether t mentions a type parameter.
 func (t TypeID) Generic() bool { return strings.Contains(string(t), "‹") }
 
 // IsParam reports whether t is a type parameter, or a pointer to one.
-func (t TypeID) IsParam() bool {
-	elem, _ := t.Elem()
-	return strings.HasPrefix(string(elem), "‹")
-}
+func (t TypeID) IsParam() bool { return strings.HasPrefix(string(t.Elem()), "‹") }
 
-// Matches reports whether t and u are the same type, taking type parameters
-// to stand for whatever the other has.
+// Matches reports whether t and u are the same type, taking the type parameters
+// of one to stand for whatever the other has.
 func (t TypeID) Matches(u TypeID) bool {
 	if t == u {
 		return true
@@ -167,6 +185,7 @@ func (t TypeID) Subst(params, args []TypeID) TypeID {
 	return TypeID(strings.NewReplacer(pairs...).Replace(string(t)))
 }
 
+// qualifiers matches what a TypeID has and Go source does not.
 var qualifiers = regexp.MustCompile(`[\pL\pN_./~-]+\.|·\d+|[‹›]`)
 
 // Name returns t as its own package would write it.
@@ -177,31 +196,10 @@ func (t TypeID) Name() string {
 	return qualifiers.ReplaceAllString(string(t), "")
 }
 
-// Named returns t if it is the type of that name in the package at path.
-func Named(t types.Type, path, name string) *types.Named {
-	n, ok := types.Unalias(t).(*types.Named)
-	if ok && n.Obj().Name() == name && n.Obj().Pkg() != nil && n.Obj().Pkg().Path() == path {
-		return n
-	}
-	return nil
-}
-
 // Deref returns what t points to, or else t.
 func Deref(t types.Type) types.Type {
 	if p, ok := t.Underlying().(*types.Pointer); ok {
 		return p.Elem()
 	}
 	return t
-}
-
-// IsLibrary reports whether path is one of Heddle's own packages, whose
-// behaviour the checker knows and does not work out.
-func IsLibrary(path string) bool {
-	rest, ok := strings.CutPrefix(path, Module+"/")
-	first, _, _ := strings.Cut(rest, "/")
-	switch first {
-	case "abort", "task", "supervisor", "machine", "worker", "inspect", "durable", "internal":
-		return ok && !strings.HasSuffix(path, "_test")
-	}
-	return false
 }

@@ -1,134 +1,133 @@
 package ir
 
+// This file finds the variables that never change once they are initialised.
+// What such a variable holds, a table of handlers for one, is still there when
+// a machine runs.
+
 import (
 	"go/token"
 	"go/types"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/tools/go/ssa"
 )
 
-// globals sorts package-level variables into those that keep their initial
-// value, as a table of handlers does, and those that may not.
-func (l *lowerer) globals() {
+// classifyGlobals fills in the package's Globals and Written.
+func (l *lowerer) classifyGlobals(index *useIndex) {
 	for _, obj := range l.declared(l.src.Pkg) {
 		v, ok := obj.(*types.Var)
 		if !ok || v.Name() == "_" || v.Parent() != l.src.Pkg.Scope() {
 			continue
 		}
+		// A plain number, string or boolean is a setting, which a test or the linker may change.
 		if _, setting := types.Unalias(v.Type()).(*types.Basic); !setting {
 			l.out.Globals = append(l.out.Globals, l.ssa.Var(v.Name()).String())
 		}
 	}
-	var operands []*ssa.Value
-	calls := sync.OnceValue(l.calls)
-	for _, f := range l.queue {
-		initial := f.Parent() == nil && f.Signature.Recv() == nil && (f.Name() == "init" || strings.HasPrefix(f.Name(), "init#"))
-		for _, block := range f.Blocks {
-			for _, instr := range block.Instrs {
-				operands = instr.Operands(operands[:0])
-				for _, op := range operands {
-					g, ok := (*op).(*ssa.Global)
-					if ok && (!initial || g.Pkg != l.ssa) && (writes{deep: true, calls: calls, seen: map[ssa.Value]bool{}}).by(instr, g, true) {
-						l.out.Written = append(l.out.Written, g.String())
-					}
-				}
-			}
+	for v, users := range index.users {
+		g, ok := v.(*ssa.Global)
+		if !ok {
+			continue
+		}
+		search := writeSearch{index: index, seen: map[ssa.Value]bool{}}
+		written := slices.ContainsFunc(users, func(use ssa.Instruction) bool {
+			initialises := g.Pkg == l.ssa && isInit(use.Parent())
+			return !initialises && search.writes(use, g, true)
+		})
+		if written {
+			l.out.Written = append(l.out.Written, g.String())
 		}
 	}
 	slices.Sort(l.out.Written)
-	l.out.Written = slices.Compact(l.out.Written)
 }
 
-// calls returns the package's static calls, by the function called.
-func (l *lowerer) calls() map[*ssa.Function][]ssa.Value {
-	calls := map[*ssa.Function][]ssa.Value{}
-	for _, f := range l.queue {
-		for _, block := range f.Blocks {
-			for _, instr := range block.Instrs {
-				if call, ok := instr.(*ssa.Call); ok {
-					calls[calleeOf(&call.Call)] = append(calls[calleeOf(&call.Call)], call)
-				}
-			}
-		}
-	}
-	return calls
+func isInit(f *ssa.Function) bool {
+	return f.Parent() == nil && f.Signature.Recv() == nil && (f.Name() == "init" || strings.HasPrefix(f.Name(), "init#"))
 }
 
-func calleeOf(call *ssa.CallCommon) *ssa.Function {
-	callee := call.StaticCallee()
-	if callee != nil && callee.Origin() != nil {
-		return callee.Origin()
-	}
-	return callee
-}
-
-// mutators matches the standard functions that change their first argument.
-var mutators = regexp.MustCompile(`^(maps\.(Copy|DeleteFunc|Insert)|slices\.(Compact|Delete|Insert|Replace|Reverse|Sort|SortStable)(Func)?)$`)
-
-func storage(a *ssa.Alloc) Storage {
-	switch {
-	case !a.Heap:
+func storageOf(a *ssa.Alloc) Storage {
+	if !a.Heap {
 		return Local
-	case (writes{allowed: a.Block(), seen: map[ssa.Value]bool{}}).through(a, true):
+	}
+	search := writeSearch{initialiser: a.Block(), seen: map[ssa.Value]bool{}}
+	if search.writesThrough(a, true) {
 		return Escapes
 	}
 	return Final
 }
 
-// writes searches for code that may change a variable.
-type writes struct {
-	deep    bool                                 // or anything that it refers to
-	allowed *ssa.BasicBlock                      // where stores are its initialisation
-	calls   func() map[*ssa.Function][]ssa.Value // if deep
-	seen    map[ssa.Value]bool
+// A writeSearch looks for code that may change a variable.
+type writeSearch struct {
+	// index is set for a deep search, in which a change to what the variable
+	// refers to counts as well.
+	index *useIndex
+
+	initialiser *ssa.BasicBlock // stores in this block do not count
+	seen        map[ssa.Value]bool
 }
 
-// through reports whether v may be used to make a change. v is an address
-// within the variable, or else was read from it.
-func (w writes) through(v ssa.Value, address bool) bool {
+// mutators matches the standard functions that change their first argument.
+var mutators = regexp.MustCompile(`^(maps\.(Copy|DeleteFunc|Insert)|slices\.(Compact|Delete|Insert|Replace|Reverse|Sort|SortStable)(Func)?)$`)
+
+// writesThrough reports whether v may be used to make a change. v is an address
+// within the variable if isAddress is set, and otherwise was read from it.
+func (w writeSearch) writesThrough(v ssa.Value, isAddress bool) bool {
 	if w.seen[v] || v.Referrers() == nil {
 		return false
 	}
 	w.seen[v] = true
-	return slices.ContainsFunc(*v.Referrers(), func(use ssa.Instruction) bool { return w.by(use, v, address) })
+	return slices.ContainsFunc(*v.Referrers(), func(use ssa.Instruction) bool { return w.writes(use, v, isAddress) })
 }
 
-func (w writes) by(use ssa.Instruction, v ssa.Value, address bool) bool {
+// writes is writesThrough for one use of v. An address that goes where it
+// cannot be followed is taken to be written through.
+func (w writeSearch) writes(use ssa.Instruction, v ssa.Value, isAddress bool) bool {
+	deep := w.index != nil
 	switch use := use.(type) {
 	case *ssa.Store:
-		return use.Addr == v && use.Block() != w.allowed || use.Val == v && address
+		return use.Addr == v && use.Block() != w.initialiser || use.Val == v && isAddress
 	case *ssa.MapUpdate:
-		return use.Map == v || address
+		return use.Map == v || isAddress
 	case *ssa.FieldAddr:
-		return w.through(use, true)
+		return w.writesThrough(use, true)
 	case *ssa.IndexAddr:
-		return use.X == v && w.through(use, true)
+		return use.X == v && w.writesThrough(use, true)
 	case *ssa.UnOp:
-		return w.deep && use.Op == token.MUL && w.through(use, false)
+		return deep && use.Op == token.MUL && w.writesThrough(use, false)
 	case *ssa.Lookup, *ssa.Extract, *ssa.Field, *ssa.Index, *ssa.Slice, *ssa.Phi:
-		return w.through(use.(ssa.Value), address)
+		return w.writesThrough(use.(ssa.Value), isAddress)
 	case *ssa.MakeClosure:
 		i := slices.Index(use.Bindings, v)
-		return i >= 0 && w.through(use.Fn.(*ssa.Function).FreeVars[i], address)
+		return i >= 0 && w.writesThrough(use.Fn.(*ssa.Function).FreeVars[i], isAddress)
 	case ssa.CallInstruction:
-		call := use.Common()
-		i := slices.Index(call.Args, v)
-		if builtin, ok := call.Value.(*ssa.Builtin); ok {
-			return i == 0 && slices.Contains([]string{"delete", "clear", "copy"}, builtin.Name())
-		}
-		switch callee := calleeOf(call); {
-		case i < 0 || callee == nil:
-		case callee.Blocks != nil:
-			return w.through(callee.Params[i], address)
-		case i == 0 && mutators.MatchString(callee.String()):
-			return true
-		}
+		return w.callWrites(use.Common(), v, isAddress)
 	case *ssa.Return:
-		return address || w.deep && slices.ContainsFunc(w.calls()[use.Parent()], func(result ssa.Value) bool { return w.through(result, false) })
+		return isAddress || deep && w.callerWrites(use.Parent())
 	}
-	return address
+	return isAddress
+}
+
+func (w writeSearch) callWrites(call *ssa.CallCommon, v ssa.Value, isAddress bool) bool {
+	i := slices.Index(call.Args, v)
+	if builtin, ok := call.Value.(*ssa.Builtin); ok {
+		return i == 0 && slices.Contains([]string{"delete", "clear", "copy"}, builtin.Name())
+	}
+	callee := origin(call.StaticCallee())
+	switch {
+	case i < 0 || callee == nil:
+		return isAddress
+	case callee.Blocks != nil:
+		return w.writesThrough(callee.Params[i], isAddress)
+	}
+	return isAddress || i == 0 && mutators.MatchString(callee.String())
+}
+
+// callerWrites reports whether a caller of f may make a change through its result.
+func (w writeSearch) callerWrites(f *ssa.Function) bool {
+	return slices.ContainsFunc(w.index.usersOf(f), func(use ssa.Instruction) bool {
+		call, ok := use.(*ssa.Call)
+		return ok && origin(call.Call.StaticCallee()) == f && w.writesThrough(call, false)
+	})
 }

@@ -45,19 +45,25 @@ func (e CompileError) Error() string {
 // Packages returns those that patterns match, with syntax and types. Their
 // Imports hold only packages that have syntax too.
 func Packages(cfg Config, patterns ...string) ([]*packages.Package, error) {
-	pkgs, err := load(cfg, 0, patterns)
+	pkgs, err := load(cfg, false, patterns)
 	if errors.Is(err, errCgo) { // asking for its output doubles the time, so it is not done at first
-		return load(cfg, packages.NeedCompiledGoFiles, patterns)
+		return load(cfg, true, patterns)
 	}
 	return pkgs, err
 }
 
 var errCgo = errors.New("a package needs cgo")
 
-func load(cfg Config, mode packages.LoadMode, patterns []string) ([]*packages.Package, error) {
+// load is Packages. If runCgo is not set and some package needs cgo, the error is errCgo.
+func load(cfg Config, runCgo bool, patterns []string) ([]*packages.Package, error) {
 	list := &packages.Config{
-		Mode: mode | packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedDeps | packages.NeedModule | packages.NeedForTest,
-		Dir:  cfg.Dir, Tests: cfg.Tests, Fset: token.NewFileSet(),
+		Mode:  packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedDeps | packages.NeedModule | packages.NeedForTest,
+		Dir:   cfg.Dir,
+		Tests: cfg.Tests,
+		Fset:  token.NewFileSet(),
+	}
+	if runCgo {
+		list.Mode |= packages.NeedCompiledGoFiles
 	}
 	if cfg.Tags != "" {
 		list.BuildFlags = []string{"-tags=" + cfg.Tags}
@@ -70,13 +76,16 @@ func load(cfg Config, mode packages.LoadMode, patterns []string) ([]*packages.Pa
 		return nil, fmt.Errorf("no packages match %s", strings.Join(patterns, " "))
 	}
 	roots = withoutTestCopies(roots)
-	source, compiled, problems := sortOut(roots)
+	source, compiled, problems := partition(roots)
 	if len(problems) > 0 {
 		return nil, problems
 	}
+	// The two work on different packages, and importing mostly waits for the go command.
 	imported := make(chan error, 1)
 	go func() { imported <- importAll(*list, compiled) }()
-	if err := cmp.Or(parseAll(list.Fset, source, mode != 0), <-imported); err != nil {
+	parseErr := parseAll(list.Fset, source, runCgo)
+	importErr := <-imported
+	if err := cmp.Or(parseErr, importErr); err != nil {
 		return nil, err
 	}
 	for _, pkg := range source {
@@ -100,19 +109,25 @@ func withoutTestCopies(roots []*packages.Package) []*packages.Package {
 	return slices.DeleteFunc(roots, func(pkg *packages.Package) bool { return drop[pkg.ID] })
 }
 
-// sortOut returns the packages to read from source, imports first, and the
-// others that they import.
-func sortOut(roots []*packages.Package) (source []*packages.Package, compiled map[string]*packages.Package, problems CompileError) {
-	read, compiled := map[*packages.Package]bool{}, map[string]*packages.Package{}
+// partition returns the packages to read from source, imports first, and the
+// others that they import, by ID. Beside the roots, a package is read if it is the
+// user's own, or imports Heddle or a package that is read.
+func partition(roots []*packages.Package) (source []*packages.Package, compiled map[string]*packages.Package, problems CompileError) {
+	read := map[*packages.Package]bool{}
+	compiled = map[string]*packages.Package{}
 	for _, pkg := range roots {
 		read[pkg] = pkg.PkgPath != "unsafe"
 	}
 	for pkg := range packages.Postorder(roots) {
 		problems = append(problems, pkg.Errors...)
 		library := ir.IsLibrary(pkg.PkgPath)
-		read[pkg] = read[pkg] || pkg.Module != nil && pkg.Module.Main && !library
+		if pkg.Module != nil && pkg.Module.Main && !library {
+			read[pkg] = true
+		}
 		for _, imp := range pkg.Imports {
-			read[pkg] = read[pkg] || read[imp] || ir.IsLibrary(imp.PkgPath) && !library
+			if read[imp] || ir.IsLibrary(imp.PkgPath) && !library {
+				read[pkg] = true
+			}
 		}
 		if !read[pkg] {
 			continue
@@ -136,15 +151,17 @@ func importAll(cfg packages.Config, pkgs map[string]*packages.Package) error {
 	for _, pkg := range pkgs {
 		paths = append(paths, pkg.PkgPath)
 	}
-	cfg.Mode, cfg.Tests = packages.NeedName|packages.NeedTypes, false
+	cfg.Mode = packages.NeedName | packages.NeedTypes
+	cfg.Tests = false
 	loaded, err := packages.Load(&cfg, paths...)
 	if err != nil {
 		return err
 	}
 	var problems CompileError
 	for _, pkg := range loaded {
-		if problems = append(problems, pkg.Errors...); pkgs[pkg.ID] != nil {
-			pkgs[pkg.ID].Types = pkg.Types
+		problems = append(problems, pkg.Errors...)
+		if wanted := pkgs[pkg.ID]; wanted != nil {
+			wanted.Types = pkg.Types
 		}
 	}
 	if len(problems) > 0 {
@@ -162,13 +179,15 @@ func parseAll(fset *token.FileSet, pkgs []*packages.Package, cgoDone bool) error
 		}
 		for _, name := range pkg.CompiledGoFiles {
 			file, err := parser.ParseFile(fset, name, nil, parser.ParseComments|parser.SkipObjectResolution)
-			if list, ok := errors.AsType[scanner.ErrorList](err); ok {
-				for _, e := range list {
+			syntaxErrors, isSyntax := errors.AsType[scanner.ErrorList](err)
+			switch {
+			case isSyntax:
+				for _, e := range syntaxErrors {
 					problems = append(problems, packages.Error{Pos: e.Pos.String(), Msg: e.Msg})
 				}
-			} else if err != nil {
+			case err != nil:
 				return err
-			} else if slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return spec.Path.Value == `"C"` }) {
+			case slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return spec.Path.Value == `"C"` }):
 				return errCgo
 			}
 			pkg.Syntax = append(pkg.Syntax, file)
@@ -189,11 +208,11 @@ func check(fset *token.FileSet, pkg *packages.Package) (problems CompileError) {
 	for _, imp := range pkg.Imports {
 		if imp.IllTyped {
 			pkg.IllTyped = true
-			return nil
+			return nil // its errors would only repeat the import's
 		}
 	}
-	defer func() { pkg.IllTyped = len(problems) > 0 }()
-	pkg.Fset, pkg.TypesInfo = fset, ir.NewInfo()
+	pkg.Fset = fset
+	pkg.TypesInfo = ir.NewInfo()
 	pkg.TypesSizes = types.SizesFor("gc", build.Default.GOARCH)
 	cfg := &types.Config{
 		Sizes: pkg.TypesSizes,
@@ -209,9 +228,12 @@ func check(fset *token.FileSet, pkg *packages.Package) (problems CompileError) {
 		},
 	}
 	if pkg.Module != nil {
-		cfg.GoVersion = "go" + cmp.Or(pkg.Module.GoVersion, "1.16")
+		cfg.GoVersion = "go" + cmp.Or(pkg.Module.GoVersion, "1.16") // as the go command assumes
 	}
-	pkg.Types, _ = cfg.Check(pkg.PkgPath, fset, pkg.Syntax, pkg.TypesInfo)
+	pkg.Types, _ = cfg.Check(pkg.PkgPath, fset, pkg.Syntax, pkg.TypesInfo) // errors go to cfg.Error
+	pkg.IllTyped = len(problems) > 0
+
+	// The analysis driver visits every import, and needs the syntax of each.
 	for path, imp := range pkg.Imports {
 		if imp.TypesInfo == nil {
 			delete(pkg.Imports, path)

@@ -73,5 +73,5 @@ func (d *door) handle(m Turn, ev Event) Step {
 	case m.State() == Open && n > d.limit, m.State() == Closed:
 		return m.Keep()
 	}
-	return m.Unhandled() // want `GetCount in state Open` `GetCount in state Locked`
+	return m.Unhandled() // want `^event GetCount in states Open and Locked can`
 }

@@ -9,7 +9,7 @@ import (
 
 var Spec = machine.New(words.Closed, 0, func(_ *int, m parts.Turn, ev words.Event) parts.Step {
 	if m.State().Shut() {
-		return parts.Shut(m, ev) // want `event Pull in state Closed` `event Pull in state Locked`
+		return parts.Shut(m, ev) // want `^event Pull in states Closed and Locked can`
 	}
 	return open(m, ev)
 })

@@ -58,7 +58,7 @@ func handle(d *door, m Turn, ev Event) Step {
 	if key, ok := ev.(Key); m.State() == Locked && (!ok || key.Code == "1234") {
 		return m.Transition(Closed)
 	}
-	return m.Unhandled() // want `event Key in state Open` `event Key in state Locked`
+	return m.Unhandled() // want `^event Key in states Open and Locked can reach Unhandled$`
 }
 
 func record(s State, ev Event) error {

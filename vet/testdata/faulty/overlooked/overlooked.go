@@ -18,7 +18,7 @@ var Counter = machine.New(0, 0, func(_ *int, m machine.Turn[int, Op], op Op) mac
 	if op == OpAdd {
 		return m.Keep()
 	}
-	return m.Unhandled() // want `event OpUnknown in` `event OpCount in`
+	return m.Unhandled() // want `^events OpUnknown and OpCount in`
 })
 
 type Word string

@@ -41,5 +41,5 @@ func handle(d *door, m Turn, ev Event) Step {
 	if _, ok := m.State().(Open); ok && ev != Key || ev == Push {
 		return m.Transition(Closed{})
 	}
-	return m.Unhandled() // want `Key in state Open` `Pull in state Locked` `Key in state Locked`
+	return m.Unhandled() // want `^event Key in state Open can` `^events Pull and Key in state Locked can`
 }

@@ -57,6 +57,6 @@ var Default = machine.New(0, 0, func(_ *int, m machine.Turn[int, Event], ev Even
 	case Pull:
 		return m.Stop()
 	default:
-		return m.Keep() // want `no case names event Push` `no case names event Key`
+		return m.Keep() // want `^no case names events Push and Key, so this Keep drops them$`
 	}
 })

@@ -40,7 +40,7 @@ var Spec = machine.New(Closed, door{}, handle)
 func handle(d *door, m Turn, ev Event) Step {
 	to, ok := next[m.State()][ev]
 	if !ok {
-		return m.Unhandled() // want `Key in state Open` `Push in state Locked` `Pull in state Locked` `Key in state Locked`
+		return m.Unhandled() // want `^event Key in state Open can` `^events Push, Pull and Key in state Locked can`
 	}
 	return m.Transition(to)
 }
