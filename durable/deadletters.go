@@ -2,13 +2,11 @@ package durable
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"time"
 
-	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/durable/internal/host"
 )
 
 // A DeadLetter is an event that could not be handled.
@@ -29,23 +27,14 @@ func deadLetter(id string, d *format.DeadLetter) DeadLetter {
 // sequence. They are kept until they are retried or discarded.
 func (f *Fleet[S, D, E]) DeadLetters(ctx context.Context) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
-		filter := f.subjects.Dead("*")
-		// A loop that retries each must not meet again those that fail again.
-		last, err := f.engine.store.Last(ctx, filter)
-		for msg := (store.Message{}); err == nil && msg.Seq < last.Seq; {
-			if msg, err = f.engine.store.Next(ctx, filter, msg.Seq); err != nil || msg.Seq == 0 || msg.Seq > last.Seq {
-				break
-			}
-			if len(msg.Data) == 0 {
-				continue
-			}
-			var d format.DeadLetter
-			if d, err = format.Decode[format.DeadLetter](msg.Data); err == nil && !yield(deadLetter(msg.Subject[len(filter)-1:], &d), nil) {
+		for d, err := range host.DeadLetters(ctx, f.engine.Backend(), f.kind.Name()) {
+			if err != nil {
+				yield(DeadLetter{}, err)
 				return
 			}
-		}
-		if err != nil {
-			yield(DeadLetter{}, storeError("listing dead letters", err))
+			if !yield(deadLetter(d.ID, &d.DeadLetter), nil) {
+				return
+			}
 		}
 	}
 }
@@ -58,46 +47,10 @@ func (f *Fleet[S, D, E]) DeadLetters(ctx context.Context) iter.Seq2[DeadLetter, 
 // timeout which the machine has since cancelled, as by leaving its state. That of
 // a task which has been cancelled goes to OnDrop.
 func (f *Fleet[S, D, E]) Retry(ctx context.Context, id string) error {
-	return f.removeDeadLetter(ctx, id, true)
+	return f.engine.RemoveDeadLetter(ctx, f.kind.Name(), id, true)
 }
 
 // Discard removes a dead letter, or fails with [ErrNotFound].
 func (f *Fleet[S, D, E]) Discard(ctx context.Context, id string) error {
-	return f.removeDeadLetter(ctx, id, false)
-}
-
-func (f *Fleet[S, D, E]) removeDeadLetter(ctx context.Context, id string, resend bool) error {
-	gone := fmt.Errorf("%w: dead letter %.80q", ErrNotFound, id)
-	if id == "" || len(id) > maxName || format.Token(id) != id {
-		return gone
-	}
-	msg, err := f.engine.store.Last(ctx, f.subjects.Dead(id))
-	if err != nil {
-		return storeError("reading a dead letter", err)
-	}
-	if len(msg.Data) == 0 {
-		return gone
-	}
-	erase := store.Erase(msg.Subject)
-	erase.Checked, erase.Replaces = true, msg.Seq
-	u := &store.Unit{Writes: []store.Write{erase}}
-	d, err := format.Decode[format.DeadLetter](msg.Data)
-	if err != nil && resend {
-		return err
-	}
-	message, needed := cell.DiscardMessage(&d)
-	if resend {
-		message, needed = cell.RetryMessage(&d), true
-	}
-	if needed {
-		encoded, err := cell.EncodeMessage(string(d.Key), message, f.sender.Limit)
-		if err != nil {
-			return err
-		}
-		u.Mail = []store.Mail{{Inbox: f.subjects.Inbox(f.subjects.Partition(string(d.Key))), Letter: encoded}}
-	}
-	if err = f.engine.store.Commit(ctx, u); err == store.ErrConflict {
-		return gone
-	}
-	return storeError("removing a dead letter", err)
+	return f.engine.RemoveDeadLetter(ctx, f.kind.Name(), id, false)
 }

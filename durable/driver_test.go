@@ -305,18 +305,17 @@ func FuzzDecode(f *testing.F) {
 		machine.Ask(f.Context(), d.Ref("a"), awaiting)
 		f.Add(d.Stored("a"))
 	}
-	f.Add(format.EncodeBatch([]byte(`{"key":"YQ==","name":"add","body":{"N":1,"Reply":"driver.1"},"calls":["driver.1"],"id":"x"}`), []byte(`{"key":"YQ==","op":"wake","at":1}`)))
+	f.Add([]byte(`{"key":"YQ==","name":"add","body":{"N":1,"Reply":"driver.1"},"calls":["driver.1"],"id":"x"}`))
+	f.Add([]byte(`{"key":"YQ==","op":"wake","at":1}`))
 	f.Add([]byte(`{"format":1,"key":"","event":{"body":1},"error":{"text":"x","wraps":["y"]},"time":1}`))
-	f.Add([]byte(`{"format":2}`))
+	f.Add([]byte(`{"format":3}`))
 
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = format.Decode[format.DeadLetter](data)
-		_, _ = format.Decode[format.Note](data)
+		_, _ = format.Decode[format.SpilledID](data)
 		d := drive(t, nil)
-		if pack, err := format.Decode[format.Batch](data); err == nil {
-			for _, l := range pack.Messages {
-				d.Deliver(&l)
-			}
+		if m, err := format.Decode[format.Message](data); err == nil {
+			d.Deliver(&m)
 		}
 		if _, err := format.Decode[format.Record](data); err != nil {
 			if !errors.Is(err, durable.ErrNewer) && !strings.Contains(err.Error(), "malformed") {

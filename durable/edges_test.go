@@ -5,11 +5,9 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/machine"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 func TestAnEmptyInitialMapCanBeWrittenTo(t *testing.T) {
@@ -92,30 +90,4 @@ func TestAnEmitThatIsTooLargeLeavesADeadLetter(t *testing.T) {
 	dead := deadLetters(t, f)
 	equal(t, len(dead), 1)
 	is(t, dead[0].Err, durable.ErrTooLarge)
-}
-
-func TestAFarDeadlineIsScheduledOnce(t *testing.T) {
-	t.Parallel()
-	url, ctx := startServer(t, nil), deadline(t)
-	e, _ := connect(t, url)
-	f := hostBank(t, e, nil)
-	send(t, f.Ref("a"), remind{After: 1000 * time.Hour, Text: "far"})
-	for i := range 5 {
-		send(t, f.Ref("a"), remind{After: 50 * time.Millisecond, Text: "x"})
-		awaitLog(t, f, "a", "[x"+strings.Repeat(" x", i)+"]")
-	}
-	js, err := jetstream.New(dial(t, url))
-	ok(t, err)
-	name, err := js.StreamNameBySubject(ctx, "heddle.default.>")
-	ok(t, err)
-	stream, err := js.Stream(ctx, name)
-	ok(t, err)
-	for { // until the near ones have fired
-		info, err := stream.Info(ctx, jetstream.WithSubjectFilter("heddle.default.wake.>"))
-		ok(t, err)
-		if len(info.State.Subjects) == 1 {
-			return
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
 }

@@ -111,23 +111,22 @@ func TestANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	url, ctx := startServer(t, nil), deadline(t)
 	e, s := connect(t, url, durable.Partitions(1))
 	js, stream := raw(t, url)
-	subjects := format.Space{Name: "default", Partitions: 1}.Kind("account")
-	const newer = `{"format":2,"key":{},"letters":7}`
-	_, err := js.Publish(ctx, subjects.Record(0, format.Digest("a")), []byte(newer))
+	const newer = `{"format":3,"key":{},"letters":7}`
+	_, err := js.Publish(ctx, "heddle.default.rec.account.0."+format.Digest("a"), []byte(newer))
 	ok(t, err)
 
 	f := hostBank(t, e, nil)
 	_, err = f.Load(ctx, "a")
 	is(t, err, durable.ErrNewer)
-	mentions(t, err, "format 2")
+	mentions(t, err, "format 3")
 	send(t, f.Ref("a"), add{N: 1})
 	equal(t, balance(t, f.Ref("b")), 0)
-	pack, err := js.Publish(ctx, subjects.Inbox(0), []byte(newer))
+	pack, err := js.Publish(ctx, "heddle.default.in.account.0", []byte(newer))
 	ok(t, err)
 	send(t, f.Ref("b"), add{N: 1})
 	shut(t, s)
 
-	record, err := stream.GetLastMsgForSubject(ctx, subjects.Record(0, format.Digest("a")))
+	record, err := stream.GetLastMsgForSubject(ctx, "heddle.default.rec.account.0."+format.Digest("a"))
 	ok(t, err)
 	equal(t, string(record.Data), newer)
 	_, err = stream.GetMsg(ctx, pack.Sequence)
@@ -136,7 +135,7 @@ func TestANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	equal(t, load(t, client(t, e), "b").Data.Balance, 0)
 
 	config := stream.CachedInfo().Config
-	config.Metadata["heddle.format"] = "2"
+	config.Metadata["heddle.format"] = "3"
 	_, err = js.UpdateStream(ctx, config)
 	ok(t, err)
 	_, err = durable.Connect(open(t), dial(t, url))
@@ -201,7 +200,7 @@ func TestAHostWhoseClaimIsTakenCannotCommit(t *testing.T) {
 	})
 	reply := machine.Ask(ctx, f.Ref("a"), customCall(""))
 	receive(t, attempts)
-	_, err := js.Publish(ctx, format.Space{Name: "default"}.Kind("account").Claim(0), format.Note{}.Encode())
+	_, err := js.Publish(ctx, "heddle.default.claim.account.0", []byte(`{"format":2}`))
 	ok(t, err)
 	attempts <- 100
 	receive(t, attempts)
@@ -225,14 +224,14 @@ func TestStorageIsGivenBack(t *testing.T) {
 	ok(t, f.Ref("deleted").Send(once, add{N: 1}))
 	ok(t, f.Delete(ctx, "deleted"))
 	_, stream := raw(t, url)
-	eventually(t, "only a claim and a record are left", func() bool {
+	eventually(t, "only a claim, a record and its index are left", func() bool {
 		info, err := stream.Info(ctx, jetstream.WithSubjectFilter("heddle.default.*.account.>"))
 		ok(t, err)
 		messages := uint64(0)
 		for _, n := range info.State.Subjects {
 			messages += n
 		}
-		return messages == 2
+		return messages == 4
 	})
 	equal(t, balance(t, f.Ref("deleted")), 0)
 }

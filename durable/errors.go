@@ -1,19 +1,18 @@
 package durable
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/heddle-go/heddle/machine"
-	"github.com/heddle-go/heddle/task"
+	"github.com/heddle-go/heddle/durable/internal/host"
+	"github.com/heddle-go/heddle/durable/internal/store"
 )
 
 // Errors of this package. They are wrapped: test for them with errors.Is.
 var (
 	// ErrNotFound is for a key that has no machine, or a dead letter that is gone.
-	ErrNotFound = errors.New("durable: not found")
+	ErrNotFound = host.ErrNotFound
 	// ErrDuplicate is for a call whose id, from [WithID], the key has spent.
 	ErrDuplicate = cell.ErrDuplicate
 	// ErrIDReused is for a call whose id, from [Idempotent], the key has seen with a
@@ -28,19 +27,10 @@ var (
 	// ErrNewer is for what was stored by a later release of this package, or
 	// under a higher [Kind.Version].
 	ErrNewer = format.ErrNewer
+	// ErrDamaged is for a directory that has lost some of what was stored in it.
+	// See [AcceptLoss].
+	ErrDamaged = store.ErrDamaged
 )
-
-var (
-	errClosed = fmt.Errorf("the engine has closed: %w", machine.ErrStopped)
-	errEnded  = fmt.Errorf("durable: %w: %w", errClosed, task.ErrEnded)
-)
-
-func storeError(doing string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("durable: %s: %w", doing, err)
-}
 
 // check panics, for a mistake in the program, unless ok is true.
 func check(ok bool, mistake string, args ...any) {

@@ -4,11 +4,13 @@ import (
 	"context"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/durable/internal/store/embedded"
 )
 
 // StoredTasks returns how many tasks the key's record lists, or -1.
 func StoredTasks[S comparable, D, E any](ctx context.Context, f *Fleet[S, D, E], key string) int {
-	rec, _, err := f.read(ctx, f.subjects.Record(f.subjects.Partition(key), format.Digest(key)))
+	rec, err := f.engine.Load(ctx, f.kind.Name(), key)
 	if err != nil {
 		return -1
 	}
@@ -26,10 +28,13 @@ func (d *Driver[S, D, E]) AfterCommit(f func()) { d.afterCommit = f }
 
 // Plant makes data the key's stored record.
 func (d *Driver[S, D, E]) Plant(key string, data []byte) {
-	delete(d.unencoded, key)
-	d.records[key], d.seq = data, 1<<63
+	d.Crash()
+	_, summary, _ := format.Summarize(data)
+	d.write(&store.Write{Claim: d.claim, Kind: d.name, Key: key, Prev: d.read(&store.Read{Key: key}).Tag, Record: data, Summary: summary})
+	delete(d.keys, key)
+	d.cell(key)
 	d.Crash()
 }
 
 // SetMaxStall is for a process that has yet to start an engine.
-func SetMaxStall(seconds int) { maxStall = seconds }
+func SetMaxStall(seconds int) { embedded.MaxStall = seconds }

@@ -7,17 +7,16 @@ import (
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/durable/internal/host"
 	"github.com/heddle-go/heddle/machine"
 )
 
 // A Fleet is all the machines of one [Kind], wherever they run. Its methods may
 // be called from any goroutine.
 type Fleet[S comparable, D, E any] struct {
-	engine   *Engine
-	kind     *cell.TypedKind[S, D, E]
-	subjects format.Subjects
-	sender   *cell.Sender
+	engine *host.Engine
+	kind   *cell.TypedKind[S, D, E]
+	sender *cell.Sender
 }
 
 // A Record is a machine as last committed. Fields of Data that are tagged
@@ -33,16 +32,15 @@ type Record[S, D any] struct {
 // Events wait in storage until there is a [Host].
 func Client[S comparable, D, E any](e *Engine, k Kind[S, D, E]) (*Fleet[S, D, E], error) {
 	check(e != nil, "a fleet needs an engine")
-	subjects := e.store.Kind(k.Name)
-	sender := &cell.Sender{Outbox: outbox{e.store, subjects}, Kind: k.Name, Calls: e.calls, Limit: e.store.Limit, Observer: e.observer}
+	sender := e.core().Sender(k.Name)
 	compiled, err := compile(k, sender)
 	if err != nil {
 		return nil, err
 	}
-	if e.hosting.Err() != nil {
-		return nil, errEnded
+	if err := e.core().Check(); err != nil {
+		return nil, err
 	}
-	return &Fleet[S, D, E]{engine: e, kind: compiled, subjects: subjects, sender: sender}, nil
+	return &Fleet[S, D, E]{engine: e.core(), kind: compiled, sender: sender}, nil
 }
 
 // Ref returns the machine for key, which is any string. Its first event creates it.
@@ -70,7 +68,7 @@ func (f *Fleet[S, D, E]) Delete(ctx context.Context, key string) error {
 // Load returns the key's machine as last committed, or [ErrNotFound]. It needs
 // no host, and does not wait for events that are yet to be handled.
 func (f *Fleet[S, D, E]) Load(ctx context.Context, key string) (Record[S, D], error) {
-	rec, _, err := f.read(ctx, f.subjects.Record(f.subjects.Partition(key), format.Digest(key)))
+	rec, err := f.engine.Load(ctx, f.kind.Name(), key)
 	if err != nil {
 		return Record[S, D]{}, err
 	}
@@ -79,7 +77,7 @@ func (f *Fleet[S, D, E]) Load(ctx context.Context, key string) (Record[S, D], er
 
 func recordOf[S comparable, D, E any](k *cell.TypedKind[S, D, E], key string, rec *format.Record) (Record[S, D], error) {
 	if !rec.Exists() {
-		return Record[S, D]{}, fmt.Errorf("%w: %s %.80q", ErrNotFound, k.Name(), key)
+		return Record[S, D]{}, host.NoMachine(k.Name(), key)
 	}
 	state, data, err := k.DecodeMachine(&rec.Machine)
 	if err != nil {
@@ -88,69 +86,9 @@ func recordOf[S comparable, D, E any](k *cell.TypedKind[S, D, E], key string, re
 	return Record[S, D]{state, data, rec.Final, rec.Err.Err()}, nil
 }
 
-// read returns the record on subject and its sequence number, or zeros.
-func (f *Fleet[S, D, E]) read(ctx context.Context, subject string) (rec format.Record, seq uint64, err error) {
-	msg, err := f.engine.store.Last(ctx, subject)
-	if err != nil {
-		return rec, 0, storeError("reading a machine", err)
-	}
-	if msg.Seq != 0 {
-		rec, err = format.Decode[format.Record](msg.Data)
-	}
-	return rec, msg.Seq, err
-}
-
 // Keys yields the key of every machine, final ones included, once each and in no
 // useful order. One created or deleted meanwhile may be missed or included. An
 // error ends the sequence.
 func (f *Fleet[S, D, E]) Keys(ctx context.Context) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
-		for p := range f.engine.store.Partitions {
-			subjects, err := f.engine.store.Subjects(ctx, f.subjects.Record(p, "*"))
-			if err != nil {
-				yield("", storeError("listing keys", err))
-				return
-			}
-			for _, subject := range subjects {
-				rec, _, err := f.read(ctx, subject)
-				if err != nil {
-					yield("", err)
-					return
-				}
-				if rec.Exists() && !yield(string(rec.Key), nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// An outbox is the cell.Outbox of a Fleet.
-type outbox struct {
-	store    *store.Store
-	subjects format.Subjects
-}
-
-// maxBacklog is how many bytes may wait to be stored before Ask is refused.
-const maxBacklog = 64 << 20
-
-func (c outbox) Home() string             { return c.store.ID }
-func (c outbox) Partition(key string) int { return c.subjects.Partition(key) }
-func (c outbox) inbox(key string) string  { return c.subjects.Inbox(c.subjects.Partition(key)) }
-
-func (c outbox) Store(ctx context.Context, key string, letter []byte, failed func(error)) error {
-	const doing = "storing the event"
-	u := &store.Unit{Mail: []store.Mail{{Inbox: c.inbox(key), Letter: letter}}}
-	if failed == nil {
-		return storeError(doing, c.store.Commit(ctx, u))
-	}
-	if c.store.Backlog() > maxBacklog {
-		return fmt.Errorf("durable: too much is waiting to be stored: %w", machine.ErrMailboxFull)
-	}
-	c.store.Submit(context.Background(), u, func(err error) { // an abandoned call is still delivered
-		if err != nil {
-			failed(storeError(doing, err))
-		}
-	})
-	return nil
+	return f.engine.Keys(ctx, f.kind.Name())
 }

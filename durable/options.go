@@ -3,24 +3,17 @@ package durable
 import (
 	"time"
 
+	"github.com/heddle-go/heddle/durable/internal/host"
 	"github.com/heddle-go/heddle/durable/internal/store"
 )
 
 // An Option configures an [Engine]. A zero argument is the default.
 type Option func(*config)
 
-type config struct {
-	store.Config
-	resident int
-	idWindow time.Duration
-}
+type config host.Options
 
-const (
-	defaultNamespace = "default"
-	defaultResident  = 1 << 14
-	defaultIDWindow  = 24 * time.Hour
-	maxName          = 64 // bytes in that of a namespace or kind
-)
+// maxName is the length limit on the name of a namespace or kind.
+const maxName = store.MaxName
 
 // Replicas sets how many servers store a namespace that is being created: by
 // default 3 in a cluster, and otherwise 1. It is an error if the namespace
@@ -49,12 +42,31 @@ func Namespace(name string) Option {
 // has been idle for a minute, and stays while it has a task running.
 func Resident(n int) Option {
 	check(n >= 0, "Resident(%d) is negative", n)
-	return func(c *config) { c.resident = n }
+	return func(c *config) { c.Resident = n }
 }
 
 // IDWindow sets for how long this engine's hosts have a key remember an id from
 // [WithID]: 24 hours by default.
 func IDWindow(d time.Duration) Option {
 	check(d >= 0, "IDWindow(%v) is negative", d)
-	return func(c *config) { c.idWindow = d }
+	return func(c *config) { c.IDWindow = d }
+}
+
+// MaxBytes sets the size of the JetStream stream of a namespace that is being
+// created, and raises that of one that has a smaller size. When the stream is full,
+// writes fail and nothing is discarded.
+//
+// By default there is no limit. If the NATS account requires one, the default is
+// half of what the account has left, and at most 16 GB.
+func MaxBytes(n int64) Option {
+	check(n >= 0, "MaxBytes(%d) is negative", n)
+	return func(c *config) { c.MaxBytes = n }
+}
+
+// AcceptLoss has [Embedded] open a directory that it would refuse with [ErrDamaged],
+// and go on with what is left. Machines may then be missing or older than they were,
+// and events lost or handled again. Copy the directory first, and use the option
+// once: the damage is logged, and then forgotten.
+func AcceptLoss() Option {
+	return func(c *config) { c.AcceptLoss = true }
 }

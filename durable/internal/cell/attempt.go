@@ -260,7 +260,7 @@ func (c *Cell) recordStep(j *job, r *result) {
 		return
 	}
 	change := format.Change{
-		Stamp: format.Now, Revision: c.rec.Revision, Time: now, Version: r.version,
+		Revision: c.rec.Revision, Time: now, Version: r.version,
 		From: r.from, To: r.state, Cause: string(j.cause), Final: r.final,
 	}
 	if j.cause != byInit {

@@ -24,14 +24,11 @@ type Calls struct {
 	closed error                  // guarded by mu; once set, no call is added
 }
 
-// NewCalls returns a table whose addresses begin with name and a dot. No other
-// table may ever have that name.
-func NewCalls(name string) *Calls {
-	return &Calls{prefix: name + ".", open: map[string]call.Ticket{}}
+// NewCalls returns a table whose addresses begin with prefix. Those of no other
+// table may ever do so.
+func NewCalls(prefix string) *Calls {
+	return &Calls{prefix: prefix, open: map[string]call.Ticket{}}
 }
-
-// Prefix returns what every address begins with.
-func (c *Calls) Prefix() string { return c.prefix }
 
 // Export gives t an address, which lasts until its call closes.
 func (c *Calls) Export(t call.Ticket) error {

@@ -31,10 +31,9 @@ type Env struct {
 	Post func(kind, key string, message []byte)
 }
 
-// A Delivery is a message that has been read from an inbox.
+// A Delivery is a message that is ready to be handled.
 type Delivery struct {
 	*format.Message
-	Position format.Position
 
 	// Spent is the message's id as it was spilled from the record, or nil. The
 	// owner sets it if [Cell.NeedsID] says so.
@@ -46,9 +45,9 @@ type Delivery struct {
 
 // NewDelivery places m among the key's deadlines: behind those that came before
 // it was stored, as long as they have also come by the host's own clock.
-func NewDelivery(m *format.Message, pos format.Position, stored, now time.Time) Delivery {
+func NewDelivery(m *format.Message, stored, now time.Time) Delivery {
 	dueBy := min(max(stored.UnixNano(), m.At), now.UnixNano())
-	return Delivery{Message: m, Position: pos, storedAt: stored.UnixNano(), dueBy: dueBy}
+	return Delivery{Message: m, storedAt: stored.UnixNano(), dueBy: dueBy}
 }
 
 // A Cell is the record of one key, and the rules that change it.
@@ -62,32 +61,23 @@ type Cell struct {
 	// Mu guards the fields below, and the owner holds it to call any method.
 	// Advance releases it while the user's code runs, so that earlier steps can be
 	// sealed and committed meanwhile. Whenever it is free, rec, contents and effects
-	// are those after a whole number of steps.
-	Mu sync.Mutex
+	// are those after a whole number of steps. The owner sets it before any use.
+	Mu sync.Locker
 
 	rec      format.Record // its Machine is zero: see contents
 	contents contents
 	effects  effects // since the last Seal
-	marked   bool    // storage lists the key as having tasks
-
-	// The host that wrote rec may have died before it sent rec.Replies. That is
-	// likely if it left a message in the inbox, which then has a lower sequence
-	// number than this. It is 0 once the replies have been sent or replaced.
-	resendFor uint64
 
 	// Only Advance uses these.
-	instance  instance // contents, decoded; or nil
-	failure   failure  // of the attempts at the step in hand
-	loadErr   error    // why contents cannot be decoded
-	loadErrAt format.Position
+	instance  instance        // contents, decoded; or nil
+	failure   failure         // of the attempts at the step in hand
+	loadErr   error           // why contents cannot be decoded
+	loadErrAt *format.Message // for which that was tried
 }
 
-// Adopt gives the cell its stored record, which is zero if there is none. written
-// is greater than the sequence number of any batch that preceded the record.
-func (c *Cell) Adopt(rec format.Record, written uint64) {
+// Adopt gives the cell its stored record, which is zero if there is none.
+func (c *Cell) Adopt(rec format.Record) {
 	c.contents = newContents(rec.Machine)
-	c.marked = c.contents.tasks.needingHost > 0
-	c.resendFor = written
 	c.rec = rec
 	c.rec.Stamp = format.Now
 	c.rec.Key = []byte(c.key)
@@ -114,26 +104,21 @@ func (c *Cell) TooNew(d *Delivery) error {
 // A piece has at most one step. If a callback calls runtime.Goexit, the cell is
 // left locked and consistent, and another goroutine can go on with d.
 func (c *Cell) Advance(d *Delivery) (done bool) {
-	if d.Position[0] < c.resendFor {
-		c.effects.replies = append(c.effects.replies, c.rec.Replies...)
-		c.resendFor = 0
-	}
-	done = !c.rec.Cursor.Before(d.Position) || c.advance(d)
+	done = c.advance(d)
 	if done {
 		c.effects.messages++
 	}
 	return done
 }
 
-// advance is Advance for a message that has yet to take effect.
 func (c *Cell) advance(d *Delivery) (done bool) {
-	if c.loadErrAt != d.Position {
+	if c.loadErrAt != d.Message {
 		c.loadErr = nil // each message gets a try
 	}
 	isDue := c.Deadline() <= d.dueBy
 	canLoad := c.instance == nil && c.loadErr == nil && c.contents.isRunning()
 	if canLoad && (isDue || mayRunStep(d.Op)) {
-		c.loadErrAt = d.Position
+		c.loadErrAt = d.Message
 		c.load()
 		return false
 	}
@@ -144,12 +129,11 @@ func (c *Cell) advance(d *Delivery) (done bool) {
 
 	done = c.apply(d)
 	c.effects.clock = d.storedAt
-	if done && c.movesCursor(d.Op) {
-		c.rec.Cursor = d.Position
+	if done && c.mustBeRecorded(d.Op) {
 		c.markChanged()
 	}
 	if done && c.effects.savepoint != nil {
-		c.effects.savepoint.delivery = new(*d)
+		c.effects.savepoint.endsMessage = true
 	}
 	return done
 }
@@ -162,10 +146,10 @@ func mayRunStep(op format.Op) bool {
 	return true
 }
 
-// movesCursor reports whether the record must show that a message is done. That
+// mustBeRecorded reports whether the record must show that a message is done. That
 // costs a write, which is saved for those that did nothing and would do nothing
 // again.
-func (c *Cell) movesCursor(op format.Op) bool {
+func (c *Cell) mustBeRecorded(op format.Op) bool {
 	switch op {
 	case format.Wake:
 		return false

@@ -2,8 +2,6 @@ package cell
 
 import (
 	"encoding/json"
-	"errors"
-	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
 )
@@ -57,6 +55,9 @@ const (
 // Dirty reports whether there is something to store.
 func (c *Cell) Dirty() bool { return c.effects.changed }
 
+// HasReplies reports whether a caller is waiting for the next commit.
+func (c *Cell) HasReplies() bool { return len(c.effects.replies) > 0 }
+
 // Full reports whether the owner must commit before it calls Advance again.
 func (c *Cell) Full() bool {
 	e := &c.effects
@@ -82,119 +83,62 @@ type Commit struct {
 	// else in it matters any more.
 	Forget bool
 
-	// MarkTasks asks storage to list the key, so that the next host sends it
-	// Resume. UnmarkTasks takes it off the list.
-	MarkTasks, UnmarkTasks bool
-
-	// Wake, if not 0, is when storage is to send the key a Wake message.
-	Wake int64
-
 	SpilledIDs []format.ID // each replaces any with the same ID
 	Dead       []format.DeadLetter
 	Mail       []Mail
 	Statements []any // from AddStatement; see Reject
 
-	// For queries. State is nil if there is no machine.
-	State    json.RawMessage
-	Entered  int64
-	Revision uint64
+	// Replies are for the owner to send once the commit is stored.
+	Replies []format.Reply
 
-	// Deleted says that the key's history ends, before History is added to it. Of
-	// the result, storage keeps the last KeepHistory. Their revisions are consecutive.
-	Deleted     bool
-	History     []format.Change
-	KeepHistory int
+	// History must be stored before the commit is, and need not be atomic with it.
+	History []format.HistoryPart
+
+	// Err says that the commit could not be encoded, and must not be stored.
+	Err error
 
 	// Cancel has the IDs of the tasks to cancel once the commit is stored.
 	Cancel []string
 
 	steps     []*step
-	replies   []format.Reply
 	start     []Task
 	savepoint *savepoint
 }
 
-// minWake is how soon storage can wake a key. A host is more punctual with the
-// machines in its memory.
-const minWake = 250 * time.Millisecond
-
-// Seal ends a series of steps. No batch up to the sequence number trimmed can be
-// read again.
-func (c *Cell) Seal(trimmed uint64) Commit {
+// Seal ends a series of steps. removable says whether storage can do without a
+// record that has no machine.
+func (c *Cell) Seal(removable func() bool) Commit {
 	e := c.effects
 	c.effects = effects{clock: e.clock}
 	commit := Commit{
-		Changed: e.changed, Dead: e.dead, Mail: e.mail, Statements: e.statements,
-		State: c.contents.State, Entered: c.contents.Entered, Revision: c.rec.Revision,
-		Deleted: e.deleted, History: e.history, KeepHistory: c.settings.History,
-		Cancel: e.cancel, steps: e.steps, replies: e.replies, start: e.start, savepoint: e.savepoint,
+		Changed: e.changed, Dead: e.dead, Mail: e.mail, Statements: e.statements, Replies: e.replies,
+		Cancel: e.cancel, steps: e.steps, start: e.start, savepoint: e.savepoint,
 	}
 	if !e.changed {
 		return commit
 	}
-	c.rec.Replies = repliesToStore(e.replies)
-	c.resendFor = 0
 	commit.SpilledIDs = c.spillIDs(e.clock)
-
-	needsMark := c.contents.tasks.needingHost > 0
-	commit.MarkTasks = needsMark && !c.marked
-	commit.UnmarkTasks = !needsMark && c.marked
-	c.marked = needsMark
-
-	// Without its cursor, a key would take old messages for new ones.
-	commit.Forget = e.forget && c.rec.Cursor[0] <= trimmed
-	if !commit.Forget {
-		commit.Wake = c.scheduleWake()
+	commit.History, commit.Err = c.rec.History.Update(c.key, e.deleted, e.history, c.settings.History)
+	commit.Forget = e.forget && !c.rec.History.HasAttachments() && removable()
+	c.rec.Wake = 0
+	if next := c.nextWake(); next != never && !commit.Forget {
+		c.rec.Wake = max(next, 1)
 	}
 	return commit
 }
 
-// scheduleWake returns the time of a new wake-up, or 0 if none is needed. One is
-// never withdrawn: if it turns out to be early, it only schedules the next.
-func (c *Cell) scheduleWake() int64 {
-	now := c.now()
-	next := max(c.nextWake(), later(now, minWake))
-	isCovered := now < c.rec.Wake && c.rec.Wake <= next
-	if next == never || isCovered {
-		return 0
-	}
-	c.rec.Wake = next
-	return next
-}
-
 // Encode returns the record that goes with the commit that was just sealed.
-func (c *Cell) Encode() ([]byte, error) { return json.Marshal(new(c.Record())) }
-
-// maxReplyBytes is how much of a record may be replies.
-const maxReplyBytes = 8 << 10
-
-var errReplyLost = errors.New("durable: the call took effect, but its reply was lost with its host")
-
-// repliesToStore returns what a record can hold of replies, for the next host to
-// send if this one dies between the commit and sending them.
-func repliesToStore(replies []format.Reply) (stored []format.Reply) {
-	room := maxReplyBytes
-	for _, r := range replies {
-		if len(r.Body)+r.Err.Size() > room/2 {
-			r = format.Reply{To: r.To, Err: &format.Fault{Text: errReplyLost.Error()}}
-		}
-		room -= r.Size()
-		if room < 0 {
-			break
-		}
-		stored = append(stored, r)
-	}
-	return stored
+func (c *Cell) Encode() ([]byte, format.Summary, error) {
+	rec := c.Record()
+	data, err := json.Marshal(&rec)
+	return data, rec.Summary(), err
 }
 
-// Release lets out the replies of a commit that has been stored, and returns the
-// tasks to start.
+// Release follows a commit that has been stored, and the sending of its Replies. It
+// lets out the replies that have come since, and returns the tasks to start.
 func (c *Cell) Release(commit Commit) (start []Task) {
 	for i := range commit.Dead {
 		c.reportDeadLetter(&commit.Dead[i])
-	}
-	for _, r := range commit.replies {
-		c.env.Reply(r)
 	}
 	for _, s := range commit.steps {
 		for _, r := range s.enterPhase(committed).replies {

@@ -110,28 +110,24 @@ func (c *Cell) replaceTimer(t format.Timer) {
 // is harmless to repeat.
 func (c *Cell) wake(d *Delivery) {
 	c.updateRetention()
-	if c.rec.Wake == 0 || d.At < c.rec.Wake {
-		return // it is not the one that storage was last asked for
-	}
-	c.rec.Wake = 0
-	if c.contents.Exists() {
-		// Only a commit can ask for the next one.
-		c.effects.changed = c.effects.changed || c.nextWake() != never
+	if c.rec.Wake == 0 || d.dueBy < c.rec.Wake {
 		return
 	}
-	isUnneeded := !c.effects.changed && c.keepUntil() <= d.storedAt
+	isUnneeded := !c.contents.Exists() && !c.effects.changed && c.keepUntil() <= d.storedAt
 	c.effects.forget = c.effects.forget || isUnneeded
-	c.effects.changed = true
+	c.effects.changed = true // until a commit moves its Wake, the key stays due
 }
 
 // revisit is how soon to look again at a record that could not be dealt with.
 const revisit = time.Minute
 
-// nextWake returns when storage should next wake the key, or never.
+// nextWake returns when a host should next wake the key, or never.
 func (c *Cell) nextWake() int64 {
 	switch {
+	case !c.contents.Exists() && c.rec.History.HasAttachments():
+		return later(c.now(), time.Second) // each commit removes some
 	case !c.contents.Exists():
-		return max(c.keepUntil(), later(c.now(), min(revisit, c.env.IDWindow)))
+		return max(c.keepUntil(), later(c.now(), min(revisit, max(c.env.IDWindow, time.Second))))
 	case c.loadErr != nil && c.contents.timers.deadline() != never:
 		return min(c.Deadline(), later(c.now(), revisit))
 	}

@@ -7,7 +7,7 @@
 //  1. Advance, until each message is done. The cell keeps the changed record,
 //     and holds back all other effects.
 //  2. Seal, and store the record with the rest of the [Commit], as one.
-//  3. Release, which sends the replies and returns the tasks to start.
+//  3. Send the replies, and Release, which returns the tasks to start.
 //
 // To follow an event, read ref.go, where it becomes a message; cell.go, which
 // decides what the message asks for; attempt.go, which tries a step; instance.go,

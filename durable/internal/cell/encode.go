@@ -141,6 +141,7 @@ func EncodeMessage(key string, m format.Message, limit int) ([]byte, error) {
 		return nil, tooLarge(what, least, limit)
 	}
 	m.Key = []byte(key)
+	m.SetFormat()
 	encoded, err := json.Marshal(&m)
 	if len(encoded) > limit {
 		return nil, tooLarge(what, len(encoded), limit)

@@ -13,7 +13,7 @@ import (
 var (
 	ErrDuplicate = errors.New("durable: duplicate id")
 	ErrIDReused  = errors.New("durable: the id was used for a different event")
-	ErrTooLarge  = errors.New("durable: too large")
+	ErrTooLarge  = format.ErrTooLarge
 	ErrInStep    = errors.New("durable: a step cannot call a durable machine: send it an event instead")
 )
 

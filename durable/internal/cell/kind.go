@@ -19,6 +19,7 @@ import (
 type Kind interface {
 	Name() string
 	Version() int
+	RetainFinal() time.Duration
 
 	// NewCell returns a cell that has yet to Adopt its record. ctx is what the
 	// contexts of its callbacks derive from.
@@ -76,6 +77,8 @@ func NewKind[S comparable, D, E any](def Definition[S, D, E], sender *Sender) (*
 
 func (k *TypedKind[S, D, E]) Name() string { return k.def.Name }
 func (k *TypedKind[S, D, E]) Version() int { return k.def.Version }
+
+func (k *TypedKind[S, D, E]) RetainFinal() time.Duration { return k.def.RetainFinal }
 
 func (k *TypedKind[S, D, E]) NewCell(ctx context.Context, env *Env, key string) *Cell {
 	return &Cell{env: env, settings: &k.def.Settings, kind: k, ctx: ctx, key: key}

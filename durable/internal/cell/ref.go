@@ -21,6 +21,13 @@ type Outbox interface {
 	// Store stores an encoded message. If failed is nil it waits. Otherwise it
 	// does not, and reports there any error that it cannot return.
 	Store(ctx context.Context, key string, message []byte, failed func(error)) error
+
+	// Call is Store for a caller that waits for the reply at address. It may have m
+	// handled at once instead, and return when its step is committed.
+	Call(ctx context.Context, key string, m *format.Message, encoded []byte, address string) error
+
+	// InTransaction reports whether ctx makes Store part of a SQL transaction.
+	InTransaction(ctx context.Context) bool
 }
 
 // A Sender sends messages to the keys of one kind: at once, or with the commit of
@@ -35,8 +42,21 @@ type Sender struct {
 
 // Send sends m, with the id that ctx has. failed is as for [Outbox.Store].
 func (s *Sender) Send(ctx context.Context, key string, m format.Message, failed func(error)) error {
+	return s.send(ctx, key, m, "", failed)
+}
+
+// send is Send. If the caller is in machine.Call, waitsAt is the address of its reply.
+func (s *Sender) send(ctx context.Context, key string, m format.Message, waitsAt string, failed func(error)) error {
 	if err := abort.Check(ctx); err != nil {
 		return err
+	}
+	if s.InTransaction(ctx) {
+		if InStep(ctx) {
+			return errTxInStep
+		}
+		if len(m.Calls) > 0 {
+			return errTxCall
+		}
 	}
 	id := idOf(ctx)
 	m.ID, m.Idempotent = id.digest, id.idempotent
@@ -50,8 +70,17 @@ func (s *Sender) Send(ctx context.Context, key string, m format.Message, failed 
 			return err
 		}
 	}
+	if waitsAt != "" {
+		m.Key = []byte(key)
+		return s.Call(ctx, key, &m, encoded, waitsAt)
+	}
 	return s.Store(ctx, key, encoded, failed)
 }
+
+var (
+	errTxInStep = errors.New("durable: a step cannot send in a SQL transaction: its sends commit with the step")
+	errTxCall   = errors.New("durable: a call cannot be made in a SQL transaction, since no reply can come until that commits: use Send")
+)
 
 // Ref returns the machine for key.
 func (k *TypedKind[S, D, E]) Ref(key string) machine.Ref[E] { return ref[S, D, E]{k, key} }
@@ -74,6 +103,9 @@ func (r ref[S, D, E]) TrySend(E) error {
 func (r ref[S, D, E]) Deliver(ctx context.Context, ev E, t call.Ticket, wait bool) error {
 	if runningStep(ctx) != nil {
 		return ErrInStep
+	}
+	if r.kind.sender.InTransaction(ctx) {
+		return errTxCall
 	}
 	if wait {
 		return r.send(ctx, ev, t, nil)
@@ -103,7 +135,11 @@ func (r ref[S, D, E]) send(ctx context.Context, ev E, t call.Ticket, failed func
 	if sender.Observer != nil {
 		stored.Trace = sender.Observer.Carry(ctx)
 	}
-	return sender.Send(ctx, r.key, format.Message{Event: stored}, failed)
+	var waitsAt string
+	if t.IsCall() && failed == nil {
+		waitsAt, _ = t.Address()
+	}
+	return sender.send(ctx, r.key, format.Message{Event: stored}, waitsAt, failed)
 }
 
 // ownCall returns which of the calls in an event is the one that is sending it.

@@ -35,33 +35,28 @@ func AddStatement(ctx context.Context, statement any, accepts func(home string) 
 
 // A savepoint is a cell as it was before a step.
 type savepoint struct {
-	rec       format.Record
-	contents  contents
-	effects   effects
-	marked    bool
-	resendFor uint64
-	delivery  *Delivery // the one that the step completed, or nil
+	rec      format.Record
+	contents contents
+	effects  effects
+
+	endsMessage bool // the step was the last piece of the work for its message
 }
 
 func (c *Cell) newSavepoint() *savepoint {
-	p := &savepoint{rec: c.rec, contents: c.contents.clone(), effects: c.effects, marked: c.marked, resendFor: c.resendFor}
+	p := &savepoint{rec: c.rec, contents: c.contents.clone(), effects: c.effects}
 	p.rec.IDs = slices.Clone(c.rec.IDs)
 	return p
 }
 
 // Reject takes the place of Release when a commit was not stored because one of
 // its statements failed for good. It undoes the step that made them, as if that
-// had failed with err. The earlier steps stand, and the owner must Seal again.
-func (c *Cell) Reject(commit Commit, err error) {
+// had failed with err. The earlier steps stand, and the owner must Seal again. If
+// Advance had reported the step's message done, undone is true, and the owner must
+// give it to Advance again, which then finds the failure.
+func (c *Cell) Reject(commit Commit, err error) (undone bool) {
 	p := commit.savepoint
 	c.rec, c.contents, c.effects = p.rec, p.contents, p.effects
-	c.marked, c.resendFor = p.marked, p.resendFor
 	c.instance = nil
 	c.failure = failure{err: err}
-
-	// The next attempt at the step finds the failure. The owner makes that attempt
-	// itself, unless it has been told that the message is done.
-	for done := p.delivery == nil; !done; {
-		done = c.Advance(p.delivery)
-	}
+	return p.endsMessage
 }

@@ -12,10 +12,13 @@ import (
 )
 
 // Current is the format that this release writes, and the newest that it reads.
-const Current = 1
+const Current = 2
 
 // ErrNewer is for anything that only a later release or Version can read.
 var ErrNewer = errors.New("durable: written by a newer version")
+
+// ErrTooLarge is for what exceeds the limit of storage.
+var ErrTooLarge = errors.New("durable: too large")
 
 // A Stamp begins every message.
 type Stamp struct {
@@ -24,21 +27,6 @@ type Stamp struct {
 
 // Now is the Stamp for what is written.
 var Now = Stamp{Current}
-
-// A Note is one of the small messages. Each has only its own fields.
-type Note struct {
-	Stamp
-	Host  string `json:"host,omitempty"`  // a claim
-	Key   []byte `json:"key,omitempty"`   // the mark of a key with tasks
-	Until int64  `json:"until,omitempty"` // a spilled id
-}
-
-// Encode returns n's message.
-func (n Note) Encode() []byte {
-	n.Stamp = Now
-	data, _ := json.Marshal(n) // it has no field that can fail
-	return data
-}
 
 // decodable is what Decode can read.
 type decodable[T any] interface {
@@ -69,7 +57,7 @@ func Newer(format int) error {
 }
 
 func (s *Stamp) check() error {
-	if s.Format != Current {
+	if s.Format < 1 || s.Format > Current {
 		return fmt.Errorf("format %d", s.Format)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -70,6 +71,10 @@ var ops = []Op{Handle, Delete, Wake, Resume, Done, Lost, Retry, Discard, Answer}
 
 // A Message is one entry in a partition's inbox.
 type Message struct {
+	// Format is the oldest that can read it, or 0 for the first. That lets hosts of
+	// an earlier release go on handling ordinary events. It must be the first field.
+	Format int `json:"format,omitempty"`
+
 	Key []byte `json:"key"`
 	Op  Op     `json:"op,omitempty"`
 	Event
@@ -80,38 +85,38 @@ type Message struct {
 	Reply *Reply `json:"reply,omitempty"`
 }
 
-// A Batch is the Messages that were stored in an inbox together.
-type Batch struct {
-	Stamp
-	Messages []Message `json:"letters"`
+func (m *Message) check() error {
+	switch {
+	case m.Format > Current:
+		return fmt.Errorf("format %d", m.Format)
+	case !slices.Contains(ops, m.Op):
+		return fmt.Errorf("op %.40q", m.Op)
+	}
+	return nil
 }
 
-func (b *Batch) check() error {
-	for _, m := range b.Messages {
-		if !slices.Contains(ops, m.Op) {
-			return fmt.Errorf("op %.40q", m.Op)
-		}
+// SetFormat precedes the encoding of m.
+func (m *Message) SetFormat() {
+	m.Format = 0
+	if m.Idempotent || !slices.Contains([]Op{Handle, Delete, Wake, Resume, Done, Lost}, m.Op) {
+		m.Format = 2
 	}
-	return b.Stamp.check()
 }
 
-// EncodeBatch returns the Batch of some encoded Messages.
-func EncodeBatch(messages ...[]byte) []byte {
-	size := 32
-	for _, m := range messages {
-		size += len(m) + 1
+// NeededBy returns the oldest format that can read an encoded Message.
+func NeededBy(message []byte) int {
+	if bytes.HasPrefix(message, []byte(`{"format":2,`)) {
+		return 2
 	}
-	batch := fmt.Appendf(make([]byte, 0, size), `{"format":%d,"letters":[`, Current)
-	for i, m := range messages {
-		if i > 0 {
-			batch = append(batch, ',')
-		}
-		batch = append(batch, m...)
-	}
-	return append(batch, "]}"...)
+	return 1
 }
 
-// A Position is a Message's place: its Batch's sequence number, and its index.
+// IsCompact reports whether data is a JSON object on one line, as encoding/json writes it.
+func IsCompact(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("{")) && bytes.HasSuffix(data, []byte("}")) && bytes.IndexByte(data, '\n') < 0
+}
+
+// A Position is a Message's place in its inbox. Its numbers are the backend's own.
 type Position [2]uint64
 
 // Before reports whether p comes before q.
@@ -132,6 +137,26 @@ func (r *Reply) Size() int {
 	return 32 + len(r.To) + len(r.Body) + r.Err.Size()
 }
 
+// maxKeptReplies is how many bytes of a commit's replies a backend must keep.
+const maxKeptReplies = 8 << 10
+
+// Keepable returns what a backend must keep of a commit's replies, for the next host to
+// send if this one dies between the commit and sending them.
+func Keepable(replies []Reply) (kept []Reply) {
+	room := maxKeptReplies
+	for _, r := range replies {
+		if len(r.Body)+r.Err.Size() > room/2 {
+			r = Reply{To: r.To, Err: &Fault{Text: "durable: the call took effect, but its reply was lost with its host"}}
+		}
+		room -= r.Size()
+		if room < 0 {
+			break
+		}
+		kept = append(kept, r)
+	}
+	return kept
+}
+
 // A DeadLetter is an event that was given up on.
 type DeadLetter struct {
 	Stamp
@@ -148,7 +173,6 @@ type DeadLetter struct {
 
 // A Change is one step in a key's history.
 type Change struct {
-	Stamp
 	Revision uint64          `json:"revision"` // of the record after the step
 	Time     int64           `json:"time"`
 	Version  int             `json:"version,omitempty"` // of the Kind that wrote From and To

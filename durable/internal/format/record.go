@@ -1,29 +1,50 @@
 package format
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
+	"time"
 )
 
 // A Record is all there is to one key.
 type Record struct {
 	Stamp
-	Key    []byte   `json:"key"`
-	Cursor Position `json:"cursor"` // of the last Message that took effect
+	Key []byte `json:"key"`
 
 	// Revision goes up by one with each step. A machine's first is taken from the
 	// clock, so that none repeats after the key has been deleted and forgotten.
 	Revision uint64 `json:"revision,omitempty"`
 
 	Machine
-	Wake    int64   `json:"wake,omitempty"`    // when storage will next send a Wake
+	Wake    int64   `json:"wake,omitempty"`    // when a host must next look at it, or 0
 	IDs     []ID    `json:"ids,omitempty"`     // the latest few
 	Spilled int64   `json:"spilled,omitempty"` // until when others are stored apart from the record
-	Replies []Reply `json:"replies,omitempty"` // of the commit that wrote it
+	History History `json:"history,omitzero"`
+}
+
+// Upgrade brings a record of format 1, which was stored at the given time, to the
+// current format. That format has no times, so this is the best that is known of each.
+func (r *Record) Upgrade(stored int64) {
+	r.Stamp = Now
+	if !r.Exists() {
+		return
+	}
+	r.Created, r.Entered, r.Updated = stored, stored, stored
+	r.Revision = uint64(stored / int64(time.Millisecond))
+	r.Wake = 0
+	if len(r.Timers) > 0 {
+		r.Wake = max(r.Timers[0].Deadline, 1)
+	}
+}
+
+// IsCurrentRecord reports whether data begins and ends as this release writes a record.
+func IsCurrentRecord(data []byte) bool {
+	return IsCompact(data) && bytes.HasPrefix(data, fmt.Appendf(nil, `{"format":%d,`, Current))
 }
 
 // A Machine is the part of a Record that steps change and Delete removes.

@@ -1,0 +1,251 @@
+package host
+
+import (
+	"context"
+	"time"
+
+	"github.com/heddle-go/heddle/durable/internal/cell"
+	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/task"
+)
+
+// An actor is a key in a host's memory: it feeds its cell, and commits for it. It has
+// at most one worker at a time.
+type actor struct {
+	partition *partition
+	key       string
+	cell      *cell.Cell
+
+	// Guarded by the cell's lock.
+	loaded    bool
+	tag       store.Tag      // of the stored record
+	summary   format.Summary // likewise
+	size      int            // likewise
+	committed time.Time      // when that was written, if it was by this actor
+	handled   int            // entries at the head of queue that wait for a commit
+	hold      *time.Timer    // if not nil, it will commit those while a callback runs
+	cancels   map[string]context.CancelFunc
+
+	// Guarded by host.mu.
+	queue      []entry
+	committing int           // how many of queue are in the commit that is in progress
+	hasWakeUp  bool          // queue has one
+	active     bool          // it has a worker, or is ready for one
+	arrived    chan struct{} // if not nil, told of each new entry
+	place      list.Element[*actor]
+	idleSince  time.Time
+	weight     int
+}
+
+// A chanLock is a mutex that may be held during a commit. Unlike one who waits for a
+// sync.Mutex, one who waits for it lets the clock of testing/synctest move.
+type chanLock chan struct{}
+
+func (l chanLock) Lock()   { l <- struct{}{} }
+func (l chanLock) Unlock() { <-l }
+
+func (p *partition) newActor(key string) *actor {
+	a := &actor{partition: p, key: key, cell: p.kind.NewCell(p.ctx, &p.env, key)}
+	a.cell.Mu = make(chanLock, 1)
+	a.place.Value = a
+	return a
+}
+
+// round handles some entries and commits. It returns the record's size, and whether
+// the actor has tasks that keep it in memory.
+func (a *actor) round() (size int, hasTasks bool) {
+	p, c := a.partition, a.cell
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	defer a.stopHold()
+
+	unusable := a.load()
+	for unusable == nil && a.loaded && p.open.Err() == nil && !c.Full() {
+		e, ok := a.next()
+		if !ok {
+			if a.awaitMore() {
+				continue
+			}
+			break
+		}
+		unusable = a.advance(&e)
+	}
+	a.stopHold()
+	a.commit()
+	if unusable != nil && p.open.Err() == nil {
+		p.park(a, unusable)
+		a.cancelTasks()
+	}
+	return a.size, c.HasRunningTasks()
+}
+
+// advance does one piece of the work for e, the first entry that is not handled. It
+// returns an error if this host cannot work on the key.
+func (a *actor) advance(e *entry) (unusable error) {
+	c := a.cell
+	isRepeat := e.isStored() && a.tag.Covers(e.position)
+	if isRepeat || e.call != nil && e.call.isSettled() {
+		a.handled++
+		return nil
+	}
+	if err := c.TooNew(&e.Delivery); err != nil {
+		return err
+	}
+	if c.NeedsID(&e.Delivery) {
+		data, _, ok := a.read(SpilledIDName(a.key, e.ID))
+		if !ok {
+			return nil
+		}
+		if data != nil {
+			spilled, err := format.Decode[format.SpilledID](data)
+			if err != nil {
+				return err
+			}
+			e.Spent = &spilled.ID
+		}
+	}
+	if c.Dirty() {
+		a.startHold()
+	}
+	if c.Advance(&e.Delivery) {
+		a.handled++
+		return nil
+	}
+	if pause := c.Pause(); pause > 0 {
+		a.commit()
+		_ = task.Sleep(a.partition.open, pause)
+	}
+	return nil
+}
+
+// load gives the cell its record, if it has none yet and storage answers. It returns
+// an error if this host cannot use the record.
+func (a *actor) load() (unusable error) {
+	if a.loaded {
+		return nil
+	}
+	data, tag, ok := a.read(store.AttachmentName{})
+	if !ok {
+		return nil
+	}
+	var rec format.Record
+	if data != nil {
+		var err error
+		rec, err = format.Decode[format.Record](data)
+		if err != nil {
+			return err
+		}
+	}
+	a.tag, a.summary, a.size = tag, rec.Summary(), len(data)
+	a.cell.Adopt(rec)
+	a.loaded = true
+	return nil
+}
+
+// read fetches the key's record or an attachment. After a failure it pauses, and the
+// caller is to try again. Nothing is in doubt, so the claim goes on.
+func (a *actor) read(attachment store.AttachmentName) (data []byte, tag store.Tag, ok bool) {
+	p := a.partition
+	r := &store.Read{Kind: p.kind.Name(), Key: a.key, Attachment: attachment, Claim: p.claim}
+	err := p.engine.read(p.open, r)
+	if err == nil {
+		return r.Data, r.Tag, true
+	}
+	if p.open.Err() != nil {
+		return nil, store.Tag{}, false
+	}
+	const readPause = 500 * time.Millisecond
+	if p.engine.mayLogReadFailure() {
+		p.log.Warn("durable machine cannot be read, and waits", "key", cell.LogKey(a.key), "error", err)
+	}
+	if !a.loaded {
+		a.failCalls(err)
+	}
+	a.commit()
+	_ = task.Sleep(p.open, readPause)
+	return nil, store.Tag{}, false
+}
+
+// next returns a copy of the first entry that is not handled.
+func (a *actor) next() (e entry, ok bool) {
+	a.partition.mu.Lock()
+	defer a.partition.mu.Unlock()
+	if a.handled == len(a.queue) {
+		return entry{}, false
+	}
+	return a.queue[a.handled], true
+}
+
+// A commit rewrites the whole record. So that a stream of events does not write a
+// large one for each, its commits are spaced out in proportion to its size, for as
+// long as no caller is waiting.
+const (
+	minSpacedSize = 16 << 10
+	spacingRate   = 4 << 20 // bytes a second
+	maxSpacing    = 100 * time.Millisecond
+)
+
+// spacing returns for how much longer the next commit should wait for more steps.
+func (a *actor) spacing() time.Duration {
+	if a.size < minSpacedSize || !a.cell.Dirty() || a.cell.HasReplies() {
+		return 0
+	}
+	interval := min(time.Duration(a.size)*time.Second/spacingRate, maxSpacing)
+	return interval - time.Since(a.committed)
+}
+
+// awaitMore waits out the spacing, and reports whether an entry may have come first.
+func (a *actor) awaitMore() bool {
+	p := a.partition
+	wait := a.spacing()
+	if wait <= 0 {
+		return false
+	}
+	p.mu.Lock()
+	if a.arrived == nil {
+		a.arrived = make(chan struct{}, 1)
+	}
+	arrived, hasMore := a.arrived, a.handled < len(a.queue)
+	p.mu.Unlock()
+	if hasMore {
+		return true
+	}
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	select {
+	case <-arrived:
+		return true
+	case <-timer.C:
+	case <-p.open.Done():
+	}
+	return false
+}
+
+// maxHold is how long a finished step waits for the next to share its commit.
+const maxHold = 10 * time.Millisecond
+
+// startHold precedes a callback that may be slow, while there are steps to commit.
+func (a *actor) startHold() {
+	if a.hold != nil {
+		return
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(max(maxHold, a.spacing()), func() {
+		a.cell.Mu.Lock()
+		defer a.cell.Mu.Unlock()
+		if a.hold == timer {
+			a.hold = nil
+			a.commit()
+		}
+	})
+	a.hold = timer
+}
+
+func (a *actor) stopHold() {
+	if a.hold != nil {
+		a.hold.Stop()
+		a.hold = nil
+	}
+}

@@ -1,0 +1,159 @@
+package host
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/container/fifo"
+)
+
+// A batcher gathers requests while a batch is in progress, and then makes them all in
+// one call to the backend. So a lone request does not wait, and under load many share
+// each round trip and each fsync.
+type batcher[T any] struct {
+	life    context.Context
+	call    func(context.Context, []T)
+	workers int
+	wake    chan struct{} // an idle worker should take a batch
+
+	// mu guards what follows.
+	mu      sync.Mutex
+	queue   fifo.Queue[*request[T]]
+	busy    int         // batches in progress
+	overlap *time.Timer // if not nil, it will wake a further worker
+	closed  bool        // nothing more is queued
+}
+
+type request[T any] struct {
+	item T
+	ctx  context.Context // once it has ended, the item is left out
+	done func(err error) // err is not nil if the item was left out
+
+	taken bool // it is or was in a batch; guarded by the batcher's mu
+}
+
+const (
+	maxBatch = 512
+
+	// overlapAfter is how long a request waits for a batch in progress before it
+	// starts another beside it.
+	overlapAfter = 20 * time.Millisecond
+)
+
+// startBatcher starts a batcher that has up to workers batches in progress, and works
+// until life ends.
+func startBatcher[T any](life context.Context, wg *sync.WaitGroup, workers int, call func(context.Context, []T)) *batcher[T] {
+	b := &batcher[T]{life: life, call: call, workers: workers, wake: make(chan struct{}, 1)}
+	for range workers {
+		wg.Go(b.work)
+	}
+	return b
+}
+
+// submit queues item, and later calls done, which must not block.
+func (b *batcher[T]) submit(ctx context.Context, item T, done func(leftOut error)) *request[T] {
+	r := &request[T]{item: item, ctx: ctx, done: done}
+	if !b.push(r) {
+		done(context.Cause(b.life))
+	}
+	return r
+}
+
+func (b *batcher[T]) push(r *request[T]) (open bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return false
+	}
+	b.queue.Push(r)
+	if b.busy == 0 {
+		signal(b.wake)
+	} else if b.busy < b.workers && b.overlap == nil {
+		b.overlap = time.AfterFunc(overlapAfter, func() { signal(b.wake) })
+	}
+	return true
+}
+
+// do submits item and waits. After an error the item's results must not be read, and
+// attempted says whether the backend may have been given it.
+func (b *batcher[T]) do(ctx context.Context, item T) (attempted bool, err error) {
+	result := make(chan error, 1)
+	r := b.submit(ctx, item, func(leftOut error) { result <- leftOut })
+	select {
+	case err := <-result:
+		return err == nil, err
+	case <-ctx.Done():
+	}
+	if len(result) > 0 {
+		err := <-result
+		return err == nil, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return r.taken, abort.Check(ctx) // if it has not been taken, take will see that ctx has ended
+}
+
+func (b *batcher[T]) work() {
+	var items []T
+	for open := true; open; {
+		select {
+		case <-b.wake:
+		case <-b.life.Done():
+			open = false
+		}
+		for batch := b.take(false); len(batch) > 0; batch = b.take(true) {
+			for _, r := range batch {
+				if r.taken {
+					items = append(items, r.item)
+				}
+			}
+			if len(items) > 0 {
+				b.call(b.life, items)
+			}
+			clear(items)
+			items = items[:0]
+			for _, r := range batch {
+				r.done(b.whyLeftOut(r))
+			}
+		}
+	}
+}
+
+func (b *batcher[T]) whyLeftOut(r *request[T]) error {
+	switch {
+	case r.taken:
+		return nil
+	case b.life.Err() != nil:
+		return context.Cause(b.life)
+	}
+	return abort.Check(r.ctx)
+}
+
+// take returns the next batch, and marks those in it that are still wanted. again says
+// that the worker has just finished one.
+func (b *batcher[T]) take(again bool) (batch []*request[T]) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if again {
+		b.busy--
+	}
+	if b.overlap != nil {
+		b.overlap.Stop()
+		b.overlap = nil
+	}
+	b.closed = b.life.Err() != nil
+	for b.queue.Len() > 0 && len(batch) < maxBatch {
+		r := b.queue.Pop()
+		r.taken = !b.closed && r.ctx.Err() == nil
+		batch = append(batch, r)
+	}
+	if len(batch) > 0 {
+		b.busy++
+	}
+	if b.queue.Len() > 0 && b.workers > 1 {
+		signal(b.wake)
+	}
+	return batch
+}

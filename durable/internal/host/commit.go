@@ -1,0 +1,249 @@
+package host
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/heddle-go/heddle/durable/internal/cell"
+	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/task"
+	"github.com/nats-io/nuid"
+)
+
+// commit stores the steps so far, and then lets their effects out. If it cannot, it
+// ends the partition. The caller holds the cell's lock.
+func (a *actor) commit() {
+	p, c := a.partition, a.cell
+	if a.handled == 0 && !c.Dirty() {
+		return
+	}
+	entries, ok := a.beginCommit()
+	if !ok {
+		return
+	}
+	sealed := c.Seal(func() bool { return p.claim.Removable(a.key, a.tag) })
+	w, direct, err := a.writeOf(&sealed, entries)
+	attempted := false
+	if err == nil {
+		attempted, err = a.store(&sealed, w)
+	}
+	if rejected, ok := errors.AsType[*store.RejectedError](err); ok {
+		if c.Reject(sealed, rejected.Err) {
+			a.handled--
+		}
+		a.abortCommit()
+		a.commit() // the steps before the one that was rejected
+		return
+	}
+	if err != nil {
+		p.end(err)
+		a.failCommit(err, attempted && !errors.Is(err, store.ErrConflict))
+		return
+	}
+
+	if sealed.Changed {
+		a.tag, a.summary, a.size, a.committed = w.Tag, w.Summary, len(w.Record), time.Now()
+	}
+	calls := a.endCommit()
+	for _, r := range direct {
+		p.env.Calls.Answer(r)
+	}
+	for _, call := range calls {
+		call.settle(nil)
+	}
+	for _, t := range c.Release(sealed) {
+		a.startTask(t)
+	}
+	for _, id := range sealed.Cancel {
+		a.cancelTask(id)
+	}
+}
+
+// beginCommit returns the entries that have been handled. It fails once the partition
+// has ended, since that may have cut a callback short.
+func (a *actor) beginCommit() (entries []entry, ok bool) {
+	p := a.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return nil, false
+	}
+	a.committing = a.handled
+	return a.queue[:a.handled], true // others only append to the queue
+}
+
+func (a *actor) abortCommit() {
+	a.partition.mu.Lock()
+	defer a.partition.mu.Unlock()
+	a.committing = 0
+}
+
+// failCommit tells the direct calls in a commit that failed. If it is certain that
+// nothing was stored, they can go through the inbox instead.
+func (a *actor) failCommit(err error, inDoubt bool) {
+	a.partition.mu.Lock()
+	defer a.partition.mu.Unlock()
+	if inDoubt {
+		for _, e := range a.queue[:a.committing] {
+			if e.call != nil {
+				e.call.settle(err)
+			}
+		}
+	}
+	a.committing = 0
+	a.returnCalls(0)
+}
+
+// endCommit takes the committed entries off the queue, and returns their direct calls.
+func (a *actor) endCommit() (calls []*directCall) {
+	p := a.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, e := range a.queue[:a.handled] {
+		if e.call != nil {
+			calls = append(calls, e.call)
+		}
+	}
+	p.dequeue(a, a.handled)
+	a.handled, a.committing = 0, 0
+	if !a.hasWakeUp {
+		p.wakeAt(a.summary.Wake)
+	}
+	return calls
+}
+
+// writeOf returns what to store for a commit. The replies to direct calls are left out
+// of it: their callers are in this process, and learn of a failure from failCommit.
+func (a *actor) writeOf(sealed *cell.Commit, entries []entry) (w *store.Write, direct []format.Reply, err error) {
+	p := a.partition
+	w, err = NewWrite(p.claim, p.kind.Name(), a.key, sealed)
+	if err != nil {
+		return nil, nil, err
+	}
+	w.Prev, w.Was = a.tag, a.summary
+	if sealed.Changed && !sealed.Forget {
+		w.Record, w.Summary, err = a.cell.Encode()
+	}
+	for i := range entries {
+		if entries[i].isStored() {
+			w.Consumed = append(w.Consumed, entries[i].position)
+		}
+	}
+	w.Replies, direct = splitReplies(sealed.Replies, entries)
+	return w, direct, err
+}
+
+// NewWrite returns the Write for a commit, without its record, its history and the
+// messages that it consumes.
+func NewWrite(claim store.Claim, kind, key string, sealed *cell.Commit) (*store.Write, error) {
+	w := &store.Write{Claim: claim, Kind: kind, Key: key, Remove: sealed.Forget, Replies: sealed.Replies, Statements: sealed.Statements}
+	errs := []error{sealed.Err}
+	for _, id := range sealed.SpilledIDs {
+		data, err := json.Marshal(format.SpilledID{Stamp: format.Now, ID: id})
+		errs = append(errs, err)
+		// It outlasts its window, for repeats that are stored in time and read late.
+		expires := id.Until + min(int64(DefaultIDWindow), math.MaxInt64-id.Until)
+		w.Attachments = append(w.Attachments, store.Attachment{AttachmentName: SpilledIDName(key, id.ID), Data: data, Expires: expires})
+	}
+	for i := range sealed.Dead {
+		d, err := encodeDeadLetter(&sealed.Dead[i])
+		errs = append(errs, err)
+		w.DeadLetters = append(w.DeadLetters, d)
+	}
+	for _, m := range sealed.Mail {
+		w.Messages = append(w.Messages, store.Message{Kind: m.Kind, Key: m.Key, Data: m.Message})
+	}
+	return w, errors.Join(errs...)
+}
+
+func encodeDeadLetter(d *format.DeadLetter) (store.DeadLetter, error) {
+	data, err := json.Marshal(d)
+	return store.DeadLetter{ID: nuid.Next(), Data: data}, err
+}
+
+// SpilledIDName returns the name of the attachment for an id, given its digest.
+func SpilledIDName(key, id string) store.AttachmentName {
+	return store.AttachmentName{Class: format.ClassID, Name: format.Digest(format.Digest(key) + id)}
+}
+
+// HistoryWrites returns what must be stored before a commit. Each part is a Write of
+// its own, so that none needs an atomic batch.
+func HistoryWrites(claim store.Claim, kind string, sealed *cell.Commit) (writes []*store.Write) {
+	for _, part := range sealed.History {
+		name := store.AttachmentName{Class: format.ClassHistory, Name: part.Name}
+		writes = append(writes, &store.Write{Claim: claim, Kind: kind, Attachments: []store.Attachment{{AttachmentName: name, Data: part.Data}}})
+	}
+	return writes
+}
+
+// store writes a commit. After an error, attempted says whether the backend may have
+// been given w.
+func (a *actor) store(sealed *cell.Commit, w *store.Write) (attempted bool, err error) {
+	p, e := a.partition, a.partition.engine
+	if !sealed.Changed && len(w.Consumed)+len(w.Replies) == 0 {
+		return false, nil
+	}
+	start := time.Now()
+	if err := e.writeAll(p.ctx, HistoryWrites(p.claim, w.Kind, sealed)); err != nil {
+		return false, err
+	}
+	for {
+		attempted, err = e.write(p.ctx, w)
+		if !errors.Is(err, store.ErrBusy) {
+			break
+		}
+		if err := task.Sleep(p.ctx, retryPause); err != nil {
+			return false, err
+		}
+	}
+	if err == nil && sealed.Changed && e.observer != nil {
+		e.observer.Committed(w.Kind, time.Since(start))
+	}
+	return attempted, err
+}
+
+func (e *Engine) write(ctx context.Context, w *store.Write) (attempted bool, err error) {
+	attempted, err = e.commits.do(ctx, w)
+	if err != nil {
+		return attempted, err
+	}
+	return true, w.Err
+}
+
+func (e *Engine) writeAll(ctx context.Context, writes []*store.Write) error {
+	if len(writes) == 0 {
+		return nil
+	}
+	results := make(chan error, len(writes))
+	for _, w := range writes {
+		e.commits.submit(ctx, w, func(err error) {
+			if err == nil {
+				err = w.Err
+			}
+			results <- err
+		})
+	}
+	for range writes {
+		if err := await(ctx, results); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Engine) read(ctx context.Context, r *store.Read) error {
+	if _, err := e.reads.do(ctx, r); err != nil {
+		return err
+	}
+	return r.Err
+}
+
+// mayLogReadFailure allows one line a second, since every key would say the same.
+func (e *Engine) mayLogReadFailure() bool {
+	now := time.Now().Unix()
+	return e.readFailureLogged.Swap(now) != now
+}

@@ -1,0 +1,77 @@
+package host
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/heddle-go/heddle/durable/internal/cell"
+	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/task"
+)
+
+// startTask runs a task whose step has been committed. If the partition is closing it
+// does not, and the next host will find the task lost. The caller holds the cell's lock.
+func (a *actor) startTask(t cell.Task) {
+	p := a.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.open.Err() != nil {
+		return
+	}
+	a.cancelTask(t.ID) // an earlier run that has ended
+	ctx, cancel := context.WithCancel(p.open)
+	if a.cancels == nil {
+		a.cancels = map[string]context.CancelFunc{}
+	}
+	a.cancels[t.ID] = cancel
+	p.busy++
+	p.wg.Go(func() {
+		defer p.taskEnded()
+		defer cancel()
+		t.Run(ctx, taskOutput{p})
+	})
+}
+
+func (p *partition) taskEnded() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.countOut()
+}
+
+// cancelTask is for a caller that holds the cell's lock.
+func (a *actor) cancelTask(id string) {
+	if cancel := a.cancels[id]; cancel != nil {
+		cancel()
+		delete(a.cancels, id)
+	}
+}
+
+func (a *actor) cancelTasks() {
+	for _, id := range slices.Sorted(maps.Keys(a.cancels)) {
+		a.cancelTask(id)
+	}
+}
+
+// taskOutput is the [cell.TaskOutput] of a partition's tasks.
+type taskOutput struct{ partition *partition }
+
+func (o taskOutput) Post(key string, message []byte) error {
+	p := o.partition
+	for {
+		err := p.engine.send(p.open, store.Message{Kind: p.kind.Name(), Key: key, Data: message})
+		if err == nil || task.Sleep(p.open, retryPause) != nil {
+			return err
+		}
+	}
+}
+
+// DeadLetter follows a log of the loss, so its own failure is not logged.
+func (o taskOutput) DeadLetter(d format.DeadLetter) {
+	p := o.partition
+	dead, err := encodeDeadLetter(&d)
+	if err == nil {
+		_, _ = p.engine.write(p.open, &store.Write{Claim: p.claim, Kind: p.kind.Name(), DeadLetters: []store.DeadLetter{dead}})
+	}
+}

@@ -1,0 +1,248 @@
+package natsstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/task"
+	"github.com/nats-io/nats.go"
+)
+
+// A flight stores some units, and tells each how it went. It runs on the writer's
+// goroutine. It sends them as separate messages if each is one and that is cheaper,
+// and otherwise as one atomic batch.
+type flight struct {
+	*Store
+	session *session
+	floor   uint64 // every sequence number that it is given must be above this
+}
+
+func (s *Store) fly(units []*unit) {
+	f := flight{Store: s, session: s.currentSession()}
+	// A unit that holds nothing asks only for this check, and for settled to move.
+	underClaim := func(u *unit) bool { return u.claim != nil || len(u.puts)+len(u.mail) == 0 }
+	checked := slices.ContainsFunc(units, underClaim)
+	if checked {
+		s.checkWitness(f.session)
+	}
+	f.floor = f.session.highest.Load()
+	units = f.dropDoomed(units)
+	if parts := f.loosen(units); len(parts) > 0 && s.writer.costs.preferLoose(len(parts)) {
+		f.storeLoose(parts)
+	} else {
+		f.storeTogether(units)
+	}
+	f.session.settled.Store(f.session.highest.Load())
+}
+
+// dropDoomed answers the units that need not or must not be sent, and returns the rest.
+func (f *flight) dropDoomed(units []*unit) []*unit {
+	return slices.DeleteFunc(units, func(u *unit) bool {
+		var err error
+		switch {
+		case f.env.Life.Err() != nil:
+			err = context.Cause(f.env.Life)
+		case u.claim != nil && !f.holds(u.claim):
+			u.claim.end(store.ErrConflict)
+			err = store.ErrConflict
+		case u.ctx.Err() != nil:
+			err = abort.Check(u.ctx)
+		case len(u.puts)+len(u.mail) > 0:
+			return false
+		}
+		u.done(err)
+		return true
+	})
+}
+
+// holds reports whether c may still be the latest claim. An exclusive Store knows,
+// so its commits can use their one check on the record.
+func (f *flight) holds(c *claim) bool {
+	if f.info.Exclusive && f.writer.claims[c.fence.subject] != c.fence.seq {
+		return false
+	}
+	return c.ctx.Err() == nil && c.session == f.session
+}
+
+// costs are how long writes have been taking. Without replicas, a server stages
+// every atomic batch in new files and syncs them, which can cost as much as a few
+// plain writes or as hundreds, depending on the disk and on whether those are synced.
+type costs struct{ plain, batch time.Duration }
+
+func (c *costs) preferLoose(n int) bool {
+	if n <= 4 || time.Duration(n)*c.plain < c.batch {
+		return true
+	}
+	c.plain -= c.plain / 128 // so that one slow write is not believed for ever
+	return false
+}
+
+// observe moves a running average towards a sample.
+func observe(cost *time.Duration, sample time.Duration) {
+	if *cost == 0 || sample > 8**cost {
+		*cost = sample
+	}
+	*cost += (sample - *cost) / 4
+}
+
+// loosen divides units into parts that need not be atomic together, and are each
+// likely to be one message, or returns nil.
+func (f *flight) loosen(units []*unit) (parts [][]*unit) {
+	if f.replicated.Load() {
+		return nil
+	}
+	partOf := map[string]int{} // by inbox
+	for i, u := range units {
+		if len(u.puts)+len(u.mail) != 1 {
+			return nil
+		}
+		if len(u.mail) == 1 && u.fence == (fence{}) {
+			if part, ok := partOf[u.mail[0].inbox]; ok {
+				parts[part] = append(parts[part], u)
+				continue
+			}
+			partOf[u.mail[0].inbox] = len(parts)
+		}
+		parts = append(parts, units[i:i+1:i+1])
+	}
+	return parts
+}
+
+// storeLoose stores parts as plain messages, all in flight at once.
+func (f *flight) storeLoose(parts [][]*unit) {
+	var loose [][]*unit
+	var rest []*unit
+	var msgs []*nats.Msg
+	guarded := false
+	for _, part := range parts {
+		composed, _ := f.compose(part)
+		if len(composed) != 1 {
+			rest = append(rest, part...)
+			continue
+		}
+		loose = append(loose, part)
+		msgs = append(msgs, composed[0])
+		guarded = guarded || part[0].claim != nil
+	}
+	start := time.Now()
+	f.exchange(msgs, guarded, func(i int, seq uint64, err error) {
+		if isRefusal(err) {
+			rest = append(rest, loose[i]...)
+			return
+		}
+		if err == nil {
+			f.stored(msgs[i].Subject, seq)
+		}
+		for _, u := range loose[i] {
+			u.seq = seq
+			f.report(u, explain(err))
+		}
+	})
+	if len(rest) == 0 {
+		observe(&f.writer.costs.plain, time.Since(start)/time.Duration(len(msgs)))
+	}
+	f.storeTogether(rest)
+}
+
+// storeTogether stores units atomically. If one of them conflicts, it goes on by
+// halves, so that the others do not suffer for it. It tries again only after errors
+// that prove that nothing was stored.
+func (f *flight) storeTogether(units []*unit) {
+	const maxIncomplete = 10
+	var err error
+	start, pause, incomplete := time.Now(), time.Millisecond, 0
+	for {
+		units = f.dropDoomed(units)
+		if len(units) == 0 {
+			return
+		}
+		err = f.storeOnce(units)
+		if hasCode(err, codeIncomplete) {
+			incomplete++
+		}
+		if !isRefusal(err) || incomplete > maxIncomplete || time.Since(start) > patience {
+			break
+		}
+		_ = task.Sleep(f.env.Life, pause) // dropDoomed sees its end
+		pause = min(2*pause, 100*time.Millisecond)
+		if sess := f.currentSession(); sess != f.session {
+			f.session, f.floor = sess, sess.highest.Load()
+		}
+	}
+	err = explain(err)
+	if err == store.ErrConflict && len(units) > 1 && !shareOneClaim(units) {
+		// A stable sort keeps senders' messages, which have no fence, in order.
+		slices.SortStableFunc(units, func(a, b *unit) int { return cmp.Compare(a.fence.seq, b.fence.seq) })
+		f.storeTogether(units[:len(units)/2])
+		f.storeTogether(units[len(units)/2:])
+		return
+	}
+	for _, u := range units {
+		f.report(u, err)
+	}
+}
+
+func shareOneClaim(units []*unit) bool {
+	return !slices.ContainsFunc(units, func(u *unit) bool { return u.claim == nil || u.claim != units[0].claim })
+}
+
+func (f *flight) storeOnce(units []*unit) error {
+	msgs, firsts := f.compose(units)
+	guarded := slices.ContainsFunc(units, func(u *unit) bool { return u.claim != nil })
+	last, err := f.publish(msgs, guarded)
+	if err != nil {
+		return err
+	}
+	first := last - uint64(len(msgs)-1)
+	for i, msg := range msgs {
+		f.stored(msg.Subject, first+uint64(i))
+	}
+	for i, u := range units {
+		u.seq = first + uint64(firsts[i])
+	}
+	return nil
+}
+
+// stored notes an acknowledged message.
+func (f *flight) stored(subject string, seq uint64) {
+	if seq <= f.floor {
+		f.lostTail(f.session, "a sequence number was used again")
+	}
+	raise(&f.session.highest, seq)
+	raise(&f.session.acked, seq)
+	if !f.info.Exclusive {
+		return
+	}
+	switch class, _, _ := strings.Cut(subject[len(f.names.stored):], "."); class {
+	case classClaim:
+		f.writer.claims[subject] = seq
+	case classInbox:
+		f.announcePack(subject, seq)
+	}
+}
+
+// report tells u how it went.
+func (f *flight) report(u *unit, err error) {
+	u.session = f.session
+	switch c := u.claim; {
+	case c == nil:
+	case err == nil:
+		if len(u.puts) > 0 && (strings.HasPrefix(u.puts[0].subject, c.records) || u.puts[0].subject == c.directory) {
+			c.witness = witness{u.puts[0].subject, u.seq, u.puts[0].ttl != 0}
+		}
+		f.session.checked = time.Now() // the server has been there since checkWitness
+	case isFull(err):
+		// Nothing was stored, so what the claim knows is still true.
+	case errors.Is(err, store.ErrConflict):
+		c.end(store.ErrConflict)
+	default:
+		c.end(errSessionEnded)
+	}
+	u.done(err)
+}

@@ -1,0 +1,50 @@
+package natsstore
+
+import (
+	"context"
+	"fmt"
+)
+
+// Census describes what shows that messages have been lost from the middle of the
+// stream. It is for an exclusive Store that has no claims yet. opened says that this
+// release has had the stream open before.
+func (s *Store) Census(ctx context.Context, opened bool) (damage []string, err error) {
+	if opened {
+		anchors, err := s.countSubjects(ctx, s.names.anchor())
+		if err != nil {
+			return nil, err
+		}
+		if anchors == 0 {
+			damage = append(damage, "the block file with the stream's first messages is missing")
+		}
+	}
+	// A record outlives its entry in the index, so there cannot be fewer.
+	subjects, err := s.listSubjects(ctx, s.names.everything(classDirectory))
+	if err != nil {
+		return nil, err
+	}
+	for _, subject := range subjects {
+		_, kind, number := s.names.split(subject)
+		m, err := s.lastOf(ctx, subject)
+		if err != nil {
+			return nil, err
+		}
+		records, err := s.countSubjects(ctx, s.names.of(classRecord, kind, number+".*"))
+		if err != nil {
+			return nil, err
+		}
+		if machines := decodeDirectory(m).machines; uint64(records) < machines {
+			damage = append(damage, fmt.Sprintf("a block file is missing: partition %s of kind %q has %d of its %d machines", number, kind, records, machines))
+		}
+	}
+	return damage, nil
+}
+
+// DropIndexes has the next hosts build every index anew. It is for an exclusive
+// Store that has no claims yet.
+func (s *Store) DropIndexes(ctx context.Context) error {
+	if err := s.purge(ctx, s.names.everything(classDirectory), 0); err != nil {
+		return err
+	}
+	return s.purge(ctx, s.names.everything(classPage), 0)
+}
