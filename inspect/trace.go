@@ -27,10 +27,11 @@ func TraceMachine(p machine.Process, logger *slog.Logger) (stop func()) {
 	if p == nil {
 		panic("inspect: TraceMachine with a nil Process")
 	}
-	if _, underTest := p.(interface{ StandIn() }); underTest {
+	live := observe.SourceOf(p)
+	if live == nil {
 		return func() {}
 	}
-	return observe.SourceOf(p).Describe().Machine.Attach(tracer{to: logger})
+	return live.Describe().Machine.Attach(tracer{to: logger})
 }
 
 type tracer struct {

@@ -57,7 +57,7 @@ func (m *Machine[S, D, E]) dropAlarm() {
 
 func (m *Machine[S, D, E]) ring() {
 	m.p.mu.Lock()
-	if m.p.phase >= draining {
+	if !m.p.status.TakesOwnEvents() {
 		m.p.mu.Unlock()
 		return
 	}
@@ -76,14 +76,5 @@ func (m *Machine[S, D, E]) readClock(b *mailbox[E]) {
 			m.alarm.at = engine.Never
 		}
 		m.setAlarm()
-	}
-}
-
-// stopStamping leaves a drain the timeouts that have expired, and no others.
-// The caller holds the lock.
-func (m *Machine[S, D, E]) stopStamping(b *mailbox[E]) {
-	if b.stamping {
-		b.note(markTime, uint64(clock.Now()))
-		b.stamping = false
 	}
 }

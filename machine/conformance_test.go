@@ -21,3 +21,12 @@ func TestConformance(t *testing.T) {
 		})
 	}
 }
+
+func TestNestedConformance(t *testing.T) {
+	for _, s := range conformance.NestedMachines(t) {
+		t.Run(s.Name, func(t *testing.T) {
+			s.Replay(t, func(*task.Scope) machine.Executor { return nil })
+			s.Replay(t, func(*task.Scope) machine.Executor { return machine.Inline })
+		})
+	}
+}

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -23,7 +22,7 @@ func (c *callbackContext) Done() <-chan struct{}       { return c.p.context().Do
 func (c *callbackContext) String() string              { return "machine.Context(" + c.p.label + ")" }
 
 func (c *callbackContext) Err() error {
-	if !c.p.interrupted.Load() {
+	if !c.p.status.Interrupted() {
 		return nil
 	}
 	return c.p.context().Err()
@@ -96,40 +95,22 @@ func (p *proc) context() context.Context {
 	return p.contextLocked()
 }
 
-func (p *proc) contextLocked() context.Context {
-	r := p.rarely()
-	if r.ctx == nil {
-		r.ctx, r.cancel = p.newContext()
-		if p.interrupted.Load() {
-			r.cancel(cmp.Or(p.reason(), ErrStopped))
-		}
-	}
-	return r.ctx
+func (p *proc) contextLocked() context.Context { return p.status.Context(p.parentContextLocked) }
+
+// parentContextLocked returns a context with the scope's values and not its
+// cancellation, which reaches the machine as an exit. Scopes opened with it hang from
+// the machine in the inspector's tree.
+func (p *proc) parentContextLocked() context.Context {
+	return context.WithValue(context.WithoutCancel(p.scope), owner.BranchKey{}, &p.rarely().branch)
 }
 
-func (p *proc) newContext() (context.Context, context.CancelCauseFunc) {
-	return context.WithCancelCause(context.WithValue(context.WithoutCancel(p.scope), owner.BranchKey{}, &p.rarely().branch))
-}
-
-// interrupt marks the callbacks' context as cancelled. The caller holds the
-// lock, and calls the result, unless it is nil, after releasing that.
-func (p *proc) interrupt() context.CancelCauseFunc {
-	if p.interrupted.Store(true); p.rare == nil {
-		return nil
-	}
-	return p.rare.cancel
-}
-
-// stopContext returns the context for OnStop, and the reason to tell it.
-func (m *Machine[S, D, E]) stopContext() (ctx context.Context, cancel context.CancelCauseFunc, reason error) {
-	p := &m.p
+// LateContext carries the identity of the callback, as an ordinary one's context does.
+func (h *inner[S, D, E]) LateContext() context.Context {
+	p := &h.p
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	ctx, cancel = p.newContext()
-	if p.rare.cancelStop = cancel; p.killed {
-		cancel(ErrKilled)
-	}
-	return context.WithValue(ctx, waitgraph.CallbackKey{}, &callbackContext{p: p, turn: m.eng.Turns()}), cancel, p.reason()
+	callback := &callbackContext{p: p, turn: h.eng.Turns()}
+	return context.WithValue(p.parentContextLocked(), waitgraph.CallbackKey{}, callback)
 }
 
 func orBackground(ctx context.Context) context.Context {

@@ -61,7 +61,7 @@ func (p *proc) Refuses() bool { return p.refuses() }
 func (p *proc) refuses() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.phase >= draining
+	return !p.status.TakesSends()
 }
 
 func (p *proc) Stopped() bool {

@@ -5,18 +5,22 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // Status describes a machine between two events.
 type Status struct {
 	Label     string
-	State     any
+	State     any    // the innermost active state
+	Path      string // with a Hierarchy, all active states, as in "Connected/Ready"; otherwise ""
 	Suspended bool
 	Mailbox   int    // events waiting there
 	Postponed int    // events waiting for a change of state
-	Handled   uint64 // calls of OnEvent so far
+	Handled   uint64 // times that an event has been offered to OnEvent, replays included
 	Timers    int    // timeouts armed, or expired and not yet handled
 	Tasks     int    // state tasks and named ones
+	Ending    int    // tasks that have been cancelled, and have not returned
 }
 
 // Status describes the machine.
@@ -26,12 +30,17 @@ type Status struct {
 // suspended. All five fail with [ErrStopped] once the machine has stopped.
 func (m *Machine[S, D, E]) Status(ctx context.Context) (s Status, err error) {
 	err = m.request(ctx, "Status", func() error {
+		path := ""
+		if m.eng.Nested() {
+			path = observe.StateName(m.observedState(m.eng.State())) // runs users' String methods
+		}
 		m.p.mu.Lock()
 		defer m.p.mu.Unlock()
+		tasks, ending := m.p.countTasks()
 		s = Status{
-			Label: m.p.label, State: m.eng.State(), Suspended: m.p.suspended,
+			Label: m.p.label, State: m.eng.State(), Path: path, Suspended: m.p.suspended,
 			Mailbox: m.box.waiting(), Postponed: m.eng.Postponed(), Handled: m.handled,
-			Timers: m.eng.TimerCount(), Tasks: m.p.liveWorks(),
+			Timers: m.eng.TimerCount(), Tasks: tasks, Ending: ending,
 		}
 		return nil
 	})
@@ -73,7 +82,7 @@ func (m *Machine[S, D, E]) Resume(ctx context.Context) error {
 func (p *proc) suspend(on bool) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if on && p.phase >= draining {
+	if on && !p.status.TakesSends() {
 		return p.errStopped()
 	}
 	p.suspended = on
@@ -103,7 +112,7 @@ func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() err
 	r := &request{fn: fn, response: response{answer: make(chan error, 1), wait: wait}}
 	r.link.Value = r
 	p.mu.Lock()
-	if p.phase == stopped {
+	if p.status.Phase() == lifecycle.Stopped {
 		defer p.mu.Unlock()
 		return p.errStopped()
 	}
@@ -134,7 +143,7 @@ func (m *Machine[S, D, E]) answerRequests(b *mailbox[E]) {
 	for range b.requests.All() {
 		n++
 	}
-	for ; n > 0 && b.requests.Front() != nil && m.p.phase != stopping; n-- {
+	for ; n > 0 && b.requests.Front() != nil && m.p.status.Phase() != lifecycle.Stopping; n-- {
 		r := b.requests.Front().Value
 		b.requests.Remove(&r.link)
 		m.p.mu.Unlock()

@@ -9,28 +9,29 @@ import (
 )
 
 // An Entry is a callback's view of its machine where no event is in hand: in
-// Init and OnEnter. Steps, Postponed and [Turn.Sender] are for the callback
-// itself; the other methods may be called from any goroutine, and later.
+// Init, OnEnter and OnShutdown. Steps, Leaf, In, Postponed and [Turn.Sender] are
+// for the callback itself; the other methods may be called from any goroutine, and
+// later.
 type Entry[S comparable, E any] engine.Entry[S, E]
 
-// surroundings is the part of an engine.Host that the engine cannot name.
-type surroundings[E any] interface {
-	Self() Ref[E]
-	Process() Process
-	Scope() *task.Scope
-}
-
 func (m Entry[S, E]) impl() engine.Entry[S, E] { return engine.Entry[S, E](m) }
-func (m Entry[S, E]) around() surroundings[E]  { return m.impl().Host().(surroundings[E]) }
 
-// State returns the state in which the callback runs.
+// State returns the state in which the callback runs. With a [Hierarchy] that is
+// the state being entered or asked, which may be an ancestor of [Entry.Leaf].
 func (m Entry[S, E]) State() S { return engine.Entry[S, E](m).State() }
 
+// Leaf returns the innermost active state. In OnEnter, that is where the descent
+// is heading. Without a [Hierarchy] it is the same as State.
+func (m Entry[S, E]) Leaf() S { return m.impl().Leaf() }
+
+// In reports whether s is active: whether it is [Entry.Leaf] or an ancestor of it.
+func (m Entry[S, E]) In(s S) bool { return m.impl().In(s) }
+
 // Self returns the machine's name if it has one, and otherwise the machine.
-func (m Entry[S, E]) Self() Ref[E] { return m.around().Self() }
+func (m Entry[S, E]) Self() Ref[E] { return m.impl().Surroundings().Self() }
 
 // Process returns the machine, for links and monitors.
-func (m Entry[S, E]) Process() Process { return m.around().Process() }
+func (m Entry[S, E]) Process() Process { return m.impl().Surroundings().Process().(Process) }
 
 // Context returns a context with the values of the machine's scope, which is
 // cancelled when the machine stops or is told to exit. Use it for whatever the
@@ -40,10 +41,10 @@ func (m Entry[S, E]) Context() context.Context { return m.impl().Context() }
 
 // Scope returns the scope that owns the machine's children. A failure there
 // fails the machine, and when the machine stops they are cancelled and joined.
-func (m Entry[S, E]) Scope() *task.Scope { return m.around().Scope() }
+func (m Entry[S, E]) Scope() *task.Scope { return m.impl().Surroundings().Scope() }
 
 // Now returns the time. Unlike time.Now, it follows a test driver's clock.
-func (m Entry[S, E]) Now() time.Time { return m.impl().Host().Now() }
+func (m Entry[S, E]) Now() time.Time { return m.impl().Surroundings().Now() }
 
 // Postponed returns the number of events waiting for a change of state.
 func (m Entry[S, E]) Postponed() int { return m.impl().Postponed() }
@@ -51,15 +52,18 @@ func (m Entry[S, E]) Postponed() int { return m.impl().Postponed() }
 // Keep stays in the current state.
 func (m Entry[S, E]) Keep() Step[S, E] { return Step[S, E](engine.Entry[S, E](m).Keep()) }
 
-// Transition moves to a state. If that differs from the current one, it cancels
-// the state timeout and state tasks, replays postponed events and runs OnEnter.
-// Otherwise it is Keep.
+// Transition moves to a state. Each state that is left runs OnExit, and loses its
+// timeout, its tasks and what it owns. Postponed events are then replayed, after
+// OnEnter has run for each state that is entered.
+//
+// A transition to a state that is active changes nothing. Either way, the step's
+// actions belong to the state that it names.
 func (m Entry[S, E]) Transition(to S) Step[S, E] {
 	return Step[S, E](engine.Entry[S, E](m).Transition(to))
 }
 
 // Stop stops the machine normally, dropping the events that it has yet to
-// handle. Actions added to the step do nothing.
+// handle. Actions added to the step do nothing, except that what it owns is closed.
 func (m Entry[S, E]) Stop() Step[S, E] { return Step[S, E](m.impl().Stop()) }
 
 // Fail is Stop with an abnormal reason, which must not be nil.
@@ -92,14 +96,32 @@ func (m Turn[S, E]) PostponeInto(to S) Step[S, E] {
 	return Step[S, E](engine.Turn[S, E](m).PostponeInto(to))
 }
 
-// Reenter counts as a change of state, to the same state.
+// Reenter leaves [Turn.State] and enters it again, with all the states below it.
+// It counts as a change of state.
 func (m Turn[S, E]) Reenter() Step[S, E] { return Step[S, E](engine.Turn[S, E](m).Reenter()) }
 
-// Unhandled fails the machine with [ErrUnhandled], naming the state and event.
+// Unhandled offers the event to the state's parent in the [Hierarchy], after the
+// step's actions. In a state with no parent, it fails the machine with
+// [ErrUnhandled], naming the state and the event.
 func (m Turn[S, E]) Unhandled() Step[S, E] { return Step[S, E](engine.Turn[S, E](m).Unhandled()) }
+
+// StopIfIdle is [Turn.Stop] if no event is waiting or postponed and no call is
+// unanswered. Otherwise it is Keep, with the actions added to it, which would
+// usually arm the timeout for the next try.
+//
+// The choice is atomic with sending: an event that races with it either prevents
+// the stop, or is refused with [ErrStopped]. None is accepted and then dropped.
+// Durable machines refuse it.
+func (m Turn[S, E]) StopIfIdle() Step[S, E] { return Step[S, E](engine.Turn[S, E](m).StopIfIdle()) }
 
 // State is [Entry.State].
 func (m Turn[S, E]) State() S { return engine.Turn[S, E](m).Entry().State() }
+
+// Leaf is [Entry.Leaf].
+func (m Turn[S, E]) Leaf() S { return m.Entry().Leaf() }
+
+// In is [Entry.In].
+func (m Turn[S, E]) In(s S) bool { return m.Entry().In(s) }
 
 // Self is [Entry.Self].
 func (m Turn[S, E]) Self() Ref[E] { return m.Entry().Self() }

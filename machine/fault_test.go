@@ -224,12 +224,13 @@ func TestAProgrammersMistakePanicsAtTheCallAndIsNamed(t *testing.T) {
 		start := func(edit func(*cueSpec)) func() { return func() { s.start(edit) } }
 		withInit := s.spec(initWith(cueEntry.Keep))
 		for want, mistakes := range map[string][]func(){
-			"Scope":        {func() { _, _ = machine.Start(nil, s.spec()) }},
-			"OnEvent":      {start(func(spec *cueSpec) { spec.OnEvent = nil })},
-			"Mailbox":      {start(mailboxOf(-2))},
-			"MaxPostponed": {start(func(spec *cueSpec) { spec.MaxPostponed = -1 })},
-			"InitTimeout":  {start(func(spec *cueSpec) { spec.InitTimeout = -1 })},
-			"New":          {func() { machine.New[string, int, cue]("", 0, nil) }},
+			"Scope":           {func() { _, _ = machine.Start(nil, s.spec()) }},
+			"OnEvent":         {start(func(spec *cueSpec) { spec.OnEvent = nil })},
+			"Mailbox":         {start(mailboxOf(-2))},
+			"MaxPostponed":    {start(func(spec *cueSpec) { spec.MaxPostponed = -1 })},
+			"InitTimeout":     {start(func(spec *cueSpec) { spec.InitTimeout = -1 })},
+			"ShutdownTimeout": {start(func(spec *cueSpec) { spec.ShutdownTimeout = -1 })},
+			"New":             {func() { machine.New[string, int, cue]("", 0, nil) }},
 			"StartWith": {
 				func() { _, _, _ = machine.StartWith[string, int, cue, int](s.scope, s.spec(), nil) },
 				func() {
@@ -249,6 +250,8 @@ func TestAProgrammersMistakePanicsAtTheCallAndIsNamed(t *testing.T) {
 			"ExitOf":     {func() { machine.ExitOf[cue](m, nil) }, func() { machine.ExitOf(nil, func(error) int { return 0 }) }},
 			"StateTask":  {func() { step.StateTask(nil) }},
 			"NamedTask":  {func() { step.NamedTask("n", nil) }},
+			"Run":        {func() { step.Run(machine.Source[cue]{}) }, func() { step.RunNamed("n", machine.Source[cue]{}) }},
+			"Own":        {func() { step.Own(nil) }, func() { step.OwnNamed("n", nil) }},
 			"Every":      {func() { step.Every("n", 0, cue{}) }, func() { step.Every("n", -1, cue{}) }},
 			"Fail":       {func() { turn.Fail(nil) }},
 			"Reply.Fail": {func() { cueReply{}.Fail(nil) }},

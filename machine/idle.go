@@ -3,6 +3,7 @@ package machine
 import (
 	"time"
 
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
@@ -41,7 +42,7 @@ func (m *Machine[S, D, E]) wakeAndUnlock() {
 		p.mu.Unlock()
 	case idle:
 		p.sched = busy
-		if p.runner != nil && p.phase == running && !b.stamping && b.spent() {
+		if p.runner != nil && p.status.Phase() == lifecycle.Running && !b.stamping && b.spent() {
 			b.swap() // as below
 		}
 		p.mu.Unlock()
@@ -85,14 +86,14 @@ func growStack(i int) byte {
 func (m *Machine[S, D, E]) hasWork() bool {
 	p, b := &m.p, m.box
 	switch {
-	case p.phase == stopping || p.phase == finishing:
+	case p.status.HasStopWork():
 		return true
 	case b != nil && b.requests.Front() != nil:
 		return true
-	case p.suspended || p.phase >= joining:
+	case p.suspended || p.status.Phase() >= lifecycle.Stopping:
 		return false
 	}
-	return p.phase == draining || m.eng.Busy() || b != nil && (!b.in.empty() || !b.spent() || b.stamping)
+	return m.eng.Busy() || b != nil && (!b.in.empty() || !b.spent() || b.stamping)
 }
 
 // release ends the part of a runner that must not stay for more work. It is
@@ -121,7 +122,7 @@ func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
 	}
 	p.mu.Lock()
 	if !m.hasWork() {
-		if p.phase == stopped || !m.lingers(b) || p.inline || p.runner != nil {
+		if p.status.Phase() == lifecycle.Stopped || !m.lingers(b) || p.inline || p.runner != nil {
 			p.sched = idle
 			p.mu.Unlock()
 			return false
@@ -135,16 +136,9 @@ func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
 		_, woken := <-wake
 		return woken
 	}
-	if p.phase <= draining && !p.suspended && b.spent() && !m.eng.Busy() {
+	if p.status.Phase() < lifecycle.Stopping && !p.suspended && b.spent() && !m.eng.Busy() {
 		if b.stamping {
 			m.readClock(b)
-		}
-		if p.phase == draining {
-			if b.in.empty() || b.drained {
-				m.exitLocked(nil, byStep)
-				return true
-			}
-			b.drained = true
 		}
 		b.swap()
 	}
@@ -183,7 +177,7 @@ func (m *Machine[S, D, E]) lingered(b *mailbox[E]) {
 	p := &m.p
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if b.stirred && p.phase != stopped {
+	if b.stirred && p.status.Phase() != lifecycle.Stopped {
 		b.stirred = false
 		b.linger.Reset(b.period)
 		return
@@ -194,7 +188,7 @@ func (m *Machine[S, D, E]) lingered(b *mailbox[E]) {
 		close(b.wake)
 		b.wake = nil
 	}
-	if p.sched == idle && p.phase != stopped {
+	if p.sched == idle && p.status.Phase() != lifecycle.Stopped {
 		m.trim(b)
 	}
 }

@@ -2,13 +2,20 @@ package machine
 
 import (
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
+
+// This file is the runner's loop. It takes events from the mailbox with no lock,
+// gives each to package lifecycle, and does the live machine's bookkeeping after
+// each step. When it runs out of events, idle.go finds it more or retires it.
 
 // slice is how many callbacks a machine runs before giving up a worker.
 const slice = 256
 
-// Run is the loop of the machine's runner, on a goroutine or a worker.
+// Run is the machine's runner, on a goroutine or a worker. If a callback does not
+// return, the machine fails and a new runner stops it, since after runtime.Goexit
+// this one cannot go on.
 func (h *inner[S, D, E]) Run() {
 	m, returned := h.outer(), false
 	defer func() {
@@ -23,72 +30,122 @@ func (h *inner[S, D, E]) Run() {
 	returned = true
 }
 
-func (h *inner[S, D, E]) Label() string { return h.p.label }
-
+// serve works until the machine has nothing to do, or has had its share of a worker.
 func (m *Machine[S, D, E]) serve(b *mailbox[E]) {
 	onWorker := m.p.runner != nil
-	for spent := 0; ; {
-		if !m.p.alert.Load() || m.attend(b) {
-			if n := m.advance(b); n > 0 {
-				if spent += n; onWorker && spent >= slice {
-					m.dispatch()
-					return
-				}
-				continue
-			}
+	total := 0
+	for {
+		done := 0
+		mayRun := !m.p.alert.Load()
+		if !mayRun {
+			mayRun = m.attend(b)
 		}
-		if !m.refill(b) {
+		if mayRun {
+			done = m.advance(b)
+		}
+		total += done
+
+		if done == 0 {
+			stillRunner := m.refill(b)
+			if !stillRunner {
+				return
+			}
+		} else if onWorker && total >= slice {
+			m.dispatch() // to the back of the worker's queue
 			return
 		}
 	}
 }
 
-// advance does the next piece of work short of the lock, and returns how much
-// that was.
+// attend sees to whatever raised the alert, and reports whether the machine may
+// go on to its next callback.
+func (m *Machine[S, D, E]) attend(b *mailbox[E]) bool {
+	p := &m.p
+	p.mu.Lock()
+	phase := p.status.Phase()
+	betweenEvents := phase < lifecycle.Stopping && !m.eng.Entering()
+	if betweenEvents || phase == lifecycle.Joining {
+		m.answerRequests(b)
+	}
+	mustStop := p.status.HasStopWork()
+	mayRun := !p.suspended && p.status.Phase() < lifecycle.Stopping
+	p.alert.Store(!mayRun || b.requests.Front() != nil)
+	p.mu.Unlock()
+
+	if mustStop {
+		m.stop(b)
+	}
+	return mayRun
+}
+
+// advance does the next piece of work in the runner's batch, and returns how much
+// that was, in callbacks. It returns 0 if there is none.
 func (m *Machine[S, D, E]) advance(b *mailbox[E]) int {
 	if m.eng.Busy() {
 		m.catchUp()
 		return 1
 	}
-	k := b.nextMark()
-	switch {
-	case k == nil && b.pos == len(b.out.events):
+	if k := b.nextMark(); k != nil {
+		return m.followMark(b, k)
+	}
+	if b.pos == len(b.out.events) {
 		return 0
-	case k == nil && m.p.observers.Load() == nil:
+	}
+	if m.p.observers.Load() == nil {
 		return m.handleRun(b)
-	case k == nil:
-		m.handle(&engine.Item[E]{Event: *m.take(b), Origin: engine.Origin{Sender: b.sender}})
-	case k.kind == markOrigin:
+	}
+	m.handle(&engine.Item[E]{Event: *m.take(b), Origin: engine.Origin{Sender: b.sender}})
+	return 1
+}
+
+// followMark is advance for the mark that comes next. A mark that stands for
+// several events stays in place until the last has been handled.
+func (m *Machine[S, D, E]) followMark(b *mailbox[E], k *mark) int {
+	switch k.kind {
+	case markOrigin:
 		b.mark++
 		b.sender = k.Sender
 		it := engine.Item[E]{Event: *m.take(b), Origin: k.Origin}
-		if k.n != 0 && !m.eng.Live(k.n) {
-			m.drop(&it)
+		if fromTask := k.n != 0; fromTask && !m.eng.Live(k.n) {
+			life := m.lifecycle()
+			life.Drop(it)
 		} else {
 			m.handle(&it)
 		}
-	case k.kind == markTime:
-		if it, due := m.eng.Due(clock.Time(k.n)); due {
+	case markTime:
+		it, due := m.eng.Due(clock.Time(k.n))
+		if due {
 			m.handle(&it)
 		} else {
 			b.mark++
 		}
-	default:
+	case markReady:
+		handled, more := m.pull(k.n)
+		if !more {
+			b.mark++
+		}
+		return max(1, handled)
+	case markDone:
 		b.mark++
 		m.eng.Finished(k.n)
+	case markDrained:
+		b.mark++
+		life := m.lifecycle()
+		m.applied(life.Drained(), nil)
 	}
 	return 1
 }
 
 // catchUp runs one callback of those that precede the mailbox.
 func (m *Machine[S, D, E]) catchUp() {
-	if from, due := m.eng.Entering(); due {
-		step := engine.Step[S, E](m.onEnter(&m.data, Entry[S, E](m.eng.Entry()), from))
-		m.applied(m.eng.Entered(step, m.timeFor(step)), nil)
-		return
+	var it engine.Item[E]
+	life := m.lifecycle()
+	out, isEvent := life.CatchUp(&it)
+	if isEvent {
+		m.handle(&it)
+	} else {
+		m.applied(out, nil)
 	}
-	it, _ := m.eng.Next()
-	m.handle(&it)
 }
 
 // take removes the next event from the mailbox, which makes room for a sender.
@@ -109,28 +166,35 @@ func (m *Machine[S, D, E]) makeRoom(b *mailbox[E]) {
 	m.p.mu.Unlock()
 }
 
-// handleRun is handle for the unmarked events that come next: the hot path.
-func (m *Machine[S, D, E]) handleRun(b *mailbox[E]) (n int) {
-	end := min(len(b.out.events), b.pos+slice)
+// handleRun is handle for the unmarked events that come next, and returns how many
+// it has handled. It is the hot path: none of them is a call or a timeout, and most
+// steps change nothing.
+func (m *Machine[S, D, E]) handleRun(b *mailbox[E]) (handled int) {
+	start := b.pos
+	end := min(len(b.out.events), start+slice)
 	if b.mark < len(b.out.marks) {
 		end = min(end, b.out.marks[b.mark].at)
 	}
-	start := b.pos
 	defer func() {
-		if n == 0 {
+		if handled == 0 { // the handler has not returned
 			m.blame(b.out.events[b.pos-1])
 		}
 	}()
+	nested := m.eng.Nested()
 	for {
 		ev := m.take(b)
 		m.handled++
-		step := engine.Step[S, E](m.onEvent(&m.data, Turn[S, E](m.eng.Begin(b.sender)), *ev))
-		if !m.eng.Kept(step) {
-			if now := m.timeFor(step); !m.eng.Extended(step, now) {
-				it := engine.Item[E]{Event: *ev, Origin: engine.Origin{Sender: b.sender}}
-				if m.applied(m.eng.Apply(step, &it, now), &it); m.eng.Busy() {
-					break
-				}
+		step := m.callbacks.OnEvent(&m.data, m.eng.OfferToLeaf(b.sender), *ev)
+		if nested {
+			step = m.callbacks.AskParents(&m.eng, &m.data, step, ev)
+		}
+		applied := m.eng.Kept(step) || m.eng.Extended(step)
+		if !applied {
+			it := engine.Item[E]{Event: *ev, Origin: engine.Origin{Sender: b.sender}}
+			life := m.lifecycle()
+			m.applied(life.ApplyAnswer(step, &it), &it)
+			if m.eng.Busy() {
+				break
 			}
 		}
 		if b.pos == end || m.p.alert.Load() {
@@ -150,14 +214,15 @@ func (m *Machine[S, D, E]) handle(it *engine.Item[E]) {
 	defer func() {
 		if !returned {
 			m.blame(it.Event)
-			m.keepCall(it.Call, 0)
+			m.keepCall(it.Call, 0) // so that the stop fails it
 		}
 	}()
 	m.handled++
-	step := engine.Step[S, E](m.onEvent(&m.data, Turn[S, E](m.eng.Begin(it.Sender)), it.Event))
+	step := m.callbacks.OnEvent(&m.data, m.eng.Offer(it.Sender), it.Event)
 	returned = m.eng.Kept(step)
 	if !returned {
-		out := m.eng.Apply(step, it, m.timeFor(step))
+		life := m.lifecycle()
+		out := life.ApplyAnswer(step, it)
 		returned = true
 		m.applied(out, it)
 	} else if it.Call.Open() {
@@ -165,60 +230,34 @@ func (m *Machine[S, D, E]) handle(it *engine.Item[E]) {
 	}
 }
 
-func (m *Machine[S, D, E]) timeFor(step engine.Step[S, E]) clock.Time {
-	if m.eng.Timed(step) {
-		return clock.Now()
-	}
-	return 0
-}
-
 // applied does what follows from a step. hand is nil if it was not OnEvent's.
 func (m *Machine[S, D, E]) applied(out engine.Outcome[E], hand *engine.Item[E]) {
-	if out.Dropped != nil {
-		out.Dropped.Call.Fail(labelled(m.p.label, ErrTooManyPostponed))
-	}
 	if out.Changed {
 		m.moved(hand)
 	}
-	if hand != nil && (hand.Call.Open() || out.Serial != 0 && hand.Call.IsCall()) {
-		m.keepCall(hand.Call, out.Serial)
-	}
-	if out.Stopped {
-		if out.Reason != nil && hand != nil {
+	if hand != nil {
+		// A postponed call is kept even if its caller has just given up, so that its
+		// event is known to be the first to make way for others.
+		postponedCall := out.Serial != 0 && hand.Call.IsCall()
+		if postponedCall || hand.Call.Open() {
+			m.keepCall(hand.Call, out.Serial)
+		}
+		if out.Reason != nil {
 			m.blame(hand.Event)
 		}
-		m.inner().exit(out.Reason, byStep)
-		return
 	}
-	if !m.eng.Lean() {
+	if !out.Stopped && !m.eng.Lean() {
 		m.setAlarm()
 		m.show()
 	}
-	if out.Dropped != nil {
-		m.drop(out.Dropped)
+	if out.Stopped || out.Dropped != nil {
+		life := m.lifecycle()
+		life.Conclude(out)
 	}
 }
 
-// drop disposes of an event that will never be handled.
-func (m *Machine[S, D, E]) drop(it *engine.Item[E]) {
-	for _, o := range m.p.observing() {
-		o.Drop(m.subject(), m.observed(it))
-	}
-	if m.onDrop != nil {
-		m.onDrop(&m.data, it.Event)
-		return
-	}
-	m.p.mu.Lock()
-	r := m.p.rarely()
-	r.dropped++
-	n, live := r.dropped, m.p.phase < stopping
-	m.p.mu.Unlock()
-	if live && n&(n-1) == 0 { // ever more rarely; the total comes at the stop
-		m.p.logDropped(n)
-	}
-}
-
-// runInline handles an event, and what follows from it, as the runner.
+// runInline handles an event, and what follows from it, on the sender's goroutine.
+// The caller has made itself the runner.
 func (m *Machine[S, D, E]) runInline(it *engine.Item[E]) {
 	returned := false
 	defer func() {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/exec"
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
@@ -30,12 +33,9 @@ type Machine[S comparable, D, E any] struct {
 	box *mailbox[E] // guarded by p.mu; nil while there is no need of it
 	p   proc
 
-	name    *Name[E]
-	onEnter func(*D, Entry[S, E], S) Step[S, E]
-	onStop  func(*D, context.Context, S, error)
-	onDrop  func(*D, E)
-	onEvent func(*D, Turn[S, E], E) Step[S, E]
-	trail   [trailLen]S // guarded by p.mu; the current state is last
+	name      *Name[E]
+	callbacks lifecycle.Callbacks[S, D, E]
+	trail     [trailLen]S // guarded by p.mu; the current state is last
 
 	alarm   *alarm // the runner's
 	handled uint64 // the runner's
@@ -50,33 +50,34 @@ type proc struct {
 	mu sync.Mutex
 
 	// Guarded by mu.
+	status    lifecycle.Status
 	sched     sched
-	phase     phase
-	starting  bool // Init has not succeeded
 	suspended bool
-	failed    bool // the reason is abnormal
-	killed    bool
-	streak    uint8           // how many times in a row it has been idle only briefly
-	moves     uint8           // changes of state, up to the length of the trail
-	lender    context.Context // of the sender on whose goroutine it is running
-	since     clock.Time      // when it entered its state
-	rare      *rare
+	streak    uint8 // how many times in a row it has been idle only briefly
+	moves     uint8 // changes of state, up to the length of the trail
+	over      bool  // Done is closed, or must be made so
+
+	// Fixed by Start. They are here to share a word with the fields above.
+	inline, unlinked bool
+	hasOptions       bool // rare.options is set
+
+	// Guarded by mu.
+	lender context.Context // of the sender on whose goroutine it is running
+	since  clock.Time      // when it entered its state
+	rare   *rare
 
 	// Fixed by Start.
-	capacity               int32 // negative is none
-	inline, trap, unlinked bool
-	over                   bool // guarded by mu: Done is closed, or must be made so
-	label                  string
-	scope                  owner.Scope
-	runner                 exec.Runner
-	service                owner.Service
+	label    string
+	scope    owner.Scope
+	runner   exec.Runner
+	service  owner.Service
+	capacity int32 // negative is none
 
 	// Set under mu, and read by the runner between events.
-	alert       atomic.Bool // there is a stop, a request or a suspension to see to
-	crowded     atomic.Bool // senders are waiting for room
-	interrupted atomic.Bool // the callbacks' context is cancelled
-	idleAt      uint32      // the runner's: when it last went idle, in microseconds that wrap
-	observers   atomic.Pointer[[]observe.Observer]
+	alert     atomic.Bool // there is a stop, a request or a suspension to see to
+	crowded   atomic.Bool // senders are waiting for room
+	idleAt    uint32      // the runner's: when it last went idle, in microseconds that wrap
+	observers atomic.Pointer[[]observe.Observer]
 
 	contexts atomic.Pointer[contextBlock] // set under mu
 	waits    atomic.Pointer[waitState]    // nil until needed, and then fixed
@@ -91,33 +92,22 @@ const (
 	busy
 )
 
-type phase uint8
-
-const (
-	running   phase = iota
-	draining        // sends are refused from here on
-	stopping        // there is a reason, and the runner has yet to notice
-	joining         // calls have failed; waiting for tasks and children
-	finishing       // OnDrop and OnStop
-	stopped
-)
-
 // rare is the state that most machines never need. proc.mu guards it.
 type rare struct {
-	reason error // once stopping, if it is not nil
+	options any // the machine's *lifecycle.Options, if it has any; fixed by Start
 
-	ctx        context.Context // what callbacks' contexts are made from
-	cancel     context.CancelCauseFunc
-	cancelStop context.CancelCauseFunc // of OnStop's context
-	branch     owner.Branch
-	children   *task.Scope
-	works      map[uint64]*work // by generation
+	branch        owner.Branch
+	children      *task.Scope
+	works         list.List[*work]   // tasks whose goroutines have not returned, oldest first
+	feeds         list.List[anyFeed] // live tasks that have no goroutine; only the runner changes it
+	shutdownTimer *time.Timer        // ends a shutdown that takes too long
 
-	links    map[*proc]struct{}
-	done     chan struct{}
-	reported bool   // a crash has been logged
-	culprit  string // the type of the event whose handler failed
-	dropped  int    // with no OnDrop to take them
+	links     map[*proc]uint64 // each with the value that linksMade had when it was made
+	linksMade uint64
+	done      chan struct{}
+	reported  bool   // a crash has been logged
+	culprit   string // the type of the event whose handler failed
+	dropped   int    // with no OnDrop to take them
 }
 
 func (p *proc) rarely() *rare {
@@ -125,14 +115,6 @@ func (p *proc) rarely() *rare {
 		p.rare = &rare{branch: owner.Branch{Env: p.scope.Env()}}
 	}
 	return p.rare
-}
-
-// reason returns the exit reason so far. The caller holds the lock.
-func (p *proc) reason() error {
-	if p.rare == nil {
-		return nil
-	}
-	return p.rare.reason
 }
 
 // inner is a Machine with the methods that the engine, its scope, its executor
@@ -146,7 +128,7 @@ func (h *inner[S, D, E]) outer() *Machine[S, D, E] { return (*Machine[S, D, E])(
 type typed interface {
 	observe.Source
 	turns() uint64
-	exit(reason error, how exitKind)
+	Exit(reason error, kind lifecycle.ExitKind)
 }
 
 func (p *proc) typed() typed { return p.service.Value.Member.(typed) }

@@ -28,7 +28,6 @@ type mailbox[E any] struct {
 	latest   context.Context // the sender in force at the end of in
 	swapped  uint64          // events in all earlier batches
 	stamping bool            // see alarm.go
-	drained  bool            // a drain has taken all that was accepted: in has only refused emissions
 	blocked  list.List[*blocked[E]]
 	spare    *blocked[E]
 	requests list.List[*request]
@@ -72,9 +71,11 @@ type mark struct {
 type markKind uint8
 
 const (
-	markOrigin markKind = iota // Sender from here on; Call and task n for this event alone
-	markTime                   // the clock had reached n
-	markDone                   // task n has returned
+	markOrigin  markKind = iota // Sender from here on; Call and task n for this event alone
+	markTime                    // the clock had reached n
+	markDone                    // task n has returned
+	markReady                   // task n, which is pulled, may have events
+	markDrained                 // a normal stop was asked for: all that was accepted by then precedes this
 )
 
 // needBox returns the mailbox. The caller holds the lock.
@@ -121,14 +122,19 @@ func (b *batch[E]) claim(free int) int {
 
 // push accepts an event, from a sender or from the task of that generation.
 func (b *mailbox[E]) push(ev E, from engine.Origin, task uint64) {
-	if b.stamping {
-		b.note(markTime, uint64(clock.Now()))
-	}
+	b.stampIfNeeded()
 	if from.Call.IsCall() || task != 0 || !identical(from.Sender, b.latest) {
 		b.latest = from.Sender
 		b.in.marks = append(b.in.marks, mark{len(b.in.events), markOrigin, task, from})
 	}
 	b.in.events = append(b.in.events, ev)
+}
+
+// stampIfNeeded marks the time, if a timeout may have expired. See alarm.go.
+func (b *mailbox[E]) stampIfNeeded() {
+	if b.stamping {
+		b.note(markTime, uint64(clock.Now()))
+	}
 }
 
 func (b *mailbox[E]) note(kind markKind, n uint64) {

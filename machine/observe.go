@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/support/clock"
@@ -49,13 +50,13 @@ func (p *proc) attach(o observe.Observer) (detach func()) {
 
 func (m *Machine[S, D, E]) observed(it *engine.Item[E]) observe.Event {
 	return observe.Event{
-		Sender: orBackground(it.Sender), State: observe.State(m.eng.State()), Value: it.Event,
+		Sender: orBackground(it.Sender), State: m.observedState(m.eng.State()), Value: it.Event,
 		Call: it.Call.IsCall(), Serial: it.Serial,
 	}
 }
 
 func (m *Machine[S, D, E]) announce(from, to S, hand *engine.Item[E]) {
-	t := observe.Transition{From: observe.State(from), To: observe.State(to), ByEnter: true, Sender: context.Background()}
+	t := observe.Transition{From: m.observedState(from), To: m.observedState(to), ByEnter: true, Sender: context.Background()}
 	if hand != nil {
 		t.ByEnter, t.Event, t.Sender = false, hand.Event, orBackground(hand.Sender)
 	}
@@ -95,10 +96,10 @@ func (m *Machine[S, D, E]) handleObserved(it *engine.Item[E], observers []observ
 		m.p.mu.Unlock()
 
 		m.handled++
-		step := engine.Step[S, E](m.onEvent(&m.data, Turn[S, E](m.eng.Begin(it.Sender)), it.Event))
-		out = m.eng.Apply(step, it, m.timeFor(step))
+		life := m.lifecycle()
+		out = life.Handle(it)
 		outcome = observe.Outcome{
-			State: observe.State(m.eng.State()), Serial: out.Serial,
+			State: m.observedState(m.eng.State()), Serial: out.Serial,
 			Refused: out.Dropped != nil && out.Serial == 0, Err: out.Reason,
 		}
 	}()
@@ -140,22 +141,18 @@ func (m *Machine[S, D, E]) show() {
 func (h *inner[S, D, E]) Describe() observe.Node {
 	const timersShown = 8
 	m, p := h.outer(), &h.p
-	info := &observe.Machine{Capacity: int(p.capacity), Handler: m.onEvent, Attach: p.attach, Data: m.showData}
+	info := &observe.Machine{Capacity: int(p.capacity), Handler: m.callbacks.OnEvent, Attach: p.attach, Data: m.showData}
 	node := observe.Node{Label: p.label, Machine: info}
 
 	p.mu.Lock()
 	history := m.history()
-	info.State, info.Since = observe.State(history[len(history)-1]), p.since
+	info.State, info.Since = m.observedState(history[len(history)-1]), p.since
 	for _, s := range history[:len(history)-1] {
-		info.History = append(info.History, observe.State(s))
+		info.History = append(info.History, m.observedState(s))
 	}
-	info.Phase = [...]string{"running", "draining", "stopping", "stopping", "stopping", "stopped"}[p.phase]
-	if p.starting && p.phase < stopping {
-		info.Phase = "starting"
-	}
-	info.Reason = p.reason()
+	info.Phase, info.Reason = phaseName(&p.status), p.status.Reason()
 	info.Suspended, info.Busy, info.Callbacks = p.suspended, p.sched == busy, m.eng.Turns()
-	if s := p.shown.Load(); s != nil && p.phase < finishing {
+	if s := p.shown.Load(); s != nil && p.status.Phase() < lifecycle.Dropping {
 		info.Postponed, info.TimerCount = int(s.postponed.Load()), int(s.timers.Load())
 		info.PostponedSince = clock.Time(s.since.Load())
 	}
@@ -175,8 +172,11 @@ func (h *inner[S, D, E]) Describe() observe.Node {
 		if r.children != nil {
 			info.Scope = owner.Of(r.children.Context())
 		}
-		for _, w := range r.works {
-			info.Tasks = append(info.Tasks, observe.Task{Name: w.name, Func: w.fn, Since: w.since, Cancelled: w.ctx.Err() != nil})
+		for e := range r.works.All() {
+			info.Tasks = append(info.Tasks, e.Value.describe())
+		}
+		for e := range r.feeds.All() {
+			info.Tasks = append(info.Tasks, e.Value.describe())
 		}
 	}
 	p.mu.Unlock()
@@ -193,10 +193,31 @@ func (h *inner[S, D, E]) Describe() observe.Node {
 	return node
 }
 
+// phaseName returns the name that the inspector shows for a machine's phase.
+func phaseName(s *lifecycle.Status) string {
+	switch phase := s.Phase(); {
+	case phase == lifecycle.Stopped:
+		return "stopped"
+	case phase >= lifecycle.Stopping:
+		return "stopping"
+	case s.Starting():
+		return "starting"
+	case phase >= lifecycle.Draining:
+		return "draining"
+	}
+	return "running"
+}
+
 func (m *Machine[S, D, E]) showData(ctx context.Context, fn func(data any)) error {
 	return m.Inspect(ctx, func(_ S, data *D) { fn(data) })
 }
 
 func init() {
-	observe.SourceOf = func(process any) observe.Source { return process.(Process).proc().typed() }
+	observe.SourceOf = func(process any) observe.Source {
+		p := process.(Process).proc()
+		if p == nil {
+			return nil
+		}
+		return p.typed()
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 )
 
 // A Process is a machine of any type: every *[Machine] is one, and documents
@@ -21,32 +22,42 @@ type Process interface {
 	Suspend(ctx context.Context) error
 	Resume(ctx context.Context) error
 
+	// proc returns nil if the machine is not live. A test driver's Process gets
+	// this method by embedding a nil *Machine.
 	proc() *proc
 }
 
-func (m *Machine[S, D, E]) proc() *proc { return &m.p }
+func (m *Machine[S, D, E]) proc() *proc {
+	if m == nil {
+		return nil
+	}
+	return &m.p
+}
 
 // Stop drains the machine and stops it normally: it is resumed, refuses new
 // sends, handles what it has accepted and what that injects, waits for no
-// timeout or task, and drops what stays postponed. Stop then waits as Wait
-// does; ctx bounds only that wait.
+// timeout or task, and drops what stays postponed. With [Spec.OnShutdown] it goes
+// on instead, until a step stops it.
+//
+// Stop then waits as Wait does; ctx bounds only that wait.
 func (m *Machine[S, D, E]) Stop(ctx context.Context) error {
 	m.drain()
 	return m.p.wait(ctx, "Stop")
 }
 
 // Exit sends an exit signal, which stops the machine abnormally, with no drain,
-// once the callback in progress has returned. That callback's context is
-// cancelled unless the machine traps exits. A nil reason does nothing.
+// once the callback in progress has returned. Unless the machine traps exits,
+// that callback's context is cancelled and what the machine owns is closed, both
+// at once. A nil reason does nothing.
 func (m *Machine[S, D, E]) Exit(reason error) {
 	if reason != nil {
-		m.inner().exit(reason, bySignal)
+		m.inner().Exit(reason, lifecycle.BySignal)
 	}
 }
 
 // Kill is an Exit with [ErrKilled] that cannot be trapped, and that also cancels
-// the context of OnStop.
-func (m *Machine[S, D, E]) Kill() { m.inner().exit(ErrKilled, byKill) }
+// the contexts of OnExit and OnStop.
+func (m *Machine[S, D, E]) Kill() { m.inner().Exit(ErrKilled, lifecycle.ByKill) }
 
 // Done returns a channel that is closed once the machine has stopped: its
 // children have ended, OnStop has returned and its name is free.
@@ -63,21 +74,24 @@ func (m *Machine[S, D, E]) Err() error {
 // ends first.
 func (m *Machine[S, D, E]) Wait(ctx context.Context) error { return m.p.wait(ctx, "Wait") }
 
+// result returns the exit reason, if the machine has stopped.
 func (p *proc) result() (known bool, reason error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.phase != stopped {
+	if p.status.Phase() != lifecycle.Stopped {
 		return false, nil
 	}
-	return true, p.reason()
+	return true, p.status.Reason()
 }
 
+// done returns the channel of Done, which is made only if somebody asks for it.
 func (p *proc) done() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r := p.rarely()
 	if r.done == nil {
-		if r.done = make(chan struct{}); p.over {
+		r.done = make(chan struct{})
+		if p.over {
 			close(r.done)
 		}
 	}
@@ -87,11 +101,13 @@ func (p *proc) done() <-chan struct{} {
 func (p *proc) closeDone() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.over = true; p.rare != nil && p.rare.done != nil {
+	p.over = true
+	if p.rare != nil && p.rare.done != nil {
 		close(p.rare.done)
 	}
 }
 
+// wait is Wait. op names the caller's method, for a report of a call cycle.
 func (p *proc) wait(ctx context.Context, op string) error {
 	done := p.done()
 	if known, _ := p.result(); !known {
@@ -110,65 +126,9 @@ func (p *proc) wait(ctx context.Context, op string) error {
 		return abort.Check(ctx)
 	}
 	if errors.Is(context.Cause(ctx), reason) {
-		<-done // its failure is what cancelled ctx, a moment before Done closes
+		// The machine's failure has cancelled ctx, a moment before Done closes. The
+		// caller may rely on Done being closed once it has the reason.
+		<-done
 	}
 	return reason
-}
-
-// Link ties two machines together: an abnormal stop of either, even a past
-// one, is an exit signal to the other, with the same reason.
-func Link(a, b Process) {
-	if a == nil || b == nil {
-		panic("machine: Link with a nil Process")
-	}
-	for _, p := range [...]Process{a, b} {
-		if _, ok := p.(interface{ StandIn() }); ok {
-			panic("machine: Link with a machine that is not live, such as one under machinetest")
-		}
-	}
-	p, q := a.proc(), b.proc()
-	if p == q {
-		return
-	}
-	// Whichever stops first takes itself out of the other's links. If that was
-	// before the link was whole, it is done for it here.
-	p.link(q)
-	q.link(p)
-	p.relay(q)
-	q.relay(p)
-}
-
-func (p *proc) link(to *proc) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.phase == stopped {
-		return
-	}
-	r := p.rarely()
-	if r.links == nil {
-		r.links = make(map[*proc]struct{})
-	}
-	r.links[to] = struct{}{}
-}
-
-// relay tells to that p has stopped, if it has.
-func (p *proc) relay(to *proc) {
-	known, reason := p.result()
-	if !known {
-		return
-	}
-	to.mu.Lock()
-	if to.rare != nil {
-		delete(to.rare.links, p)
-	}
-	to.mu.Unlock()
-	if p.failed {
-		to.typed().exit(reason, bySignal)
-	}
-}
-
-func (p *proc) leave(links map[*proc]struct{}) {
-	for to := range links {
-		p.relay(to)
-	}
 }

@@ -56,9 +56,9 @@ type crashReport struct {
 
 func (m *Machine[S, D, E]) report(reason error) *crashReport {
 	r, history := m.p.rarely(), slices.Clone(m.history())
-	report := &crashReport{reason, r.culprit, m.onEvent, func() (states []string) {
+	report := &crashReport{reason, r.culprit, m.callbacks.OnEvent, func() (states []string) {
 		for _, s := range history {
-			states = append(states, observe.StateName(observe.State(s)))
+			states = append(states, observe.StateName(m.observedState(s)))
 		}
 		return states
 	}}

@@ -2,7 +2,7 @@ package machine
 
 import (
 	"context"
-	"fmt"
+	"slices"
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/list"
@@ -87,7 +87,7 @@ func (m *Machine[S, D, E]) deliver(p post, ev E) (receipt, error) {
 
 // accept is called with the lock held, and releases it.
 func (m *Machine[S, D, E]) accept(p *post, ev E) error {
-	if m.p.phase >= draining {
+	if !m.p.takes(p.mode == modeEmit) {
 		defer m.p.mu.Unlock()
 		return m.p.errStopped()
 	}
@@ -106,6 +106,9 @@ func (m *Machine[S, D, E]) accept(p *post, ev E) error {
 	case b.blocked.Front() == nil && (len(b.in.events) < b.room || b.hasRoom(m.p.capacity)):
 		b.push(ev, p.origin(), p.task)
 		p.wait.Accepted()
+		if !m.p.status.TakesSends() {
+			b.room = 0 // this was a task's event during a shutdown; Send must not skip its checks
+		}
 		m.mailAndUnlock()
 		return nil
 	case p.mode == modeTry:
@@ -117,11 +120,15 @@ func (m *Machine[S, D, E]) accept(p *post, ev E) error {
 
 // errStopped is the error for what a stopping machine refuses. The caller holds
 // the lock.
-func (p *proc) errStopped() error {
-	if p.reason() == nil {
-		return labelled(p.label, ErrStopped)
+func (p *proc) errStopped() error { return p.status.Refusal(p.label) }
+
+// takes reports whether the machine accepts an event from a task of its own, or
+// from anyone else. The caller holds the lock.
+func (p *proc) takes(fromTask bool) bool {
+	if fromTask {
+		return p.status.TakesOwnEvents()
 	}
-	return labelled(p.label, fmt.Errorf("%w: %w", ErrStopped, call.HideNotDelivered(p.reason())))
+	return p.status.TakesSends()
 }
 
 // blocked is a sender waiting for room. Whoever takes it off the list accepts
@@ -214,17 +221,22 @@ func (m *Machine[S, D, E]) admitBlocked(b *mailbox[E]) {
 	m.p.crowded.Store(false)
 }
 
-// closeMailbox refuses waiting senders, once the phase refuses new ones. The
-// caller holds the lock.
+// closeMailbox refuses the waiting senders that the machine, which has just been
+// told to stop, would refuse if they came now. The caller holds the lock.
 func (m *Machine[S, D, E]) closeMailbox() {
 	b := m.box
 	if b == nil {
 		return
 	}
-	m.stopStamping(b)
 	b.room = 0
-	for e := b.blocked.Front(); e != nil; e = b.blocked.Front() {
-		b.blocked.Remove(e)
-		e.Value.give(m.p.errStopped())
+	b.stampIfNeeded() // timeouts that have expired by now count as accepted
+	if !m.p.status.TakesOwnEvents() {
+		b.stamping = false
+	}
+	for _, e := range slices.Collect(b.blocked.All()) {
+		if !m.p.takes(e.Value.task != 0) {
+			b.blocked.Remove(e)
+			e.Value.give(m.p.errStopped())
+		}
 	}
 }

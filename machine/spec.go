@@ -3,10 +3,11 @@ package machine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
+	"unsafe"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
 	"github.com/heddle-go/heddle/internal/hook/exec"
 )
@@ -19,6 +20,9 @@ type Spec[S comparable, D, E any] struct {
 	State S      // the initial state; states are compared with ==
 	Data  D      // the initial data
 
+	// Hierarchy, if set, nests states inside one another.
+	Hierarchy *Hierarchy[S]
+
 	// Init runs before Start returns. A Transition picks the initial state, and
 	// events injected with Then precede the mailbox. Stop, Fail, a panic or
 	// overrunning InitTimeout makes Start fail.
@@ -27,9 +31,21 @@ type Spec[S comparable, D, E any] struct {
 	// OnEvent handles one event.
 	OnEvent func(data *D, m Turn[S, E], ev E) Step[S, E]
 
-	// OnEnter runs for the initial state, and after each change of state. from
-	// equals m.State() only on the initial call and after Reenter.
+	// OnEnter runs for each state that is entered, the initial one included,
+	// outermost first. from is the leaf that the machine was last in, except that it
+	// equals m.State() on the initial calls and for the state that Reenter names.
 	OnEnter func(data *D, m Entry[S, E], from S) Step[S, E]
+
+	// OnExit runs for each state that is left, innermost first, at a stop too. The
+	// state's tasks are still running and what it owns is still open, unless an exit
+	// from outside has come first. Even then ctx is live, until Kill.
+	OnExit func(data *D, ctx context.Context, state S)
+
+	// OnShutdown makes a normal stop from outside graceful: that by Stop, by the end
+	// of the scope or by a supervisor. The machine refuses sends from then on, handles
+	// those that it had accepted, and calls OnShutdown once. Its tasks and timeouts
+	// then go on until a step stops it. Durable machines never call it.
+	OnShutdown func(data *D, m Entry[S, E]) Step[S, E]
 
 	// OnStop runs last, once, if Init succeeded. A nil reason is a normal stop.
 	// Only Kill cancels ctx.
@@ -43,11 +59,16 @@ type Spec[S comparable, D, E any] struct {
 	// InitTimeout bounds Start's wait for Init. 0 is five seconds.
 	InitTimeout time.Duration
 
+	// ShutdownTimeout bounds a graceful stop, counting from the request. It then acts
+	// as an Exit with ErrShutdownTimeout. 0 is five seconds. It needs an OnShutdown.
+	ShutdownTimeout time.Duration
+
 	// Name, if set, is held by the machine from before Init until it has stopped.
 	Name *Name[E]
 
 	// TrapExits lets the callback in progress finish undisturbed when an exit
-	// signal stops the machine. Otherwise its context is cancelled at once.
+	// signal stops the machine. Otherwise its context is cancelled, and what the
+	// machine owns is closed, at once.
 	TrapExits bool
 
 	// Unlinked keeps an abnormal stop from failing the scope. It is still logged,
@@ -70,11 +91,6 @@ type Spec[S comparable, D, E any] struct {
 // Unbounded is the [Spec.Mailbox] that never makes a sender wait.
 const Unbounded = -1
 
-const (
-	defaultMailbox     = 1 << 16
-	defaultInitTimeout = 5 * time.Second
-)
-
 // An Executor is a place for a machine's callbacks to run: [Inline], or a
 // worker.Place.
 type Executor interface{ exec.Provider }
@@ -96,9 +112,9 @@ func New[S comparable, D, E any](state S, data D, onEvent func(*D, Turn[S, E], E
 // test for them with errors.Is.
 var (
 	// ErrStopped is for a send, call or request to a machine that is stopping.
-	ErrStopped = errors.New("machine: stopped")
+	ErrStopped = lifecycle.ErrStopped
 	// ErrKilled is the exit reason after Kill.
-	ErrKilled = errors.New("machine: killed")
+	ErrKilled = lifecycle.ErrKilled
 	// ErrUnhandled is the exit reason after [Turn.Unhandled].
 	ErrUnhandled = engine.ErrUnhandled
 	// ErrMailboxFull is for a send that cannot wait for room.
@@ -107,6 +123,9 @@ var (
 	ErrTooManyPostponed = engine.ErrTooManyPostponed
 	// ErrInitTimeout is from Start, when Init overruns [Spec.InitTimeout].
 	ErrInitTimeout = errors.New("machine: Init timed out")
+	// ErrShutdownTimeout is the exit reason when a graceful stop overruns
+	// [Spec.ShutdownTimeout].
+	ErrShutdownTimeout = lifecycle.ErrShutdownTimeout
 	// ErrNameTaken is from Start, when another machine holds [Spec.Name].
 	ErrNameTaken = errors.New("machine: name taken")
 	// ErrNoHolder is for a send to a [Name] that no machine holds.
@@ -115,16 +134,15 @@ var (
 	ErrCallCycle = waitgraph.ErrCycle
 )
 
+// internal returns s as package lifecycle sees it. It is not a copy. A new field of
+// Spec must be added to lifecycle.Spec too, in the same place.
+func (s *Spec[S, D, E]) internal() *lifecycle.Spec[S, D, E] {
+	return (*lifecycle.Spec[S, D, E])(unsafe.Pointer(s))
+}
+
 func (s *Spec[S, D, E]) check() {
-	switch {
-	case s.OnEvent == nil:
-		panic("machine: Spec.OnEvent is nil")
-	case s.Mailbox < Unbounded:
-		panic(fmt.Sprintf("machine: Spec.Mailbox is negative (%d)", s.Mailbox))
-	case s.MaxPostponed < 0:
-		panic(fmt.Sprintf("machine: Spec.MaxPostponed is negative (%d)", s.MaxPostponed))
-	case s.InitTimeout < 0:
-		panic(fmt.Sprintf("machine: Spec.InitTimeout is negative (%v)", s.InitTimeout))
+	if err := s.internal().Check(); err != nil {
+		panic("machine: " + err.Error())
 	}
 }
 
@@ -135,9 +153,4 @@ func checkFunc(call string, isNil bool) {
 }
 
 // labelled says which machine or name err is about, if that has a label.
-func labelled(label string, err error) error {
-	if label == "" {
-		return err
-	}
-	return fmt.Errorf("%q: %w", label, err)
-}
+func labelled(label string, err error) error { return lifecycle.Labelled(label, err) }

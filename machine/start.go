@@ -1,13 +1,12 @@
 package machine
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/exec"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/support/clock"
@@ -24,35 +23,23 @@ import (
 // An error from Start does not fail the scope. It is Init's failure,
 // [ErrInitTimeout], [ErrNameTaken], the scope's cancellation or [task.ErrEnded].
 // An Init that Start has given up on is cancelled, and the scope still waits
-// for it; OnStop will not run, so tie its cleanup to [Entry.Context].
+// for it; OnStop will not run, so give what it acquires to [Step.Own].
 func Start[S comparable, D, E any](s *task.Scope, spec Spec[S, D, E]) (*Machine[S, D, E], error) {
 	if s == nil {
 		panic("machine: Start with a nil Scope")
 	}
 	spec.check()
 	m := newMachine(owner.Of(s.Context()), &spec)
-	p := &m.p
-	if err := p.scope.Adopt(&p.service, m.inner(), spec.Unlinked); err != nil {
-		return nil, labelled(p.label, err)
-	}
-	err := abort.Check(p.scope)
-	if err == nil && m.name != nil {
-		err = m.name.claim(m)
-	}
-	if err != nil {
-		p.mu.Lock()
-		p.phase = stopped
-		p.mu.Unlock()
-		p.scope.Release(&p.service)
+	if err := m.enterScope(); err != nil {
 		return nil, err
 	}
-	if spec.Init != nil {
-		return m.awaitInit(spec.Init, cmp.Or(spec.InitTimeout, defaultInitTimeout))
+	if spec.Init == nil {
+		m.runInit(nil) // no code of the user's runs, so the caller's goroutine will do
+		return m, nil
 	}
-	m.eng.Start(engine.Step[S, E]{}, 0)
-	p.mu.Lock()
-	p.starting = false
-	m.release()
+	if err := m.awaitInit(spec.internal().Init, spec.internal().InitLimit()); err != nil {
+		return nil, err
+	}
 	return m, nil
 }
 
@@ -76,102 +63,137 @@ func StartWith[S comparable, D, E, R any](s *task.Scope, spec Spec[S, D, E],
 	return m, result, nil
 }
 
-// newMachine returns a machine whose runner is the caller.
-func newMachine[S comparable, D, E any](scope owner.Scope, spec *Spec[S, D, E]) *Machine[S, D, E] {
-	m := &Machine[S, D, E]{
-		name: spec.Name, data: spec.Data,
-		onEvent: spec.OnEvent, onEnter: spec.OnEnter, onStop: spec.OnStop, onDrop: spec.OnDrop,
-	}
-	m.trail[trailLen-1] = spec.State
-	m.eng.Reset(m.inner(), spec.State, spec.OnEnter != nil, spec.MaxPostponed)
+// newMachine returns a machine whose runner is the caller, until that calls runInit
+// or launchInit. It accepts events already.
+func newMachine[S comparable, D, E any](scope owner.Scope, public *Spec[S, D, E]) *Machine[S, D, E] {
+	spec := public.internal()
+	m := &Machine[S, D, E]{name: public.Name, callbacks: spec.Callbacks(), data: spec.Data}
 
 	p := &m.p
-	p.sched, p.starting, p.since = busy, true, clock.Now()
-	p.label, p.trap, p.unlinked = spec.Label, spec.TrapExits, spec.Unlinked
-	p.capacity = int32(min(cmp.Or(spec.Mailbox, defaultMailbox), math.MaxInt32))
-	p.scope = scope
-	p.runner, p.inline = exec.Of(spec.On)
+	p.sched, p.since = busy, clock.Now()
+	p.scope, p.label, p.unlinked = scope, spec.Label, spec.Unlinked
+	p.capacity = int32(min(spec.Capacity(), math.MaxInt32))
+	p.runner, p.inline = exec.Of(public.On)
 	if inherited := scope.Env().Observers(); inherited != nil {
 		p.observers.Store(new(inherited))
 	}
+	if options := spec.Options(); options != nil {
+		p.rarely().options = options
+		p.hasOptions = true
+	}
+
+	life := m.lifecycle()
+	life.Reset(spec)
+	m.trail[trailLen-1] = m.eng.State()
 	return m
 }
 
-func (m *Machine[S, D, E]) awaitInit(init func(*D, Entry[S, E]) Step[S, E], limit time.Duration) (*Machine[S, D, E], error) {
+// enterScope makes the machine a service of its scope, and claims its name. If that
+// fails, the machine is over without ever having run.
+func (m *Machine[S, D, E]) enterScope() error {
 	p := &m.p
-	job := &initJob[S, D, E]{m, init, make(chan struct{})}
-	timeout := time.NewTimer(limit)
-	defer timeout.Stop()
-	if p.runner != nil {
-		p.runner.Submit(job)
-	} else {
-		go job.Run()
+	if err := p.scope.Adopt(&p.service, m.inner(), p.unlinked); err != nil {
+		return labelled(p.label, err)
 	}
-
-	// A failed Init is waited for until the machine has stopped, so that its name
-	// is free and its children are gone.
-	var gaveUp error
-	for over := (<-chan struct{})(job.over); gaveUp == nil; over = m.Done() {
-		select {
-		case <-over:
-		case <-timeout.C:
-			gaveUp = fmt.Errorf("%w after %v", ErrInitTimeout, limit)
-		case <-p.scope.Done():
-			gaveUp = abort.Check(p.scope)
-		}
+	err := abort.Check(p.scope)
+	if err == nil && m.name != nil {
+		err = m.name.claim(m)
+	}
+	if err != nil {
 		p.mu.Lock()
-		if !p.starting {
-			p.mu.Unlock()
-			return m, nil
-		}
-		if gaveUp != nil {
-			m.exitLocked(gaveUp, byStart)
-			break
-		}
-		done := p.phase == stopped
+		p.status.Finish()
 		p.mu.Unlock()
-		if done {
-			break
-		}
+		p.scope.Release(&p.service)
 	}
-	if m.name != nil {
-		m.name.release(m)
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return nil, labelled(p.label, cmp.Or(p.reason(), ErrStopped))
+	return err
 }
 
-// An initJob runs Init, as the machine's first runner.
-type initJob[S comparable, D, E any] struct {
-	m    *Machine[S, D, E]
-	init func(*D, Entry[S, E]) Step[S, E]
-	over chan struct{}
-}
-
-func (j *initJob[S, D, E]) Label() string { return j.m.p.label }
-
-func (j *initJob[S, D, E]) Run() {
-	m, returned := j.m, false
+// runInit runs init, which may be nil, as the machine's first runner. It then passes
+// that part on, so an Inline machine with nothing to do is idle when it returns.
+func (m *Machine[S, D, E]) runInit(init lifecycle.EntryFunc[S, D, E]) {
+	returned := false
 	defer func() {
 		if !returned {
 			m.crash(recover())
 		}
 		m.p.mu.Lock()
-		m.p.starting = m.p.phase >= stopping
+		m.p.status.EndInit()
 		m.trail[trailLen-1] = m.eng.State()
-		m.release() // first, so that an Inline machine is idle when Start returns
-		close(j.over)
+		m.release()
 	}()
-	if m.p.interrupted.Load() { // while it waited for its worker
-		returned = true
-		return
-	}
-	step := engine.Step[S, E](j.init(&m.data, Entry[S, E](m.eng.Entry())))
-	if m.p.interrupted.Load() {
-		m.eng.EndTurn()
-	} else {
-		m.applied(m.eng.Start(step, m.timeFor(step)), nil)
-	}
+	life := m.lifecycle()
+	m.applied(life.Init(init), nil)
 	returned = true
+}
+
+// launchInit is runInit where the machine's callbacks run. It does not wait, and has
+// over called afterwards, however init ends.
+func (m *Machine[S, D, E]) launchInit(init lifecycle.EntryFunc[S, D, E], over func()) {
+	job := &initJob[S, D, E]{m, init, over}
+	if m.p.runner != nil {
+		m.p.runner.Submit(job)
+	} else {
+		go job.Run()
+	}
+}
+
+// An initJob is the exec.Job of launchInit.
+type initJob[S comparable, D, E any] struct {
+	m    *Machine[S, D, E]
+	init lifecycle.EntryFunc[S, D, E]
+	over func()
+}
+
+func (j *initJob[S, D, E]) Label() string { return j.m.p.label }
+
+func (j *initJob[S, D, E]) Run() {
+	defer j.over()
+	j.m.runInit(j.init)
+}
+
+// awaitInit launches init, and returns nil once it has succeeded.
+//
+// If it fails, awaitInit waits on until the machine has stopped, so that its children
+// are gone when Start returns. It gives up on either wait at the limit, or when the
+// scope is cancelled, and leaves the machine for the scope to wait for.
+func (m *Machine[S, D, E]) awaitInit(init lifecycle.EntryFunc[S, D, E], limit time.Duration) error {
+	p := &m.p
+	timeout := time.NewTimer(limit)
+	defer timeout.Stop()
+	await := func(done <-chan struct{}) (gaveUp error) {
+		select {
+		case <-done:
+			return nil
+		case <-timeout.C:
+			return fmt.Errorf("%w after %v", ErrInitTimeout, limit)
+		case <-p.scope.Done():
+			return abort.Check(p.scope)
+		}
+	}
+
+	over := make(chan struct{})
+	m.launchInit(init, func() { close(over) })
+	gaveUp := await(over)
+
+	p.mu.Lock()
+	switch {
+	case !p.status.Starting(): // it has succeeded, if only at the last moment
+		p.mu.Unlock()
+		return nil
+	case gaveUp != nil:
+		m.exitAndUnlock(gaveUp, lifecycle.ByStart)
+	default:
+		p.mu.Unlock()
+		gaveUp = await(m.Done())
+		if gaveUp != nil {
+			m.inner().Exit(gaveUp, lifecycle.ByStart)
+		}
+	}
+
+	if m.name != nil {
+		m.name.release(m) // a successor need not wait for an Init that is stuck
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return labelled(p.label, p.status.Cause())
 }

@@ -1,211 +1,197 @@
 package machine
 
 import (
-	"cmp"
-	"context"
-	"fmt"
-	"runtime/debug"
+	"io"
+	"time"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
-	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/task"
 )
 
-// How a machine stops. Each step is a phase, so that after a panic in OnDrop or
-// OnStop a new runner carries on from where the last one was:
+// Package lifecycle has the rules of stopping. This file carries them out with a
+// lock and goroutines:
 //
-//  1. stopping: exit, on any goroutine, fixes the reason and refuses sends.
-//  2. joining: the runner fails the calls, and cancels tasks and children. They
-//     are joined on another goroutine, since they may need this one's worker.
-//  3. finishing: the runner calls OnDrop, and then OnStop.
-//  4. stopped: it frees the name, tells links and the scope, and closes Done.
+//  1. Exit, on any goroutine, fixes the reason, refuses sends and alerts the runner.
+//     A normal stop from outside only puts a mark in the mailbox, and comes to Exit
+//     when the runner reaches that.
+//  2. The runner calls lifecycle's Stop, which calls back FailCalls, Join and
+//     Leftover. After a panic in it, a new runner calls it again.
+//  3. Tasks and children are joined on another goroutine, since they may need the
+//     worker that the runner is on. Meanwhile the machine is idle.
+//  4. The runner frees the name, tells links and the scope, and closes Done.
 
-// An exitKind is what stops a machine.
-type exitKind uint8
-
-const (
-	byStep   exitKind = iota // Stop or Fail, or the end of a drain
-	byFault                  // a panic, or a failure among its children
-	bySignal                 // Exit, or a link
-	byKill
-	byParent // its scope is cancelled
-	byStart  // Start has given up on Init
-)
-
-func (h *inner[S, D, E]) exit(reason error, how exitKind) {
+// Exit is step 1.
+func (h *inner[S, D, E]) Exit(reason error, kind lifecycle.ExitKind) {
 	h.p.mu.Lock()
-	h.outer().exitLocked(reason, how)
+	h.outer().exitAndUnlock(reason, kind)
 }
 
-// exitLocked is called with the lock held, and releases it.
-func (m *Machine[S, D, E]) exitLocked(reason error, how exitKind) {
+// exitAndUnlock is Exit for a caller that holds the lock, which it releases.
+func (m *Machine[S, D, E]) exitAndUnlock(reason error, kind lifecycle.ExitKind) {
 	p := &m.p
-	if p.phase == stopped {
+	if p.status.Phase() == lifecycle.Stopped {
 		p.mu.Unlock()
 		return
 	}
-	abnormal := reason != nil && how != byParent && how != byStart
-	counts := true
-	switch trapped := p.phase == stopping && !p.interrupted.Load(); {
-	case p.phase < stopping:
-		if p.phase, p.failed = stopping, abnormal; reason != nil {
-			p.rarely().reason = reason
-		}
+	effects := p.status.Exit(reason, kind)
+	if effects.First {
 		m.closeMailbox()
-	case how == byKill && trapped && p.trap && p.reason() != nil:
-		p.rarely().reason, p.failed = fmt.Errorf("%w, before it could exit with: %w", reason, p.reason()), true
-	case abnormal && !p.failed && !p.starting && (how == byFault || how == byStep && trapped):
-		p.rarely().reason, p.failed = reason, true // a fault is not hidden by a stop that is none
-	default:
-		counts = false
-	}
-	p.alert.Store(true)
-
-	var cancel, cancelStop context.CancelCauseFunc
-	if how == byKill || how == byStart || !p.trap {
-		cancel = p.interrupt()
-	}
-	if how == byKill {
-		if p.killed = true; p.rare != nil {
-			cancelStop = p.rare.cancelStop
-		}
 	}
 	var report *crashReport
-	if _, panicked := reason.(*task.PanicError); how == byFault && panicked ||
-		counts && abnormal && !p.starting && how <= byFault {
+	if effects.Report {
 		report = m.report(reason)
 	}
-	cause := cmp.Or(p.reason(), ErrStopped)
+	p.alert.Store(true)
 	m.wakeAndUnlock()
 
-	// Only the runner and the children make reports, so the machine cannot finish,
-	// nor the program end, before this one is written.
+	// Only the runner and those that it waits for make reports, so the machine cannot
+	// finish, nor the program end, before this one is written.
 	if report != nil {
 		report.log(p)
 	}
-	if cancel != nil {
-		cancel(cause)
+	effects.Cancel()
+	if effects.Seized != nil {
+		go m.closeSeized(effects.Seized)
 	}
-	if cancelStop != nil {
-		cancelStop(ErrKilled)
-	}
+}
+
+// closeSeized closes what an exit from outside has taken from the machine. The runner
+// waits for that before it goes on to OnExit, or takes over if it comes first.
+func (m *Machine[S, D, E]) closeSeized(resources *engine.Resources) {
+	resources.CloseSeized(func(c io.Closer) {
+		returned := false
+		defer func() {
+			if returned {
+				return
+			}
+			recovered := recover()
+			m.inner().Exit(panics.ToError[task.PanicError](recovered), lifecycle.ByChild)
+			if recovered == nil {
+				go m.closeSeized(resources) // runtime.Goexit is ending this goroutine
+			}
+		}()
+		m.inner().CloseResource(c)
+		returned = true
+	})
 }
 
 // crash fails the machine for a callback that did not return, given the result
 // of recover.
-func (m *Machine[S, D, E]) crash(v any) {
-	m.eng.EndTurn()
-	m.inner().exit(escaped(v), byFault)
-}
-
-func escaped(v any) error {
-	switch v := v.(type) {
-	case nil:
-		return owner.ErrGoexit
-	case *task.PanicError:
-		return v
-	}
-	return &task.PanicError{Value: v, Stack: debug.Stack()}
+func (m *Machine[S, D, E]) crash(recovered any) {
+	life := m.lifecycle()
+	life.Crashed(panics.ToError[task.PanicError](recovered))
 }
 
 // Shutdown is the scope's request to stop.
 func (h *inner[S, D, E]) Shutdown(cause error) {
 	if cause != nil {
-		h.exit(cause, byParent)
+		h.Exit(cause, lifecycle.ByParent)
 	} else {
 		h.outer().drain()
 	}
 }
 
+// drain asks for a normal stop.
 func (m *Machine[S, D, E]) drain() {
-	m.p.mu.Lock()
-	if m.p.phase >= draining {
-		m.p.mu.Unlock()
+	p := &m.p
+	p.mu.Lock()
+	first := p.status.Drain()
+	if !first {
+		p.mu.Unlock()
 		return
 	}
-	m.p.phase, m.p.suspended = draining, false
+	p.suspended = false
 	m.closeMailbox()
+	m.needBox().note(markDrained, 0)
+	if limit := m.options().ShutdownLimit(); limit > 0 {
+		p.rare.shutdownTimer = time.AfterFunc(limit, func() { m.Exit(ErrShutdownTimeout) })
+	}
 	m.wakeAndUnlock()
 }
 
-// attend sees to whatever raised the alert, and reports whether the machine may
-// go on to its next callback.
-func (m *Machine[S, D, E]) attend(b *mailbox[E]) bool {
-	p := &m.p
-	p.mu.Lock()
-	if _, entering := m.eng.Entering(); !entering && p.phase < stopping || p.phase == joining {
-		m.answerRequests(b)
-	}
-	switch p.phase {
-	case stopping:
-		if !m.beginJoin(b) {
-			m.finish(b)
+// StopIfIdle decides under the lock that senders take, so an event that races with
+// it is either seen here or refused.
+func (h *inner[S, D, E]) StopIfIdle() bool {
+	m := h.outer()
+	m.p.mu.Lock()
+	feeds := m.p.feedList()
+	m.p.mu.Unlock()
+	for e := range feeds.All() {
+		if e.Value.ready() {
+			return false
 		}
-		return false
-	case finishing:
-		p.mu.Unlock()
-		m.finish(b)
+	}
+
+	m.p.mu.Lock()
+	if b := m.box; b != nil && !b.isIdle() {
+		m.p.mu.Unlock()
 		return false
 	}
-	defer p.mu.Unlock()
-	p.alert.Store(p.suspended || p.phase > draining || b.requests.Front() != nil)
-	return !p.suspended && p.phase <= draining
+	m.exitAndUnlock(nil, lifecycle.ByStep)
+	return true
 }
 
-// beginJoin is step 2, and reports whether there is anything to wait for. It is
-// called with the lock held, and releases it.
-func (m *Machine[S, D, E]) beginJoin(b *mailbox[E]) bool {
-	p := &m.p
-	calls := m.openCalls(b)
+// isIdle reports whether no event is waiting and no call unanswered. The caller
+// holds the lock.
+func (b *mailbox[E]) isIdle() bool {
+	if b.waiting() > 0 || b.blocked.Front() != nil {
+		return false
+	}
+	for t := range b.held {
+		if t.Open() { // one that has just been answered may not have been forgotten yet
+			return false
+		}
+	}
+	return true
+}
+
+// stop is steps 2 to 4, as far as they can go without waiting.
+func (m *Machine[S, D, E]) stop(b *mailbox[E]) {
+	m.dropAlarm()
+	life := m.lifecycle()
+	done := life.Stop()
+	if done {
+		m.depart(b)
+	}
+}
+
+func (h *inner[S, D, E]) FailCalls() {
+	h.p.mu.Lock()
+	calls := h.outer().openCalls(h.box)
+	h.p.mu.Unlock()
+	calls.fail()
+}
+
+// Join is step 3.
+func (h *inner[S, D, E]) Join() (ended bool) {
+	m, p := h.outer(), &h.p
 	var children *task.Scope
+	p.mu.Lock()
 	if p.rare != nil {
 		children = p.rare.children
 	}
-	if p.phase = finishing; children != nil {
-		p.phase = joining
-	}
-	cancel, cause := p.interrupt(), cmp.Or(p.reason(), ErrStopped)
 	p.mu.Unlock()
-
-	m.dropAlarm()
-	calls.fail()
-	if cancel != nil {
-		cancel(cause)
+	if children == nil {
+		return true
 	}
-	if children != nil {
-		go func() {
-			_ = children.Close() // its errors have come through childFailed
-			p.mu.Lock()
-			p.phase = finishing
-			m.wakeAndUnlock()
-		}()
-	}
-	return children != nil
+	go func() {
+		p.joinChildren(children)
+		p.mu.Lock()
+		p.status.Joined()
+		m.wakeAndUnlock()
+	}()
+	return false
 }
 
-// finish is steps 3 and 4.
-func (m *Machine[S, D, E]) finish(b *mailbox[E]) {
-	for it, ok := m.leftover(b); ok; it, ok = m.leftover(b) {
-		m.drop(&it)
-	}
-	if onStop := m.onStop; onStop != nil && !m.p.starting {
-		m.onStop = nil
-		ctx, cancel, reason := m.stopContext()
-		defer cancel(ErrStopped)
-		onStop(&m.data, ctx, m.eng.State(), reason)
-		m.eng.EndTurn()
-	}
-	m.depart(b)
-}
-
-// leftover removes the oldest event that was never handled.
-func (m *Machine[S, D, E]) leftover(b *mailbox[E]) (engine.Item[E], bool) {
-	if it, ok := m.eng.Leftover(); ok {
-		return it, true
-	}
+// Leftover goes through the runner's batch, and then through what has arrived since.
+func (h *inner[S, D, E]) Leftover() (engine.Item[E], bool) {
+	m, b := h.outer(), h.box // while there is a runner, box does not change
 	for {
 		if k := b.nextMark(); k != nil {
-			if b.mark++; k.kind == markOrigin {
+			b.mark++
+			if k.kind == markOrigin {
 				b.sender = k.Sender
 			}
 			continue
@@ -223,43 +209,41 @@ func (m *Machine[S, D, E]) leftover(b *mailbox[E]) (engine.Item[E], bool) {
 	}
 }
 
+// depart is step 4.
 func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 	p := &m.p
 	if m.name != nil {
 		m.name.release(m)
 	}
 	p.mu.Lock()
-	p.phase = stopped
-	for e := b.requests.Front(); e != nil; e = b.requests.Front() {
-		b.requests.Remove(e)
-		e.Value.give(p.errStopped())
-	}
-	if b.linger != nil {
-		b.linger.Stop()
-	}
-	m.box = nil
-	m.eng.Forget()
-	var links map[*proc]struct{}
-	dropped := 0
+	p.status.Finish()
+	m.dismantle(b)
+	links := p.takeLinks()
+	reason, failed := p.status.Reason(), p.status.Failed()
+	crashed := failed && !p.status.Starting() // otherwise Start returns the reason
+	dropped, reported := 0, false
 	if r := p.rare; r != nil {
-		links, dropped, r.links = r.links, r.dropped, nil
+		dropped, reported = r.dropped, r.reported
 	}
-	reason := p.reason()
 	var report *crashReport
-	if p.failed && p.unlinked && !p.starting && (p.rare == nil || !p.rare.reported) {
-		report = m.report(reason) // nobody else may ever hear of it
+	if crashed && p.unlinked && !reported {
+		report = m.report(reason) // the scope is not told, so nobody else may ever hear of it
 	}
 	p.mu.Unlock()
 
-	// The reason is fixed now. A panic in a logger must not strand the scope.
+	// These are deferred, and so run in reverse, because a panic in a logger or an
+	// observer below must not leave the scope waiting for ever.
 	defer p.scope.Release(&p.service)
 	defer p.closeDone()
 	defer func() {
-		p.leave(links)
-		if p.failed && !p.unlinked && !p.starting {
+		for _, to := range links {
+			p.notifyLink(to)
+		}
+		if crashed && !p.unlinked {
 			p.scope.Fail(labelled(p.label, reason))
 		}
 	}()
+
 	if report != nil {
 		report.log(p)
 	}
@@ -267,6 +251,24 @@ func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 		p.logDropped(dropped)
 	}
 	for _, o := range p.observing() {
-		o.Stop(m.subject(), reason, p.failed)
+		o.Stop(m.subject(), reason, failed)
 	}
+}
+
+// dismantle refuses the requests of a machine that has stopped, and lets go of its
+// timers and its memory. The caller holds the lock.
+func (m *Machine[S, D, E]) dismantle(b *mailbox[E]) {
+	p := &m.p
+	for e := b.requests.Front(); e != nil; e = b.requests.Front() {
+		b.requests.Remove(e)
+		e.Value.give(p.errStopped())
+	}
+	if b.linger != nil {
+		b.linger.Stop()
+	}
+	if p.rare != nil && p.rare.shutdownTimer != nil {
+		p.rare.shutdownTimer.Stop()
+	}
+	m.box = nil
+	m.eng.Forget()
 }

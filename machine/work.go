@@ -2,13 +2,15 @@ package machine
 
 import (
 	"context"
-	"errors"
-	"time"
+	"math"
 
+	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/source"
 	"github.com/heddle-go/heddle/internal/support/clock"
-	"github.com/heddle-go/heddle/task"
 )
 
 // Work is the function of a state task or a named task. It runs beside the
@@ -51,128 +53,130 @@ func ExitOf[E any](p Process, as func(reason error) E) Work[E] {
 	}
 }
 
-// A work is a Work that has not returned.
-type work struct {
-	name   string
-	fn     any
-	since  clock.Time
-	ctx    context.Context
-	cancel context.CancelFunc
-}
+func (w Work[E]) source() source.Source[E] { return source.FromWorker(source.Plain[E](w)) }
 
-// liveWorks counts those that are not cancelled. The caller holds the lock.
-func (p *proc) liveWorks() (n int) {
-	if p.rare != nil {
-		for _, w := range p.rare.works {
-			if w.ctx.Err() == nil {
-				n++
-			}
-		}
+// StartTask starts a task with a goroutine, or a feed for a source that needs none.
+func (h *inner[S, D, E]) StartTask(t engine.Task, src source.Source[E], site uintptr) (handle any) {
+	if worker := src.Worker(); worker != nil {
+		return h.outer().startWork(t, worker, site)
 	}
-	return n
-}
-
-func (h *inner[S, D, E]) StartTask(t engine.Task, fn func(context.Context, func(E) bool)) {
-	m, children := h.outer(), h.Scope()
-	w := &work{name: t.Name, fn: fn, since: clock.Now()}
-	w.ctx, w.cancel = context.WithCancel(children.Context())
-	m.p.mu.Lock()
-	r := m.p.rarely()
-	if r.works == nil {
-		r.works = make(map[uint64]*work)
-	}
-	r.works[t.Gen] = w
-	m.p.mu.Unlock()
-
-	owner.Of(children.Context()).Place(&workJob[S, D, E]{m, children, t.Gen, w, fn})
+	return h.outer().startFeed(t, src.Puller())
 }
 
 func (h *inner[S, D, E]) CancelTask(t engine.Task) {
-	h.p.mu.Lock()
-	w := h.p.rare.works[t.Gen]
-	h.p.mu.Unlock()
-	if w != nil {
-		w.cancel()
+	switch running := t.Handle.(type) {
+	case *feed[S, D, E]:
+		running.close()
+	case *work:
+		var cause error // nil, unless it is the machine's stop that cancels the task
+		h.p.mu.Lock()
+		if h.p.status.Phase() >= lifecycle.Stopping {
+			cause = h.p.status.Cause()
+		}
+		h.p.mu.Unlock()
+		running.cancel(cause)
 	}
 }
 
-// A workJob is a Work as a task of the machine's own scope.
-type workJob[S comparable, D, E any] struct {
-	m     *Machine[S, D, E]
-	scope *task.Scope
-	gen   uint64
-	*work
-	run func(context.Context, func(E) bool)
+// A work is a task that has a goroutine, and has not returned. Apart from link, it
+// never changes.
+type work struct {
+	link   list.Element[*work] // in rare.works
+	name   string
+	fn     any     // the user's function
+	site   uintptr // of the call that started it
+	since  clock.Time
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 }
 
-func (j *workJob[S, D, E]) Launch()   { go owner.Of(j.scope.Context()).Execute(j) }
+func (w *work) describe() observe.Task {
+	return observe.Task{Name: w.name, Func: w.fn, Since: w.since, Cancelled: w.ctx.Err() != nil}
+}
+
+// countTasks returns how many tasks are running, and how many have been cancelled
+// and have not returned. The caller holds the lock.
+func (p *proc) countTasks() (running, ending int) {
+	if p.rare == nil {
+		return 0, 0
+	}
+	for e := range p.rare.works.All() {
+		if e.Value.ctx.Err() == nil {
+			running++
+		} else {
+			ending++
+		}
+	}
+	for range p.rare.feeds.All() {
+		running++
+	}
+	return running, ending
+}
+
+// A workJob is a work as a task of the machine's own scope, which catches its panic
+// and joins it.
+type workJob[S comparable, D, E any] struct {
+	work
+	m      *Machine[S, D, E]
+	scope  owner.Scope
+	gen    uint64
+	worker source.Worker[E]
+}
+
+func (m *Machine[S, D, E]) startWork(t engine.Task, worker source.Worker[E], site uintptr) *work {
+	scope := owner.Of(m.inner().Scope().Context())
+	j := &workJob[S, D, E]{m: m, scope: scope, gen: t.Gen, worker: worker}
+	j.work = work{name: t.Name, fn: worker.Func(), site: site, since: clock.Now()}
+	j.link.Value = &j.work
+	j.ctx, j.cancel = context.WithCancelCause(scope)
+
+	m.p.mu.Lock()
+	m.p.rare.works.PushBack(&j.link)
+	m.p.mu.Unlock()
+	scope.Place(j)
+	return &j.work
+}
+
+func (j *workJob[S, D, E]) Launch()   { go j.scope.Execute(j) }
 func (j *workJob[S, D, E]) Func() any { return j.fn }
 
 func (j *workJob[S, D, E]) Run(context.Context) error {
-	j.run(j.ctx, j.emit)
+	j.worker.Work(j.ctx, j.emit)
 	return nil
 }
 
+// Settle tells the runner that the task has returned. That goes through the mailbox,
+// so that the task stays live until all that it has emitted has been handled.
 func (j *workJob[S, D, E]) Settle(error) {
-	j.cancel()
 	m := j.m
 	m.p.mu.Lock()
-	delete(m.p.rare.works, j.gen)
+	m.p.rare.works.Remove(&j.link)
 	m.needBox().note(markDone, j.gen)
 	m.mailAndUnlock()
+	j.cancel(nil)
 }
+
+// neverLive is a generation that no task has.
+const neverLive = math.MaxUint64
 
 func (j *workJob[S, D, E]) emit(ev E) bool {
 	m := j.m
 	if j.ctx.Err() == nil {
 		m.p.mu.Lock()
-		if m.accept(&post{ctx: j.ctx, mode: modeEmit, task: j.gen}, ev) == nil {
+		err := m.accept(&post{ctx: j.ctx, mode: modeEmit, task: j.gen}, ev)
+		if err == nil {
 			return j.ctx.Err() == nil
 		}
 	}
-	// It goes to OnDrop by way of the mailbox, full or not, as the event of a
-	// generation that is never live. That keeps the order, and the callbacks apart.
+
+	// The event has been refused, and belongs to OnDrop. It goes there by way of the
+	// mailbox, full or not, which keeps it in order and has the runner make the call.
 	m.p.mu.Lock()
-	if m.p.phase >= finishing {
+	if m.p.status.Phase() >= lifecycle.Dropping {
 		m.p.mu.Unlock()
-		return false
+		return false // the Work has returned, and some goroutine has kept its emit
 	}
-	m.needBox().push(ev, engine.Origin{}, 1<<64-1)
+	m.needBox().push(ev, engine.Origin{}, neverLive)
 	m.mailAndUnlock()
 	return false
 }
-
-// Scope returns the scope of the machine's tasks and children.
-func (h *inner[S, D, E]) Scope() *task.Scope {
-	p := &h.p
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	r := p.rarely()
-	if r.children == nil {
-		r.children = task.Open(p.contextLocked(), task.Label(p.label), task.Isolate(h.childFailed))
-		if p.phase >= joining {
-			_ = r.children.Close() // it is empty, and too late for work
-		}
-	}
-	return r.children
-}
-
-func (h *inner[S, D, E]) childFailed(err error) {
-	// Being refused by a machine that is stopping is as much an echo as being
-	// cancelled by it, and comes first.
-	_, panicked := err.(*task.PanicError)
-	refused := errors.Is(err, ErrStopped) && h.p.refuses()
-	if panicked || !refused && (!h.p.interrupted.Load() || !owner.Echo(h.p.context(), err)) {
-		h.exit(err, byFault)
-	}
-}
-
-func (h *inner[S, D, E]) Self() Ref[E] {
-	if h.name != nil {
-		return h.name
-	}
-	return h.outer()
-}
-
-func (h *inner[S, D, E]) Process() Process { return h.outer() }
-func (h *inner[S, D, E]) Now() time.Time   { return time.Now() }

@@ -31,6 +31,9 @@ func TestConformance(t *testing.T) {
 				s.Replay(t, false, on)
 			})
 		}
+		for _, s := range conformance.NestedMachines(t) {
+			t.Run(name+"/"+s.Name, func(t *testing.T) { s.Replay(t, on) })
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/core/drive"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/machine"
@@ -63,7 +64,7 @@ func newDriver[S comparable, D, E any](t testing.TB, spec machine.Spec[S, D, E])
 	h.Spec, h.Data = &spec, &spec.Data
 	h.host, h.log = h, new(transcript)
 	h.everStarted = make(map[string]bool)
-	h.process = process[S, D, E]{runner: &h.runner, done: make(chan struct{})}
+	h.process = process[S, D, E]{Process: drive.NotLive(), runner: &h.runner, done: make(chan struct{})}
 	h.self = driverRef[S, D, E]{h, fromSelf}
 	h.outside = driverRef[S, D, E]{h, fromOutside}
 	h.ctx, h.cancel = context.WithCancelCause(context.Background())

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heddle-go/heddle/internal/core/drive"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
@@ -48,6 +49,7 @@ func newNodes[S comparable, D, E any](sys *System[S, D, E]) []*node[S, D, E] {
 	for i := range nodes {
 		n := &node[S, D, E]{index: i}
 		n.host, n.ref.to, n.process.runner = n, n, &n.runner
+		n.process.Process = drive.NotLive()
 		nodes[i], peers[i] = n, &n.ref
 	}
 	for i, n := range nodes {

@@ -11,15 +11,12 @@ import (
 // A process stands in for the machine in Entry.Process. A callback can stop its
 // own machine through it, but there is no goroutine to wait for or suspend.
 type process[S comparable, D, E any] struct {
-	machine.Process // nil: only for the unexported methods
+	machine.Process // drive.NotLive: only for the unexported methods
 	runner          *runner[S, D, E]
 	done            chan struct{}
 }
 
 var errNoDebugPlane = fmt.Errorf("machinetest: a machine under test has no debug plane: %w", errors.ErrUnsupported)
-
-// StandIn is how machine.Link and inspect.TraceMachine know that it is not live.
-func (p *process[S, D, E]) StandIn() {}
 
 func (p *process[S, D, E]) Exit(reason error) {
 	if reason != nil {

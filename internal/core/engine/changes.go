@@ -20,7 +20,7 @@ func (s Step[S, E]) TimeoutNames(names []string) []string {
 		return names // its actions are gone, and applying it will panic
 	}
 	for a := s.last; a != nil; a = a.prev {
-		if (a.op == arm || a.op == disarm) && a.kind >= Named {
+		if (a.op == opArm || a.op == opDisarm) && a.kind >= Named {
 			names = append(names, a.name)
 		}
 	}
@@ -46,7 +46,7 @@ func (m *Machine[S, E]) ArmedSince(gen uint64, names []string) (timers []Timer[E
 	armed := slices.DeleteFunc(candidates, func(t *timer[E]) bool { return t == nil || t.gen <= gen })
 	slices.SortFunc(armed, func(t, u *timer[E]) int { return cmp.Compare(t.gen, u.gen) })
 	for _, t := range slices.Compact(armed) {
-		timers = append(timers, Timer[E]{t.kind, t.name, t.deadline, t.after, t.event})
+		timers = append(timers, t.describe())
 	}
 	return timers
 }

@@ -1,20 +1,10 @@
-// Package engine holds the rules of a state machine: steps, enter calls,
-// injection, postponing, timeouts and task generations. It has no goroutine,
-// lock or clock, and calls none of the user's callbacks. A driver does:
-//
-//  1. Reset, run Init with Entry if there is one, and give its step to Start.
-//  2. While Entering, run OnEnter with Entry and give its step to Entered.
-//  3. Take an event: from Next if it has one, else from the mailbox or Due.
-//  4. Run OnEvent with Begin's Turn, give its step to Apply, and go to 2.
-//  5. After an Outcome that stops, take what was never handled from Leftover.
 package engine
 
 import (
 	"context"
 	"errors"
-	"fmt"
+	"math"
 	"sync/atomic"
-	"time"
 
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/value/describe"
@@ -25,25 +15,6 @@ var (
 	ErrUnhandled        = errors.New(describe.UnhandledText)
 	ErrTooManyPostponed = errors.New("machine: too many postponed events")
 )
-
-// A Time is an instant, as an offset from an origin of the driver's choosing.
-type Time = time.Duration
-
-// A Host is the world around a machine. Beside these methods it must have
-// those of machine.Entry that involve types of other packages: Self, Process
-// and Scope.
-type Host[E any] interface {
-	// Context returns the context of the callback that has this turn number.
-	Context(turn uint64) context.Context
-	Now() time.Time
-
-	StartTask(t Task, work func(ctx context.Context, emit func(E) bool))
-	CancelTask(t Task)
-
-	// Reclaim returns, and forgets, the Serial of a postponed event whose call
-	// has been abandoned. One that is no longer postponed is harmless.
-	Reclaim() (serial uint64, ok bool)
-}
 
 // An Origin is where an event came from. It is zero for the machine's own.
 type Origin struct {
@@ -58,70 +29,88 @@ type Item[E any] struct {
 	Serial uint64 // given by its latest postponement, or 0
 }
 
-// An Outcome is what a step did, beyond what the Host has been told.
-type Outcome[E any] struct {
-	Changed   bool     // the state, or by Reenter
-	Stopped   bool     // normally, if Reason is nil
-	Unhandled bool     // by Turn.Unhandled
-	Reason    error    // why it stopped
-	Serial    uint64   // not 0 if the event in hand was postponed
-	Dropped   *Item[E] // put out for ErrTooManyPostponed: the event in hand, or an abandoned call
-}
-
-// A Machine is one machine's configuration, apart from its data and mailbox.
-// It belongs to one goroutine at a time.
+// A Machine is the state of one machine, apart from its data and its mailbox. It
+// belongs to one goroutine at a time. Every idle machine has one, so all that an
+// idle machine can do without is in its work.
 type Machine[S comparable, E any] struct {
 	host Host[E]
 
-	// turn counts finished callbacks. It is atomic because an Entry, a Step or a
-	// context may be kept, and ask from anywhere whether its callback is over.
+	// turn counts finished callbacks, so it is also the number of the one in
+	// progress. It is atomic because an Entry, a Step or a context may be kept, and
+	// ask from any goroutine whether its callback is over.
 	turn   atomic.Uint64
-	sender context.Context // of the event in hand
-	gen    uint64          // the latest stamp of a timeout, task or postponement
-	work   *work[E]        // nil while the machine needs none of it
+	sender context.Context // of the event in hand, or nil
+	gen    uint64          // the latest generation given to a timeout, task or postponement
+	work   *work[S, E]     // nil while a flat machine needs none of it
 
-	maxPostponed int32
-	enters       bool // there is an enter callback
-	entering     bool // and it is due
+	maxPostponed int32 // 0 is no limit
+	hasOnEnter   bool
+	entering     bool // an active state has yet to get its enter call
+	entered      bool // for a flat machine: its state has been entered, and not left
 	counted      bool // a callback has asked how many events are postponed
-	state, from  S
+
+	state S // the leaf
+	from  S // the leaf that the machine was last in, for enter calls
 }
 
-type work[E any] struct {
-	actions   arena[E]
-	pending   []Item[E] // a stack: the last is next
+// work is the part of a Machine that is made on demand.
+type work[S comparable, E any] struct {
+	actions   arena[S, E]
+	pending   []Item[E] // injected and replayed events, as a stack: the last is next
 	postponed backlog[E]
-	timers    book[E]
-	tasks     roster
-	disturbed bool // taking the event in hand has changed one of these
+	timers    timerSet[E]
+	tasks     *taskTable     // nil if there has been no task since the last Trim
+	resources *Resources     // the Host's; if it is nil, the machine owns nothing
+	nesting   *nesting[S, E] // nil for a flat machine, and otherwise never
+
+	// disturbed says that the turn in progress has changed something here, so that
+	// its step cannot take a short way.
+	disturbed bool
+
+	// bare says that there is nothing here but the nesting.
+	bare bool
 }
 
-// settle ends a turn.
-func (w *work[E]) settle() {
-	w.actions.reset()
-	w.disturbed = false
+// A Config is what the engine needs to know of a Spec.
+type Config[S comparable] struct {
+	State        S
+	Hierarchy    *Hierarchy[S] // nil for a flat machine
+	HasOnEnter   bool
+	MaxPostponed int
 }
 
-func (m *Machine[S, E]) needWork() *work[E] {
-	if m.work == nil {
-		m.work = new(work[E])
+// Reset makes m a machine that is about to run Init, with nothing postponed,
+// armed, running or owned.
+func (m *Machine[S, E]) Reset(host Host[E], c Config[S]) {
+	m.host = host
+	m.work = nil
+	m.maxPostponed = int32(min(c.MaxPostponed, math.MaxInt32))
+	m.hasOnEnter = c.HasOnEnter
+	m.entering, m.entered = false, false
+	m.state = c.State
+	if c.Hierarchy != nil {
+		n := newNesting[S, E](c.Hierarchy)
+		m.work = &work[S, E]{nesting: n, bare: true}
+		level := m.setPath(c.State)
+		n.ask(level, m.Turns())
 	}
+}
+
+func (m *Machine[S, E]) needWork() *work[S, E] {
+	if m.work == nil {
+		m.work = new(work[S, E])
+	}
+	m.work.bare = false
 	return m.work
 }
 
-func (m *Machine[S, E]) stamp() uint64 {
+// nextGen returns a number that is greater than any that it has returned before.
+func (m *Machine[S, E]) nextGen() uint64 {
 	m.gen++
 	return m.gen
 }
 
-// Reset makes m a machine at rest in state, with nothing postponed, armed or
-// running. enters says whether it has an enter callback.
-func (m *Machine[S, E]) Reset(host Host[E], state S, enters bool, maxPostponed int) {
-	m.host, m.state, m.enters, m.entering, m.work = host, state, enters, false, nil
-	m.maxPostponed = int32(min(maxPostponed, 1<<31-1))
-}
-
-// State returns the current state.
+// State returns the leaf: the innermost active state.
 func (m *Machine[S, E]) State() S { return m.state }
 
 // Turns returns the number of finished callbacks, which is the turn number of
@@ -134,13 +123,13 @@ func (m *Machine[S, E]) EndTurn() {
 	m.sender = nil
 }
 
-// Entering reports whether an enter call is due, and from which state.
-func (m *Machine[S, E]) Entering() (from S, due bool) { return m.from, m.entering }
+// Entering reports whether an enter call is due.
+func (m *Machine[S, E]) Entering() bool { return m.entering }
 
 // Busy reports whether an enter call is due or Next has an event.
-func (m *Machine[S, E]) Busy() bool { return m.entering || m.work != nil && m.work.busy() }
+func (m *Machine[S, E]) Busy() bool { return m.entering || m.work != nil && m.work.hasNext() }
 
-func (w *work[E]) busy() bool {
+func (w *work[S, E]) hasNext() bool {
 	if len(w.pending) > 0 {
 		return true
 	}
@@ -148,8 +137,16 @@ func (w *work[E]) busy() bool {
 	return t != nil && t.deadline == Immediately
 }
 
+// Pending returns the number of injected and replayed events that are waiting.
+func (m *Machine[S, E]) Pending() int {
+	if m.work == nil {
+		return 0
+	}
+	return len(m.work.pending)
+}
+
 // Next returns the event that precedes the mailbox, if there is one: injected
-// and replayed events, and then timeouts of no duration.
+// and replayed events, and then timeouts of no duration. It must be handled next.
 func (m *Machine[S, E]) Next() (it Item[E], ok bool) {
 	if w := m.work; w != nil && len(w.pending) > 0 {
 		w.disturbed = true
@@ -158,141 +155,87 @@ func (m *Machine[S, E]) Next() (it Item[E], ok bool) {
 	return m.Due(Immediately)
 }
 
-// Begin starts the handling of an event, which breaks the quiet that an event
-// timeout measures. sender may be nil.
-func (m *Machine[S, E]) Begin(sender context.Context) Turn[S, E] {
+// Entry returns the argument of a callback that has no event in hand and is not
+// an enter call.
+func (m *Machine[S, E]) Entry() Entry[S, E] {
+	return Entry[S, E]{m, m.Turns(), m.StateAt(m.askedLevel())}
+}
+
+// BeginEnter returns the arguments of the enter call that is due. From here on
+// its state counts as entered, so leaving it runs OnExit.
+func (m *Machine[S, E]) BeginEnter() (e Entry[S, E], from S) {
+	n := m.nesting()
+	if n == nil {
+		m.entering, m.entered = false, true
+		return Entry[S, E]{m, m.Turns(), m.state}, m.from
+	}
+	level := n.entered
+	n.entered++
+	m.entering = n.entered < len(n.levels)
+	n.ask(level, m.Turns())
+
+	state, from := n.levels[level].state, m.from
+	if n.initial || level == n.reentered {
+		from = state
+	}
+	return Entry[S, E]{m, m.Turns(), state}, from
+}
+
+// Offer begins the handling of an event, and returns the argument for OnEvent. A
+// state's own timeout is offered to that state, and any other event to the leaf.
+// sender may be nil.
+func (m *Machine[S, E]) Offer(sender context.Context) Turn[S, E] {
+	t := m.OfferToLeaf(sender)
+	if n := m.nesting(); n != nil {
+		t.entry.state = n.levels[n.askedLevel(t.entry.turn)].state
+	}
+	return t
+}
+
+// OfferToLeaf is the short way of Offer, for an event that is not a timeout.
+func (m *Machine[S, E]) OfferToLeaf(sender context.Context) Turn[S, E] {
 	if w := m.work; w != nil && w.timers.event.gen != 0 {
-		w.timers.event, w.disturbed = timer[E]{}, true
+		// Any event breaks the quiet that an event timeout measures.
+		w.timers.event = timer[E]{}
+		w.disturbed = true
 	}
 	m.sender = sender
-	return Turn[S, E]{m.Entry()}
-}
-
-// Kept is the short way of Apply, for a turn that has changed nothing. If it
-// reports false, it has done nothing.
-func (m *Machine[S, E]) Kept(s Step[S, E]) bool {
-	if s.last != nil || s.word&kindMask != keep || m.work != nil && (m.work.disturbed || len(m.work.actions.block) > 0) {
-		return false
-	}
-	m.EndTurn()
-	return true
-}
-
-// Extended is Kept for a step that only moves an armed state timeout later, as
-// a machine may at every event.
-func (m *Machine[S, E]) Extended(s Step[S, E], now Time) bool {
-	a, w := s.last, m.work
-	if s.word != m.turn.Load()<<turnShift|inArena|timed || s.m != m ||
-		a.prev != nil || a.kind != OfState || w.disturbed {
-		return false
-	}
-	t, later := &w.timers.state, deadline(now, a.after)
-	if t.gen == 0 || t.deadline == Immediately || later < t.deadline {
-		return false
-	}
-	t.deadline, t.after, t.gen, t.event = later, a.after, m.stamp(), a.event
-	m.EndTurn()
-	w.settle()
-	return true
-}
-
-// Timed reports whether applying s needs the time. If not, any will do.
-func (m *Machine[S, E]) Timed(s Step[S, E]) bool {
-	return s.word&timed != 0 || m.work != nil && m.work.timers.ticking != nil
-}
-
-// Start applies Init's step, or the zero Step, and makes the initial enter
-// call due. A transition only picks the initial state, so what the step arms
-// and starts belongs to that state.
-func (m *Machine[S, E]) Start(s Step[S, E], now Time) Outcome[E] {
-	if s.word&kindMask == move {
-		m.state = s.to
-	}
-	m.from, m.entering = m.state, m.enters
-	return m.Apply(s, nil, now)
-}
-
-// Entered applies the step of an enter callback.
-func (m *Machine[S, E]) Entered(s Step[S, E], now Time) Outcome[E] {
-	m.entering = false
-	return m.Apply(s, nil, now)
-}
-
-// Apply applies the step that OnEvent returned, at the time now, for the event
-// in hand. It panics, as the callback might have, if the step is not one that
-// the callback could return or the states cannot be compared.
-func (m *Machine[S, E]) Apply(s Step[S, E], hand *Item[E], now Time) (out Outcome[E]) {
-	kind := s.word & kindMask
-	m.check(s, hand)
-	m.EndTurn()
-	switch kind {
-	case stop, fail, unhandled:
-		out.Stopped, m.entering = true, false
-		switch kind {
-		case fail:
-			out.Reason = s.last.reason
-		case unhandled:
-			out.Unhandled = true
-			out.Reason = fmt.Errorf("%w: %s in state %s", ErrUnhandled, describe.Event(hand.Event), describe.State(m.state))
-		}
-		return out
-	case move, postponeInto:
-		out.Changed = s.to != m.state
-	case reenter:
-		out.Changed, s.to = true, m.state
-	}
-	if w := m.work; w != nil && w.timers.ticking != nil {
-		w.timers.rearm(now, m.stamp())
-	}
-	if kind == postpone || kind == postponeInto {
-		out.Serial, out.Dropped = m.postpone(hand, out.Changed)
-	}
-	if out.Changed {
-		m.from, m.state, m.entering = m.state, s.to, m.enters
-		if w := m.work; w != nil {
-			w.timers.state = timer[E]{}
-			m.cancelStateTasks()
-			w.postponed.replay(&w.pending)
-		}
-	}
-	if s.last != nil {
-		m.perform(s.last, now)
-	}
-	if w := m.work; w != nil {
-		w.settle()
-	}
-	return out
-}
-
-func (m *Machine[S, E]) check(s Step[S, E], hand *Item[E]) {
-	if s.word&inArena != 0 && (s.m != m || !s.current()) {
-		panic("machine: a Step with actions was kept from an earlier callback: build it anew")
-	}
-	if hand == nil && s.word&kindMask >= postpone {
-		panic("machine: a Step that needs an event in hand was returned by Init or OnEnter")
-	}
+	return Turn[S, E]{Entry[S, E]{m, m.turn.Load(), m.state}}
 }
 
 // Trim gives back the memory that a machine at rest does not need.
 func (m *Machine[S, E]) Trim() {
 	w := m.work
+	if w == nil || len(w.pending) > 0 {
+		return
+	}
+	if w.tasks.len() == 0 {
+		w.tasks = nil
+	}
+	if w.resources.len() == 0 {
+		w.resources = nil
+	}
+	inUse := w.postponed.len() > 0 || w.timers.len() > 0 || w.tasks != nil || w.resources != nil
 	switch {
-	case w == nil || len(w.pending) > 0:
-	case w.postponed.len() == 0 && w.timers.len() == 0 && len(w.tasks.live) == 0:
-		m.work = nil
-	default:
-		w.actions, w.pending = arena[E]{}, nil
+	case inUse:
+		w.actions, w.pending = arena[S, E]{}, nil
 		w.postponed.trim()
 		w.timers.trim()
+	case w.nesting != nil:
+		*w = work[S, E]{nesting: w.nesting, bare: true}
+	default:
+		m.work = nil
 	}
 }
 
-// Forget gives back the memory of a machine that has stopped.
+// Lean reports whether the machine holds nothing that Trim could ever give back.
+func (m *Machine[S, E]) Lean() bool { return m.work == nil || m.work.bare }
+
+// Forget gives back the memory of a machine that has stopped. Only State and Turns
+// mean anything afterwards.
 func (m *Machine[S, E]) Forget() { m.work = nil }
 
-// Lean reports whether Trim would find nothing.
-func (m *Machine[S, E]) Lean() bool { return m.work == nil }
-
+// pop removes the last element of a stack, and leaves no reference to it behind.
 func pop[T any](stack *[]T) T {
 	var zero T
 	last := len(*stack) - 1

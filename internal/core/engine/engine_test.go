@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/hook/source"
 	"pgregory.net/rapid"
 )
 
@@ -51,6 +51,8 @@ type failer interface {
 // A pair is the engine and the model, driven by the same choices. It is also the
 // engine's host.
 type pair struct {
+	engine.Host[int] // nil: the model needs only the methods below
+
 	t       failer
 	choices []byte
 	script  []plan // steps that come before any are chosen
@@ -66,13 +68,14 @@ type pair struct {
 	abandoned []uint64
 }
 
-func (p *pair) Context(uint64) context.Context { return context.Background() }
-func (p *pair) Now() time.Time                 { return time.Time{} }
-func (p *pair) CancelTask(t engine.Task)       { p.tasks = append(p.tasks, -1-slices.Index(p.gens, t.Gen)) }
+func (p *pair) Clock() engine.Time       { return p.now }
+func (p *pair) TimeoutChanged(string)    {}
+func (p *pair) CancelTask(t engine.Task) { p.tasks = append(p.tasks, -1-slices.Index(p.gens, t.Gen)) }
 
-func (p *pair) StartTask(t engine.Task, _ func(context.Context, func(int) bool)) {
+func (p *pair) StartTask(t engine.Task, _ source.Source[int], _ uintptr) any {
 	p.gens = append(p.gens, t.Gen)
 	p.tasks = append(p.tasks, len(p.gens))
+	return nil
 }
 
 func (p *pair) Reclaim() (serial uint64, ok bool) {
@@ -111,26 +114,27 @@ func compare(t failer, choices []byte) {
 	p := newPair(t, choices)
 	m := &p.model
 	m.enters, m.limit, p.now = p.choose(2) == 1, pick(p, 0, 1, 3, 6), pick(p, 0, -time.Hour, time.Hour)
-	p.eng.Reset(p, 0, m.enters, m.limit)
+	p.eng.Reset(p, engine.Config[int]{HasOnEnter: m.enters, MaxPostponed: m.limit})
 
 	first := p.plan(false)
 	if first.verb == transition {
 		m.state = first.to
 	}
 	m.from, m.entering = m.state, m.enters
-	p.check(p.eng.Start(p.build(first, p.eng.Entry(), nil), p.now), m.apply(first, 0, p.now))
+	p.check(p.eng.Start(p.build(first, p.eng.Entry(), nil)), m.apply(first, 0, p.now))
 
 	for !p.stopped && len(p.choices) > 0 {
 		p.now += pick[engine.Time](p, 0, 0, 0, 1, 2)
-		from, entering := p.eng.Entering()
+		entering := p.eng.Entering()
 		p.same("Entering", entering, m.entering)
 		p.same("Busy", p.eng.Busy(), m.busy())
 		switch {
 		case entering:
+			entry, from := p.eng.BeginEnter()
 			p.same("from", from, m.from)
 			plan := p.plan(false)
 			m.entering = false
-			p.check(p.eng.Entered(p.build(plan, p.eng.Entry(), nil), p.now), m.apply(plan, 0, p.now))
+			p.check(p.eng.Apply(p.build(plan, entry, nil), nil, nil), m.apply(plan, 0, p.now))
 		case m.busy():
 			it, _ := p.eng.Next()
 			p.handle(it, m.next())
@@ -182,7 +186,7 @@ func TestTheEngineAgreesWithTheModelInCorners(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newPair(t, nil)
 			p.model.limit = 3
-			p.eng.Reset(p, 0, false, p.model.limit)
+			p.eng.Reset(p, engine.Config[int]{MaxPostponed: p.model.limit})
 			run(p)
 			p.compareLeftovers()
 		})
@@ -201,7 +205,7 @@ func (p *pair) atRest() {
 		p.handle(it, m.due(p.now))
 	case n == 10 && len(m.timers) > 0:
 		t := pick(p, m.timers...)
-		it, _ := p.eng.Expire(t.Kind, t.Name)
+		it, _ := p.eng.Expire(t.Kind, t.Name, 0)
 		p.handle(it, m.expire(t))
 	case n == 11 && len(p.gens) > 0:
 		id := 1 + p.choose(len(p.gens))
@@ -240,14 +244,11 @@ func (p *pair) handle(it item, event int) {
 		event = p.event() // ticks repeat, and the model tells events apart by value
 		it.Event = event
 	}
-	turn, plan := p.eng.Begin(nil), p.plan(true) //nolint:staticcheck // there is no sender
-	s, now := p.build(plan, turn.Entry(), &turn), p.now
-	if !p.eng.Timed(s) {
-		now = -1
-	}
+	turn, plan := p.eng.Offer(nil), p.plan(true) //nolint:staticcheck // there is no sender
+	s := p.build(plan, turn.Entry(), &turn)
 	var out engine.Outcome[int]
-	if first := p.eng.Deadline(); p.choose(3) == 2 || !p.eng.Kept(s) && !p.eng.Extended(s, now) {
-		out = p.eng.Apply(s, &it, now)
+	if first := p.eng.Deadline(); p.choose(3) == 2 || !p.eng.Kept(s) && !p.eng.Extended(s) {
+		out = p.eng.Apply(s, &it, nil)
 	} else if p.eng.Deadline() < first {
 		p.t.Fatalf("a short way has brought the deadline forward, and no driver will set an alarm for it")
 	}
@@ -324,7 +325,7 @@ func (p *pair) build(plan plan, e engine.Entry[int, int], turn *engine.Turn[int,
 		case disarm:
 			s = s.Disarm(a.kind, a.name)
 		case startTask:
-			s = s.StartTask(a.kind, a.name, nil)
+			s = s.StartTask(a.kind, a.name, source.Source[int]{}, 0)
 		case cancelTask:
 			s = s.CancelTask(a.name)
 		}
@@ -350,7 +351,11 @@ func (p *pair) compareState() {
 	m, timers := &p.model, p.model.byExpiry()
 	p.same("State", p.eng.State(), m.state)
 	p.same("counts", [3]int{p.eng.Postponed(), p.eng.TimerCount(), p.eng.TaskCount()}, [3]int{len(m.postponed), len(timers), len(m.jobs)})
-	p.same("Timers", p.eng.Timers(nil, len(timers)), timers)
+	armed := p.eng.Timers(nil, len(timers))
+	for i := range armed {
+		armed[i].Gen = 0 // the model has only their order
+	}
+	p.same("Timers", armed, timers)
 	p.same("Deadline", p.eng.Deadline(), append(timers, timer{Deadline: engine.Never})[0].Deadline)
 	var held, live, jobs []int
 	for it := range p.eng.Held() {

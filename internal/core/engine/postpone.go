@@ -7,19 +7,25 @@ import (
 )
 
 // A backlog holds postponed events in the order last postponed, which is that
-// of their serials. Evicting one leaves a hole until half of them are holes.
+// of their serials. Evicting one leaves a hole, until half of them are holes.
 type backlog[E any] struct {
-	entries []entry[E]
-	holes   int
-	next    int // how many Leftover has taken
+	entries []backlogEntry[E]
+	holes   int // how many entries are holes
+	taken   int // how many entries Leftover has taken from the front, once there are no holes
 }
 
-type entry[E any] struct {
+type backlogEntry[E any] struct {
 	Item[E]
 	hole bool
 }
 
-func (b *backlog[E]) len() int { return len(b.entries) - b.holes - b.next }
+func (b *backlog[E]) len() int { return len(b.entries) - b.holes - b.taken }
+
+// add appends an event, with a serial that is greater than all the others.
+func (b *backlog[E]) add(it Item[E], serial uint64) {
+	it.Serial = serial
+	b.entries = append(b.entries, backlogEntry[E]{Item: it})
+}
 
 // replay moves every event onto the stack, the oldest on top.
 func (b *backlog[E]) replay(stack *[]Item[E]) {
@@ -36,29 +42,32 @@ func (b *backlog[E]) replay(stack *[]Item[E]) {
 	b.entries, b.holes = b.entries[:0], 0
 }
 
-// evict removes the event with that serial, or returns nil.
+// evict removes the event with that serial and returns it, or nil.
 func (b *backlog[E]) evict(serial uint64) *Item[E] {
-	i, found := slices.BinarySearchFunc(b.entries, serial, func(e entry[E], serial uint64) int {
+	i, found := slices.BinarySearchFunc(b.entries, serial, func(e backlogEntry[E], serial uint64) int {
 		return cmp.Compare(e.Serial, serial)
 	})
 	if !found || b.entries[i].hole {
 		return nil
 	}
 	it := b.entries[i].Item
-	b.entries[i] = entry[E]{Item[E]{Serial: serial}, true}
-	if b.holes++; b.holes > len(b.entries)/2 {
-		b.compact()
+	b.entries[i] = backlogEntry[E]{Item: Item[E]{Serial: serial}, hole: true} // the serial is for the search
+	b.holes++
+	if b.holes > len(b.entries)/2 {
+		b.removeHoles()
 	}
 	return &it
 }
 
-func (b *backlog[E]) compact() {
-	b.entries, b.holes = slices.DeleteFunc(b.entries, func(e entry[E]) bool { return e.hole }), 0
+func (b *backlog[E]) removeHoles() {
+	b.entries = slices.DeleteFunc(b.entries, func(e backlogEntry[E]) bool { return e.hole })
+	b.holes = 0
 }
 
+// trim gives back the memory of a burst.
 func (b *backlog[E]) trim() {
 	if len(b.entries) < cap(b.entries)/4 {
-		b.entries = append([]entry[E](nil), b.entries...)
+		b.entries = append([]backlogEntry[E](nil), b.entries...)
 	}
 }
 
@@ -67,18 +76,17 @@ func (b *backlog[E]) trim() {
 // backlog, so the limit does not apply to it.
 func (m *Machine[S, E]) postpone(hand *Item[E], changing bool) (serial uint64, dropped *Item[E]) {
 	b := &m.needWork().postponed
-	for !changing && m.maxPostponed > 0 && b.len() >= int(m.maxPostponed) {
-		victim, ok := m.host.Reclaim()
+	for !changing && m.Limited() && b.len() >= int(m.maxPostponed) {
+		abandoned, ok := m.host.Reclaim()
 		if !ok {
-			it := *hand
-			return 0, &it
+			refused := *hand // a copy, so that hand can stay on its caller's stack
+			return 0, &refused
 		}
-		dropped = b.evict(victim)
+		dropped = b.evict(abandoned)
 	}
-	e := entry[E]{Item: *hand}
-	e.Serial = m.stamp()
-	b.entries = append(b.entries, e)
-	return e.Serial, dropped
+	serial = m.nextGen()
+	b.add(*hand, serial)
+	return serial, dropped
 }
 
 // Limited reports whether there is a limit to postponed events. Any goroutine
@@ -93,6 +101,10 @@ func (m *Machine[S, E]) Postponed() int {
 	return m.work.postponed.len()
 }
 
+// Counted reports whether any callback has asked how many events are postponed,
+// so that what the machine does may depend on that.
+func (m *Machine[S, E]) Counted() bool { return m.counted }
+
 // Held yields every event that the machine holds: the postponed ones, and
 // then those that Next would return, timeouts apart.
 func (m *Machine[S, E]) Held() iter.Seq[Item[E]] {
@@ -101,7 +113,7 @@ func (m *Machine[S, E]) Held() iter.Seq[Item[E]] {
 		if w == nil {
 			return
 		}
-		for _, e := range w.postponed.entries[w.postponed.next:] {
+		for _, e := range w.postponed.entries[w.postponed.taken:] {
 			if !e.hole && !yield(e.Item) {
 				return
 			}
@@ -123,10 +135,11 @@ func (m *Machine[S, E]) Leftover() (it Item[E], ok bool) {
 	}
 	if b := &w.postponed; b.len() > 0 {
 		if b.holes > 0 {
-			b.compact()
+			b.removeHoles()
 		}
-		b.next++
-		return b.entries[b.next-1].Item, true
+		it = b.entries[b.taken].Item
+		b.taken++
+		return it, true
 	}
 	if len(w.pending) > 0 {
 		return pop(&w.pending), true

@@ -2,98 +2,187 @@ package engine
 
 import (
 	"cmp"
+	"io"
 	"slices"
 	"time"
 )
 
 // A Snapshot is all there is to a machine at rest, for a driver that stores
-// machines or branches them.
+// machines or branches them. Levels count along Hierarchy.Path(State).
 type Snapshot[S comparable, E any] struct {
-	State     S
+	State     S          // the leaf
 	Postponed []Item[E]  // in the order of replay
 	Timers    []Timer[E] // in the order of expiry
 	Tasks     []Task     // in the order started
+	Owned     []Owned    // oldest first
 }
 
 // A Timer is an armed timeout.
 type Timer[E any] struct {
 	Kind     Kind
-	Name     string
+	Name     string // of a named timeout or an Every
+	Level    int    // of a state timeout's state
 	Deadline Time
 	After    time.Duration // as armed: the period of an Every
 	Event    E
+
+	// Gen is greater for a timeout that was armed later. Restore does not read it.
+	Gen uint64
+}
+
+// Owned is a resource and its owner.
+type Owned struct {
+	Closer io.Closer
+	Kind   Kind   // OfState or Named
+	Name   string // of a named resource
+	Level  int    // of the state that owns it
 }
 
 // Save describes m, which must not be Busy, in s, reusing its slices. Events
 // are copied shallowly.
 func (m *Machine[S, E]) Save(s *Snapshot[S, E]) {
-	s.State, s.Postponed, s.Tasks = m.state, s.Postponed[:0], s.Tasks[:0]
+	s.State = m.state
+	s.Postponed = slices.AppendSeq(s.Postponed[:0], m.Held())
 	s.Timers = m.Timers(s.Timers[:0], m.TimerCount())
-	if m.work == nil {
-		return
-	}
-	for it := range m.Held() {
-		s.Postponed = append(s.Postponed, it)
-	}
-	for _, t := range m.work.tasks.live {
-		s.Tasks = append(s.Tasks, t)
-	}
-	slices.SortFunc(s.Tasks, func(a, b Task) int { return cmp.Compare(a.Gen, b.Gen) })
+	s.Tasks = m.taskTable().appendTo(s.Tasks[:0])
+	s.Owned = m.resources().appendTo(s.Owned[:0])
 }
 
-// Timers appends armed timeouts to dst in the order of expiry: all of them if
-// there are no more than about n, and otherwise a sample that has the first.
+// Timers appends armed timeouts to dst, in the order of expiry. It gives all that
+// have no name. Of the named ones it gives all if there are at most n timeouts, and
+// otherwise a sample of up to n. With n > 0, the first to expire is never left out.
 func (m *Machine[S, E]) Timers(dst []Timer[E], n int) []Timer[E] {
-	if m.work == nil {
+	w := m.work
+	if w == nil {
 		return dst
 	}
-	b := &m.work.timers
-	var buf [8]*timer[E]
-	armed := append(append(buf[:0], &b.state, &b.event), b.queue[:min(n, len(b.queue))]...)
-	slices.SortFunc(armed, func(t, u *timer[E]) int {
-		return cmp.Or(cmp.Compare(t.deadline, u.deadline), cmp.Compare(t.gen, u.gen))
-	})
-	for _, t := range armed {
-		if t.gen != 0 {
-			dst = append(dst, Timer[E]{t.kind, t.name, t.deadline, t.after, t.event})
+	start := len(dst)
+	dst = appendIfArmed(dst, &w.timers.event)
+	for level := range m.Depth() {
+		dst = appendIfArmed(dst, w.timer(OfState, "", level))
+	}
+	for _, t := range w.timers.queue[:min(n, len(w.timers.queue))] {
+		if t.kind != OfState {
+			dst = appendIfArmed(dst, t)
 		}
+	}
+	slices.SortFunc(dst[start:], func(t, u Timer[E]) int {
+		return cmp.Or(cmp.Compare(t.Deadline, u.Deadline), cmp.Compare(t.Gen, u.Gen))
+	})
+	return dst
+}
+
+// NamedTimer returns the timeout of that name, if it is armed.
+func (m *Machine[S, E]) NamedTimer(name string) (_ Timer[E], armed bool) {
+	if m.work != nil {
+		if t := m.work.timers.named[name]; t != nil {
+			return t.describe(), true
+		}
+	}
+	return Timer[E]{}, false
+}
+
+func appendIfArmed[E any](dst []Timer[E], t *timer[E]) []Timer[E] {
+	if t.gen == 0 {
+		return dst
+	}
+	return append(dst, t.describe())
+}
+
+func (t *timer[E]) describe() Timer[E] {
+	return Timer[E]{
+		Kind: t.kind, Name: t.name, Level: int(t.level),
+		Deadline: t.deadline, After: t.after, Event: t.event, Gen: t.gen,
+	}
+}
+
+// appendTo appends the live tasks to dst, in the order started.
+func (tt *taskTable) appendTo(dst []Task) []Task {
+	if tt == nil {
+		return dst
+	}
+	dst = append(dst, tt.named.tasks...)
+	for _, list := range tt.ofState {
+		dst = append(dst, list.tasks...)
+	}
+	dst = slices.DeleteFunc(dst, func(t Task) bool { return t.Kind == hole })
+	slices.SortFunc(dst, func(a, b Task) int { return cmp.Compare(a.Gen, b.Gen) })
+	return dst
+}
+
+// appendTo appends what the machine owns to dst, oldest first. r may be nil.
+func (r *Resources) appendTo(dst []Owned) []Owned {
+	if r == nil {
+		return dst
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, res := range r.ownedLocked() {
+		owned := Owned{Closer: res.closer, Kind: Named, Name: res.name}
+		if res.group != namedGroup {
+			owned = Owned{Closer: res.closer, Kind: OfState, Level: max(0, int(res.group-stateGroup))}
+		}
+		dst = append(dst, owned)
 	}
 	return dst
 }
 
 // Restore makes m, which has been Reset at some time, the machine that s
-// describes. It runs no enter call and tells the Host nothing. Tasks keep
-// their generations and postponed events get new serials.
+// describes, whatever it has been since. It starts no task and closes nothing.
+// Tasks keep their generations, and postponed events get new serials. The Host must
+// have new, empty Resources ready.
+//
+// No enter call is due, unless s.State has children. That happens when a state is
+// given children after it was stored: the machine goes on down into them.
 func (m *Machine[S, E]) Restore(s *Snapshot[S, E]) {
-	m.state, m.entering = s.State, false
-	if m.work == nil && len(s.Postponed)+len(s.Timers)+len(s.Tasks) == 0 {
-		return
+	if m.work != nil {
+		m.work.reset()
 	}
-	w := m.needWork()
-	w.empty()
-	latest := m.gen
+	level := m.setPath(s.State)
+	m.from = s.State
+	m.entering, m.entered = false, true
+	if n := m.nesting(); n != nil {
+		n.entered, n.initial, n.reentered = level+1, false, noLevel
+		n.ask(len(n.levels)-1, m.Turns())
+		if n.entered < len(n.levels) {
+			m.beginDescent()
+		}
+	}
+
 	for _, t := range s.Tasks {
-		m.gen, latest = t.Gen-1, max(latest, t.Gen)
-		m.enrol(t.Kind, t.Name)
+		m.needTaskTable().add(t)
+		m.gen = max(m.gen, t.Gen)
 	}
-	m.gen = latest
 	for _, it := range s.Postponed {
-		it.Serial = m.stamp()
-		w.postponed.entries = append(w.postponed.entries, entry[E]{Item: it})
+		m.needWork().postponed.add(it, m.nextGen())
 	}
 	for _, t := range s.Timers {
-		w.timers.arm(t.Kind, t.Name, t.Deadline, t.After, m.stamp()).event = t.Event
+		m.needWork()
+		m.arm(t.Kind, t.Name, t.Level, t.Deadline, t.After).event = t.Event
+	}
+	for _, o := range s.Owned {
+		m.needResources().claim(o.Closer)
+		m.own(o.Closer, o.Kind, o.Name, o.Level)
 	}
 }
 
-// empty forgets everything and keeps the memory.
-func (w *work[E]) empty() {
-	w.settle()
-	w.actions.order, w.pending = w.actions.order[:0], w.pending[:0]
+// reset forgets everything but the nesting, and keeps most of the memory.
+func (w *work[S, E]) reset() {
+	w.endStep()
+	w.actions.stack, w.pending = w.actions.stack[:0], w.pending[:0]
 	w.postponed = backlog[E]{entries: w.postponed.entries[:0]}
-	clear(w.timers.named)
-	w.timers = book[E]{named: w.timers.named, queue: w.timers.queue[:0]}
-	clear(w.tasks.live)
-	clear(w.tasks.named)
-	clear(w.tasks.ofState)
+	w.resources = nil
+	if w.tasks != nil {
+		w.tasks.reset()
+	}
+
+	for _, t := range w.timers.queue {
+		*t = timer[E]{} // it may be a level's, which is used again
+	}
+	named := w.timers.named
+	if len(named) > few {
+		named = nil // emptying a large map costs as much every time
+	}
+	clear(named)
+	w.timers = timerSet[E]{named: named, queue: w.timers.queue[:0]}
 }

@@ -2,216 +2,185 @@ package engine
 
 import (
 	"context"
+	"io"
 	"time"
+
+	"github.com/heddle-go/heddle/internal/hook/source"
 )
+
+// This file is the inside of machine.Entry, Turn and Step, which document what
+// the methods mean.
 
 // An Entry is the representation of machine.Entry.
 type Entry[S comparable, E any] struct {
 	m     *Machine[S, E]
-	turn  uint64
-	state S
+	turn  uint64 // the number of the callback that it was made for
+	state S      // the state being asked
 }
 
 // A Turn is the representation of machine.Turn. Its fields differ from an
 // Entry's, so that users cannot convert one into the other.
 type Turn[S comparable, E any] struct{ entry Entry[S, E] }
 
-// A Step is the representation of machine.Step. It is four fields, which the
-// compiler keeps in registers. Its actions are a list, newest first, whose
-// tail other Steps may share: adding one changes no Step that exists.
+// A Step is the representation of machine.Step. It has only four fields, so that
+// the compiler keeps it in registers.
 type Step[S comparable, E any] struct {
-	m    *Machine[S, E]
-	last *action[E]
-	word uint64 // kind, flags, and the turn number from turnShift up
-	to   S
+	m *Machine[S, E] // nil if the step is tied to no callback
+
+	// last is the list of actions, newest first. Other Steps may share its tail, so
+	// adding an action changes no Step that exists.
+	last *action[S, E]
+
+	word uint64 // the verb, the flags, and from turnShift up the turn number
+	to   S      // for transition and postponeInto
 }
 
+// The verbs: what a step does apart from its actions.
 const (
 	keep = iota
-	move
+	transition
 	stop
 	fail
-	postpone // from here on, an event must be in hand
+	postpone // this and those below need an event in hand
 	postponeInto
 	reenter
 	unhandled
+	stopIfIdle
 
-	kindMask  = 7
-	timed     = 8  // an action needs the time
-	inArena   = 16 // an action lasts only for the turn
-	turnShift = 5
+	verbMask = 1<<4 - 1
 )
 
-// Entry returns the argument for Init or OnEnter.
-func (m *Machine[S, E]) Entry() Entry[S, E] { return Entry[S, E]{m, m.turn.Load(), m.state} }
+// The flags sum up a step's actions, so that most steps are never searched.
+const (
+	armsTimeout = 1 << (4 + iota) // an action needs the time
+	inArena                       // an action lasts only for the turn
+	owns                          // an action is Own
+	hasIn                         // an action is In
 
-func (e Entry[S, E]) State() S                 { return e.state }
-func (e Entry[S, E]) Host() Host[E]            { return e.m.host }
-func (e Entry[S, E]) Context() context.Context { return e.m.host.Context(e.turn) }
-func (e Entry[S, E]) Postponed() int           { return e.m.count() }
+	turnShift = 8
+)
+
+func (s Step[S, E]) verb() uint64 { return s.word & verbMask }
+
+func (e Entry[S, E]) State() S                      { return e.state }
+func (e Entry[S, E]) Leaf() S                       { return e.m.state }
+func (e Entry[S, E]) Surroundings() Surroundings[E] { return e.m.host }
+func (e Entry[S, E]) Context() context.Context      { return e.m.host.Context(e.turn) }
+
+func (e Entry[S, E]) In(state S) bool {
+	_, active := e.m.LevelOf(state)
+	return active
+}
+
+func (e Entry[S, E]) Postponed() int {
+	e.m.counted = true
+	return e.m.Postponed()
+}
 
 func (e Entry[S, E]) Keep() Step[S, E] { return Step[S, E]{m: e.m, word: e.turn << turnShift} }
 func (e Entry[S, E]) Stop() Step[S, E] { return Step[S, E]{word: stop} }
+
 func (e Entry[S, E]) Transition(to S) Step[S, E] {
-	return Step[S, E]{m: e.m, word: e.turn<<turnShift | move, to: to}
+	return Step[S, E]{m: e.m, word: e.turn<<turnShift | transition, to: to}
 }
 
 func (e Entry[S, E]) Fail(reason error) Step[S, E] {
-	return Step[S, E]{word: fail, last: &action[E]{reason: reason}}
+	return Step[S, E]{word: fail, last: &action[S, E]{op: opReason, value: reason}}
 }
 
-func (t Turn[S, E]) Entry() Entry[S, E]    { return t.entry }
-func (t Turn[S, E]) Unhandled() Step[S, E] { return Step[S, E]{word: unhandled} }
-func (t Turn[S, E]) Postpone() Step[S, E] {
-	return Step[S, E]{m: t.entry.m, word: t.entry.turn<<turnShift | postpone}
-}
+func (t Turn[S, E]) Entry() Entry[S, E]     { return t.entry }
+func (t Turn[S, E]) Postpone() Step[S, E]   { return t.step(postpone) }
+func (t Turn[S, E]) Reenter() Step[S, E]    { return t.step(reenter) }
+func (t Turn[S, E]) Unhandled() Step[S, E]  { return t.step(unhandled) }
+func (t Turn[S, E]) StopIfIdle() Step[S, E] { return t.step(stopIfIdle) }
 
 func (t Turn[S, E]) PostponeInto(to S) Step[S, E] {
 	return Step[S, E]{m: t.entry.m, word: t.entry.turn<<turnShift | postponeInto, to: to}
 }
 
-func (t Turn[S, E]) Reenter() Step[S, E] {
-	return Step[S, E]{m: t.entry.m, word: t.entry.turn<<turnShift | reenter}
+func (t Turn[S, E]) step(verb uint64) Step[S, E] {
+	return Step[S, E]{m: t.entry.m, word: t.entry.turn<<turnShift | verb}
 }
 
 func (t Turn[S, E]) Sender() context.Context {
-	if m := t.entry.m; m.turn.Load() == t.entry.turn && m.sender != nil {
+	if m := t.entry.m; m.Turns() == t.entry.turn && m.sender != nil {
 		return m.sender
 	}
 	return context.Background()
 }
 
-type op uint8
-
-const (
-	inject op = iota
-	arm
-	disarm
-	startTask
-	cancelTask
-)
-
-type action[E any] struct {
-	prev   *action[E]
-	op     op
-	kind   Kind // of a timeout or task
-	after  time.Duration
-	name   string
-	work   func(context.Context, func(E) bool)
-	reason error
-	event  E
-}
-
-// An arena lends actions for one turn, so that building a Step allocates
-// nothing once the machine is warm.
-type arena[E any] struct {
-	block []action[E]
-	order []*action[E] // scratch for perform
-}
-
-func (a *arena[E]) alloc() *action[E] {
-	n := len(a.block)
-	if n == cap(a.block) { // the old block lives on through the Steps that use it
-		a.block, n = make([]action[E], 0, max(2, min(2*n, 256))), 0
-	}
-	a.block = a.block[:n+1]
-	return &a.block[n]
-}
-
-func (a *arena[E]) reset() {
-	clear(a.block)
-	a.block = a.block[:0]
-}
-
 // current reports whether the callback that s came from is still running.
-func (s Step[S, E]) current() bool { return s.m != nil && s.word>>turnShift == s.m.turn.Load() }
+func (s Step[S, E]) current() bool { return s.m != nil && s.word>>turnShift == s.m.Turns() }
 
 // add returns s with one more action, and that action to fill in.
-func (s Step[S, E]) add(op op, kind Kind) (Step[S, E], *action[E]) {
-	var a *action[E]
+func (s Step[S, E]) add(op op, kind Kind) (Step[S, E], *action[S, E]) {
+	var a *action[S, E]
 	if s.current() {
 		a = s.m.needWork().actions.alloc()
 		s.word |= inArena
 	} else {
-		a = new(action[E])
+		a = new(action[S, E])
 	}
 	a.prev, a.op, a.kind = s.last, op, kind
-	if s.word&kindMask != fail { // whose one action is its reason
-		s.last = a
-	}
+	s.last = a
 	return s, a
 }
 
 // Then injects ev.
 func (s Step[S, E]) Then(ev E) Step[S, E] {
-	s, a := s.add(inject, 0)
+	s, a := s.add(opInject, 0)
 	a.event = ev
 	return s
 }
 
 // Arm arms a timeout, replacing the one of that kind and name.
 func (s Step[S, E]) Arm(kind Kind, name string, d time.Duration, ev E) Step[S, E] {
-	s, a := s.add(arm, kind)
+	s, a := s.add(opArm, kind)
 	a.name, a.after, a.event = name, d, ev
-	s.word |= timed
+	s.word |= armsTimeout
 	return s
 }
 
 // Disarm cancels a state timeout or a named one.
 func (s Step[S, E]) Disarm(kind Kind, name string) Step[S, E] {
-	s, a := s.add(disarm, kind)
+	s, a := s.add(opDisarm, kind)
 	a.name = name
 	return s
 }
 
-// StartTask starts a state task or a named one.
-func (s Step[S, E]) StartTask(kind Kind, name string, w func(context.Context, func(E) bool)) Step[S, E] {
-	s, a := s.add(startTask, kind)
-	a.name, a.work = name, w
+// StartTask starts a state task or a named one. site is for Host.StartTask.
+func (s Step[S, E]) StartTask(kind Kind, name string, src source.Source[E], site uintptr) Step[S, E] {
+	s, a := s.add(opStartTask, kind)
+	a.name, a.value = name, &taskRequest[E]{src, site}
 	return s
 }
 
 // CancelTask cancels a named task.
 func (s Step[S, E]) CancelTask(name string) Step[S, E] {
-	s, a := s.add(cancelTask, Named)
+	s, a := s.add(opCancelTask, Named)
 	a.name = name
 	return s
 }
 
-// perform carries out the list of actions that ends with last, in the order
-// written. Injected events go on the stack newest first, which leaves them as a
-// block, in order, ahead of everything else.
-func (m *Machine[S, E]) perform(last *action[E], now Time) {
-	w := m.needWork()
-	if last.prev == nil && last.op != inject {
-		m.act(last, now)
-		return
-	}
-	order := &w.actions.order
-	for a := last; a != nil; a = a.prev {
-		if a.op == inject {
-			w.pending = append(w.pending, Item[E]{Event: a.event})
-		} else {
-			*order = append(*order, a)
-		}
-	}
-	for len(*order) > 0 {
-		m.act(pop(order), now)
-	}
+// Own gives c to a state, or to the machine under a name.
+func (s Step[S, E]) Own(kind Kind, name string, c io.Closer) Step[S, E] {
+	s, a := s.add(opOwn, kind)
+	a.name, a.value = name, c
+	s.word |= owns
+	return s
 }
 
-func (m *Machine[S, E]) act(a *action[E], now Time) {
-	switch a.op {
-	case arm:
-		m.work.timers.arm(a.kind, a.name, deadline(now, a.after), a.after, m.stamp()).event = a.event
-	case disarm:
-		m.work.timers.disarm(a.kind, a.name)
-	case startTask:
-		if a.kind == Named {
-			m.cancelNamedTask(a.name)
-		}
-		m.host.StartTask(m.enrol(a.kind, a.name), a.work)
-	case cancelTask:
-		m.cancelNamedTask(a.name)
-	}
+// CloseNamed closes a named resource.
+func (s Step[S, E]) CloseNamed(name string) Step[S, E] {
+	s, a := s.add(opClose, Named)
+	a.name = name
+	return s
+}
+
+// In gives the actions that follow to another state.
+func (s Step[S, E]) In(state S) Step[S, E] {
+	s, a := s.add(opIn, 0)
+	a.state = state
+	s.word |= hasIn
+	return s
 }

@@ -6,14 +6,14 @@ import (
 	"time"
 )
 
-// A Kind says what cancels a timeout or a task.
+// A Kind says what ends a timeout, a task or the owning of a resource.
 type Kind uint8
 
 const (
-	OfState Kind = iota // a change of state
-	OfQuiet             // any event
-	Named               // only its name
-	Every               // a named timeout that re-arms
+	OfState Kind = iota // leaving its state
+	OfQuiet             // any event; only for timeouts
+	Named               // only a step that names it
+	Every               // as Named, for a timeout that is armed again when it expires
 )
 
 func (k Kind) String() string { return [...]string{"state", "event", "named", "every"}[k] }
@@ -27,116 +27,171 @@ func deadline(now Time, after time.Duration) Time {
 	switch {
 	case after <= 0:
 		return Immediately
-	case now+after < now:
+	case now+after < now: // overflow
 		return Never
 	}
 	return now + after
 }
 
-// The book holds the armed timeouts. One stays in it until the very moment it
-// is handled, so there is no expiry in flight for a cancellation to miss.
-// Generations order timeouts that have the same deadline as they were armed.
-type book[E any] struct {
-	state, event timer[E]
-	named        map[string]*timer[E]
-	queue        queue[E]  // the named ones, apart from ticking
-	ticking      *timer[E] // the Every in hand
+// A timerSet holds the armed timeouts. One stays here until the very moment it is
+// handled, so there is no expiry in flight for a cancellation to miss.
+//
+// The two commonest timeouts have fields of their own, which spares them the queue.
+type timerSet[E any] struct {
+	state   timer[E]             // a flat machine's state timeout
+	event   timer[E]             // the event timeout
+	queue   timerQueue[E]        // all the others, apart from ticking
+	named   map[string]*timer[E] // those of kinds Named and Every
+	ticking *timer[E]            // the Every whose event is in hand, or nil
 }
 
 type timer[E any] struct {
 	deadline Time
-	gen      uint64 // 0 if it is not armed
+	gen      uint64 // orders timeouts with one deadline as they were armed; 0 if not armed
 	after    time.Duration
 	name     string
 	kind     Kind
-	index    int // in the queue
+	level    int32 // of a state timeout's state
+	index    int   // in the queue
 	event    E
 }
 
+// before reports whether t expires before u, or u is nil.
 func (t *timer[E]) before(u *timer[E]) bool {
 	return u == nil || t.deadline < u.deadline || t.deadline == u.deadline && t.gen < u.gen
 }
 
-func (b *book[E]) len() int {
-	return len(b.named) + int(min(b.state.gen, 1)+min(b.event.gen, 1))
+func (s *timerSet[E]) len() int {
+	n := len(s.queue)
+	if s.state.gen != 0 {
+		n++
+	}
+	if s.event.gen != 0 {
+		n++
+	}
+	if s.ticking != nil {
+		n++
+	}
+	return n
 }
 
-func (b *book[E]) first() (t *timer[E]) {
-	if len(b.queue) > 0 {
-		t = b.queue[0]
+// first returns the timeout that expires first, or nil.
+func (s *timerSet[E]) first() (t *timer[E]) {
+	if len(s.queue) > 0 {
+		t = s.queue[0]
 	}
-	if b.state.gen != 0 && b.state.before(t) {
-		t = &b.state
+	if s.state.gen != 0 && s.state.before(t) {
+		t = &s.state
 	}
-	if b.event.gen != 0 && b.event.before(t) {
-		t = &b.event
+	if s.event.gen != 0 && s.event.before(t) {
+		t = &s.event
 	}
 	return t
 }
 
-func (b *book[E]) find(kind Kind, name string) *timer[E] {
+// queues reports whether t is one that is in the queue while it is armed.
+func (s *timerSet[E]) queues(t *timer[E]) bool { return t != &s.state && t != &s.event }
+
+func (s *timerSet[E]) trim() {
+	if len(s.named) == 0 {
+		s.named = nil
+	}
+	if len(s.queue) == 0 {
+		s.queue = nil
+	}
+}
+
+// timer returns the place of a timeout, armed or not. A named one has a place only
+// while it is armed, and otherwise the result is nil.
+func (w *work[S, E]) timer(kind Kind, name string, level int) *timer[E] {
+	switch {
+	case kind == OfQuiet:
+		return &w.timers.event
+	case kind != OfState:
+		return w.timers.named[name]
+	case w.nesting != nil:
+		return &w.nesting.levels[level].timeout
+	}
+	return &w.timers.state
+}
+
+// arm arms a timeout, and returns it for the caller to give it its event.
+func (m *Machine[S, E]) arm(kind Kind, name string, level int, deadline Time, after time.Duration) *timer[E] {
+	s := &m.work.timers
+	t := m.work.timer(kind, name, level)
+	if t == nil {
+		t = &timer[E]{name: name}
+		if s.named == nil {
+			s.named = make(map[string]*timer[E])
+		}
+		s.named[name] = t
+	}
+	wasArmed := t.gen != 0
+	t.kind, t.deadline, t.after = kind, deadline, after
+	t.gen = m.nextGen()
+
+	switch {
+	case !s.queues(t):
+	case wasArmed:
+		heap.Fix(&s.queue, t.index)
+	default:
+		heap.Push(&s.queue, t)
+	}
 	switch kind {
 	case OfState:
-		return &b.state
-	case OfQuiet:
-		return &b.event
-	}
-	return b.named[name]
-}
-
-// arm returns the timer for the caller to give its event.
-func (b *book[E]) arm(kind Kind, name string, deadline Time, after time.Duration, gen uint64) *timer[E] {
-	t := b.find(kind, name)
-	fresh := t == nil
-	if fresh {
-		t = &timer[E]{name: name}
-		if b.named == nil {
-			b.named = make(map[string]*timer[E])
-		}
-		b.named[name] = t
-	}
-	t.deadline, t.gen, t.after, t.kind = deadline, gen, after, kind
-	if fresh {
-		heap.Push(&b.queue, t)
-	} else if kind >= Named {
-		heap.Fix(&b.queue, t.index)
+		t.level = int32(level)
+	case Named, Every:
+		m.host.TimeoutChanged(name)
 	}
 	return t
 }
 
-func (b *book[E]) disarm(kind Kind, name string) {
-	switch t := b.find(kind, name); {
-	case kind < Named:
-		*t = timer[E]{}
-	case t != nil:
-		heap.Remove(&b.queue, t.index)
-		delete(b.named, name)
+// disarm cancels a timeout, if it is armed.
+func (m *Machine[S, E]) disarm(kind Kind, name string, level int) {
+	s := &m.work.timers
+	t := m.work.timer(kind, name, level)
+	if t == nil || t.gen == 0 {
+		return
+	}
+	if s.queues(t) {
+		heap.Remove(&s.queue, t.index)
+	}
+	*t = timer[E]{}
+	if kind >= Named {
+		delete(s.named, name)
+		m.host.TimeoutChanged(name)
 	}
 }
 
-func (w *work[E]) expire(t *timer[E]) Item[E] {
-	b, it := &w.timers, Item[E]{Event: t.event}
+// expire takes the event of an armed timeout.
+func (m *Machine[S, E]) expire(t *timer[E]) Item[E] {
+	w, it := m.work, Item[E]{Event: t.event}
 	w.disturbed = true
+	if t.kind == OfState && w.nesting != nil {
+		w.nesting.ask(int(t.level), m.Turns())
+	}
 	if t.kind == Every {
-		heap.Remove(&b.queue, t.index)
-		b.ticking = t
+		heap.Remove(&w.timers.queue, t.index)
+		w.timers.ticking = t
 	} else {
-		b.disarm(t.kind, t.name)
+		m.disarm(t.kind, t.name, int(t.level))
 	}
 	return it
 }
 
-// rearm comes before the step's own actions, which may cancel or replace it.
-func (b *book[E]) rearm(now Time, gen uint64) {
-	t := b.ticking
-	b.ticking, t.deadline, t.gen = nil, deadline(now, t.after), gen
-	heap.Push(&b.queue, t)
-}
-
-func (b *book[E]) trim() {
-	if len(b.named) == 0 {
-		b.named, b.queue = nil, nil
+// rearmTick begins the next period of an Every whose event has been handled. It
+// comes before the step's own actions, which may cancel or replace the Every.
+func (m *Machine[S, E]) rearmTick() {
+	if m.work == nil || m.work.timers.ticking == nil {
+		return
 	}
+	s := &m.work.timers
+	t := s.ticking
+	s.ticking = nil
+	t.deadline = deadline(m.host.Clock(), t.after)
+	t.gen = m.nextGen()
+	heap.Push(&s.queue, t)
+	m.host.TimeoutChanged(t.name)
 }
 
 // Deadline returns that of the timeout that expires first, or Never.
@@ -154,17 +209,18 @@ func (m *Machine[S, E]) Deadline() Time {
 func (m *Machine[S, E]) Due(by Time) (it Item[E], ok bool) {
 	if m.work != nil {
 		if t := m.work.timers.first(); t != nil && t.deadline <= by {
-			return m.work.expire(t), true
+			return m.expire(t), true
 		}
 	}
 	return it, false
 }
 
-// Expire is Due for one particular timeout, whatever its deadline.
-func (m *Machine[S, E]) Expire(kind Kind, name string) (it Item[E], ok bool) {
-	if m.work != nil {
-		if t := m.work.timers.find(kind, name); t != nil && t.gen != 0 {
-			return m.work.expire(t), true
+// Expire is Due for one particular timeout, whatever its deadline. The level
+// counts only for a state timeout.
+func (m *Machine[S, E]) Expire(kind Kind, name string, level int) (it Item[E], ok bool) {
+	if m.work != nil && level < m.Depth() {
+		if t := m.work.timer(kind, name, level); t != nil && t.gen != 0 {
+			return m.expire(t), true
 		}
 	}
 	return it, false
@@ -178,19 +234,19 @@ func (m *Machine[S, E]) TimerCount() int {
 	return m.work.timers.len()
 }
 
-// queue is a heap of timers.
-type queue[E any] []*timer[E]
+// A timerQueue is a heap of timers, the first to expire on top.
+type timerQueue[E any] []*timer[E]
 
-func (q queue[E]) Len() int           { return len(q) }
-func (q queue[E]) Less(i, j int) bool { return q[i].before(q[j]) }
-func (q *queue[E]) Pop() any          { return pop((*[]*timer[E])(q)) }
+func (q timerQueue[E]) Len() int           { return len(q) }
+func (q timerQueue[E]) Less(i, j int) bool { return q[i].before(q[j]) }
+func (q *timerQueue[E]) Pop() any          { return pop((*[]*timer[E])(q)) }
 
-func (q queue[E]) Swap(i, j int) {
+func (q timerQueue[E]) Swap(i, j int) {
 	q[i], q[j] = q[j], q[i]
 	q[i].index, q[j].index = i, j
 }
 
-func (q *queue[E]) Push(x any) {
+func (q *timerQueue[E]) Push(x any) {
 	t := x.(*timer[E])
 	t.index = len(*q)
 	*q = append(*q, t)

@@ -27,9 +27,24 @@ func State[S comparable](state S) any {
 	return state
 }
 
-// StateName names a state. It follows no pointer, since it may be called beside
+// A Nested is what observers and the tree are given as the state of a machine that
+// has a hierarchy. It is comparable.
+type Nested interface {
+	// Path returns the active states, the root first, each as State gives it.
+	Path() []any
+}
+
+// StateName names a state, or the whole path of a Nested: "Connected/Ready".
+// It follows no pointer, since it may be called beside
 // the machine, unless the state has a String method.
 func StateName(state any) string {
+	if nested, ok := state.(Nested); ok {
+		var names []string
+		for _, s := range nested.Path() {
+			names = append(names, StateName(s))
+		}
+		return strings.Join(names, "/")
+	}
 	v := reflect.ValueOf(state)
 	if _, prints := state.(fmt.Stringer); !prints {
 		switch v.Kind() {

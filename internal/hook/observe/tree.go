@@ -16,7 +16,8 @@ type Source interface {
 	Describe() Node
 }
 
-// SourceOf returns the Source of a machine.Process. Package machine sets it.
+// SourceOf returns the Source of a machine.Process, or nil if that is not live.
+// Package machine sets it.
 var SourceOf func(process any) Source
 
 // A Node is a snapshot of one Source. Exactly one of the pointers is set.

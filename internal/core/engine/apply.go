@@ -1,0 +1,227 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/heddle-go/heddle/internal/value/describe"
+)
+
+// An Outcome is what a step did, beyond what the Host has been told.
+type Outcome[E any] struct {
+	Changed   bool // the state changed, or was entered again
+	Stopped   bool // normally, if Reason is nil
+	Unhandled bool // it stopped because no state handled the event
+	IfIdle    bool // the step was StopIfIdle, whether or not it stopped
+
+	Reason error  // why it stopped
+	Serial uint64 // not 0 if the event in hand was postponed
+
+	// Dropped is the event that the limit on postponed events has put out: the one
+	// in hand, or an abandoned call.
+	Dropped *Item[E]
+}
+
+// An ExitFunc runs OnExit for a state that is being left. It is nil for a machine
+// that has no OnExit. If it panics, the machine can still be stopped: no state is
+// left twice, and none is skipped.
+type ExitFunc[S comparable] func(state S)
+
+// Kept is the short way of Apply, for a turn that has changed nothing. If it
+// reports false, it has done nothing.
+func (m *Machine[S, E]) Kept(s Step[S, E]) bool {
+	if s.last != nil || s.word&verbMask != keep {
+		return false
+	}
+	if w := m.work; w != nil && (w.disturbed || len(w.actions.block) > 0) {
+		return false
+	}
+	m.EndTurn()
+	return true
+}
+
+// Extended is Kept for a step that only moves a flat machine's state timeout
+// later, as one may at every event. The first deadline gets no earlier, so the
+// driver's alarm can stay as it is.
+func (m *Machine[S, E]) Extended(s Step[S, E]) bool {
+	if s.m != m || s.word != m.Turns()<<turnShift|inArena|armsTimeout|keep {
+		return false
+	}
+	a, w := s.last, m.work
+	t := &w.timers.state
+	if a.prev != nil || a.kind != OfState || w.disturbed || t.gen == 0 || t.deadline == Immediately {
+		return false
+	}
+	later := deadline(m.host.Clock(), a.after)
+	if later < t.deadline {
+		return false
+	}
+	t.deadline, t.after, t.event = later, a.after, a.event
+	t.gen = m.nextGen()
+	m.EndTurn()
+	w.endStep()
+	return true
+}
+
+// PassUp takes the step that OnEvent returned. If that is Unhandled and the state
+// has a parent, it performs the step's actions and returns the Turn with which to
+// ask the parent. Otherwise it does nothing. All the calls for one event are one
+// turn.
+func (m *Machine[S, E]) PassUp(s Step[S, E]) (parent Turn[S, E], ok bool) {
+	n := m.nesting()
+	if s.verb() != unhandled || n == nil {
+		return parent, false
+	}
+	turn := m.Turns()
+	level := n.askedLevel(turn)
+	if level == 0 {
+		return parent, false
+	}
+	if s.last != nil {
+		m.Claim(s)
+		m.checkCurrent(s)
+		m.checkIn(s, route[S]{level: level})
+		m.rearmTick()
+		m.perform(s, level)
+		m.work.disturbed = true
+	}
+	n.ask(level-1, turn)
+	return Turn[S, E]{Entry[S, E]{m, turn, n.levels[level-1].state}}, true
+}
+
+// Start applies Init's step, or the zero Step, and makes the initial enter
+// calls due. A transition only picks the initial state: nothing is left.
+func (m *Machine[S, E]) Start(s Step[S, E]) Outcome[E] {
+	n := m.nesting()
+	if s.verb() == transition {
+		m.setPath(s.to)
+	}
+	out := m.Apply(s, nil, nil)
+	if !out.Stopped {
+		m.from = m.state
+		if n != nil {
+			n.initial = true
+		}
+		m.beginDescent()
+	}
+	return out
+}
+
+// Apply applies a callback's step, which has been given to Claim. hand is the
+// event in hand, or nil if the callback is not OnEvent.
+//
+// It panics, as the callback might have, if the step is not one that the callback
+// could return, or if the states cannot be compared.
+func (m *Machine[S, E]) Apply(s Step[S, E], hand *Item[E], exit ExitFunc[S]) (out Outcome[E]) {
+	m.checkCurrent(s)
+	verb := s.verb()
+	if hand == nil && verb >= postpone {
+		panic("machine: a Step that needs an event in hand was returned by a callback that has none")
+	}
+	asked := m.askedLevel()
+	m.EndTurn()
+
+	r := route[S]{level: asked}
+	switch verb {
+	case stop:
+		return Outcome[E]{Stopped: true}
+	case fail:
+		return Outcome[E]{Stopped: true, Reason: s.reason()}
+	case unhandled:
+		reason := fmt.Errorf("%w: %s in state %s", ErrUnhandled, describe.Event(hand.Event), m.describePath())
+		return Outcome[E]{Stopped: true, Unhandled: true, Reason: reason}
+	case stopIfIdle:
+		out.IfIdle = true
+		if m.holdsNothing() && !hand.Call.Open() {
+			out.Stopped = m.host.StopIfIdle()
+		}
+		if out.Stopped {
+			return out
+		}
+	case transition, postponeInto:
+		r = m.routeTo(s.to)
+	case reenter:
+		r = m.routeAgain(asked)
+	}
+	m.checkIn(s, r)
+
+	m.rearmTick()
+	if verb == postpone || verb == postponeInto {
+		out.Serial, out.Dropped = m.postpone(hand, r.changes)
+	}
+	if r.changes {
+		m.change(r, exit)
+		out.Changed = true
+	}
+	if s.last != nil {
+		m.perform(s, r.level)
+	}
+	if w := m.work; w != nil {
+		w.endStep()
+	}
+	return out
+}
+
+// Force changes the state of a machine at rest, from outside. If to is active, it
+// is left and entered again.
+func (m *Machine[S, E]) Force(to S, exit ExitFunc[S]) Outcome[E] {
+	r := m.routeTo(to)
+	if !r.changes {
+		r = m.routeAgain(r.level)
+	}
+	m.change(r, exit)
+	return Outcome[E]{Changed: true}
+}
+
+// Revive is Force for a restored machine that had stopped. That has left its
+// states already, so nothing is left now, and every state down to to is entered.
+func (m *Machine[S, E]) Revive(to S) Outcome[E] {
+	r := m.routeTo(to)
+	if !r.changes {
+		r = m.routeAgain(r.level)
+	}
+	r.kept = 0
+	m.change(r, nil)
+	return Outcome[E]{Changed: true}
+}
+
+// holdsNothing reports whether no event is postponed, or due before the mailbox.
+func (m *Machine[S, E]) holdsNothing() bool { return m.Postponed() == 0 && !m.Busy() }
+
+// endStep readies w for the next turn.
+func (w *work[S, E]) endStep() {
+	w.actions.reset()
+	w.disturbed = false
+}
+
+// reason returns that of a Fail step.
+func (s Step[S, E]) reason() error {
+	a := s.last
+	for a.op != opReason {
+		a = a.prev
+	}
+	return a.value.(error)
+}
+
+// stale reports whether s has actions in an arena that has been reused since.
+func (m *Machine[S, E]) stale(s Step[S, E]) bool {
+	return s.word&inArena != 0 && (s.m != m || !s.current())
+}
+
+func (m *Machine[S, E]) checkCurrent(s Step[S, E]) {
+	if m.stale(s) {
+		panic("machine: a Step with actions was kept from an earlier callback: build it anew")
+	}
+}
+
+// checkIn panics if s gives actions to a state that will not be active once the
+// machine has gone by r. It comes before any of the step's effects.
+func (m *Machine[S, E]) checkIn(s Step[S, E], r route[S]) {
+	if s.word&hasIn == 0 {
+		return
+	}
+	for a := s.last; a != nil; a = a.prev {
+		if a.op == opIn && !m.activeAfter(r, a.state) {
+			panic(fmt.Sprintf("machine: Step.In(%s): that state is not active after the step", describe.State(a.state)))
+		}
+	}
+}

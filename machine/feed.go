@@ -1,0 +1,141 @@
+package machine
+
+import (
+	"sync/atomic"
+
+	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/source"
+	"github.com/heddle-go/heddle/internal/support/clock"
+)
+
+// A feed is a task that has no goroutine. Its events never sit in the mailbox:
+//
+//  1. When its source may have events, that calls Wake, which puts one mark in the
+//     mailbox. A mark takes no room there.
+//  2. The runner reaches the mark, and clears marked. Any event that comes after this
+//     is followed by a new mark, so none is missed.
+//  3. The runner asks for an event and handles it, until there is none.
+//  4. If it has had a burst of them, the runner calls Wake itself, which sends the
+//     feed to the back of the mailbox, behind the other senders.
+type feed[S comparable, D, E any] struct {
+	m      *Machine[S, D, E]
+	gen    uint64
+	marked atomic.Bool // a mark is in the mailbox, or on its way
+
+	// The runner's.
+	taken  int32          // events that the mark in hand has yielded
+	source source.Feed[E] // nil once it is closed
+
+	// For the inspector. They change only under proc.mu.
+	link  list.Element[anyFeed] // in rare.feeds
+	name  string
+	fn    any
+	since clock.Time
+}
+
+// feedBurst is how many events a feed may deliver in a row.
+const feedBurst = 64
+
+// anyFeed is a feed, whatever its types.
+type anyFeed interface {
+	describe() observe.Task
+	ready() bool
+}
+
+// feedList returns the machine's feeds. The caller holds the lock. If it is the
+// runner, it may go on using the result without.
+func (p *proc) feedList() list.List[anyFeed] {
+	if p.rare == nil {
+		return list.List[anyFeed]{}
+	}
+	return p.rare.feeds
+}
+
+func (m *Machine[S, D, E]) startFeed(t engine.Task, puller source.Puller[E]) *feed[S, D, E] {
+	f := &feed[S, D, E]{m: m, gen: t.Gen, name: t.Name, fn: puller.Func(), since: clock.Now()}
+	f.link.Value = f
+	f.source = puller.Open(f, m.p.runner)
+
+	m.p.mu.Lock()
+	m.p.rarely().feeds.PushBack(&f.link)
+	m.p.mu.Unlock()
+	f.Wake()
+	return f
+}
+
+// Wake is step 1.
+func (f *feed[S, D, E]) Wake() {
+	wasMarked := f.marked.Swap(true)
+	if wasMarked {
+		return
+	}
+	m := f.m
+	m.p.mu.Lock()
+	if !m.p.status.TakesOwnEvents() {
+		m.p.mu.Unlock()
+		return
+	}
+	b := m.needBox()
+	b.stampIfNeeded()
+	b.note(markReady, f.gen)
+	m.mailAndUnlock()
+}
+
+// pull is steps 2 to 4, for the mark of the task with that generation. If the machine
+// has other work that cannot wait, it reports that there is more to do for this mark.
+func (m *Machine[S, D, E]) pull(gen uint64) (handled int, more bool) {
+	t, live := m.eng.Task(gen)
+	if !live {
+		return 0, false
+	}
+	f := t.Handle.(*feed[S, D, E])
+	if f.taken == 0 {
+		f.marked.Store(false)
+	}
+	for f.taken < feedBurst {
+		ev, result := f.source.Next()
+		if result == source.Empty {
+			f.taken = 0
+			return handled, false
+		}
+		if result == source.Last {
+			m.eng.Finished(gen)
+			f.close()
+		}
+		f.taken++
+		handled++
+		m.handle(&engine.Item[E]{Event: ev})
+
+		if f.source == nil { // it has ended, or the step has cancelled it
+			return handled, false
+		}
+		if m.eng.Busy() || m.p.alert.Load() {
+			return handled, true
+		}
+	}
+	f.taken = 0
+	f.Wake()
+	return handled, false
+}
+
+// close ends the task. It is for the runner.
+func (f *feed[S, D, E]) close() {
+	p := &f.m.p
+	p.mu.Lock()
+	p.rare.feeds.Remove(&f.link)
+	p.mu.Unlock()
+
+	f.marked.Store(true) // for good, so that a late Wake does nothing
+	opened := f.source
+	f.source = nil
+	opened.Close()
+}
+
+// ready reports whether the feed has an event waiting. It is for the runner.
+func (f *feed[S, D, E]) ready() bool { return f.source.Ready() }
+
+func (f *feed[S, D, E]) describe() observe.Task {
+	return observe.Task{Name: f.name, Func: f.fn, Since: f.since}
+}

@@ -1,0 +1,83 @@
+package machine
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/value/describe"
+)
+
+// A live machine is a driver of package lifecycle, and its inner is the
+// lifecycle.Host. This file has the Host's small methods. Those for contexts, tasks
+// and stopping are in context.go, work.go and stop.go.
+
+// lifecycle returns the machine as package lifecycle sees it. It is made on the
+// stack for each use, so that an idle machine pays nothing for its pointers.
+func (m *Machine[S, D, E]) lifecycle() lifecycle.Machine[S, D, E] {
+	return lifecycle.Machine[S, D, E]{
+		Callbacks: &m.callbacks, Options: m.options(), Data: &m.data, Engine: &m.eng, Host: m.inner(),
+		Mu: &m.p.mu, Status: &m.p.status,
+	}
+}
+
+// options returns nil for most machines. It needs no lock.
+func (m *Machine[S, D, E]) options() *lifecycle.Options[S, D, E] {
+	if !m.p.hasOptions {
+		return nil
+	}
+	return m.p.rare.options.(*lifecycle.Options[S, D, E])
+}
+
+func (h *inner[S, D, E]) Label() string           { return h.p.label }
+func (h *inner[S, D, E]) Process() engine.Process { return h.outer() }
+func (h *inner[S, D, E]) Now() time.Time          { return time.Now() }
+func (h *inner[S, D, E]) Clock() clock.Time       { return clock.Now() }
+
+// TimeoutChanged does nothing: the alarm is set once for each step.
+func (h *inner[S, D, E]) TimeoutChanged(string) {}
+
+func (h *inner[S, D, E]) Self() engine.Ref[E] {
+	if h.name != nil {
+		return h.name
+	}
+	return h.outer()
+}
+
+func (h *inner[S, D, E]) Resources() *engine.Resources {
+	h.p.mu.Lock()
+	defer h.p.mu.Unlock()
+	return h.p.status.Resources()
+}
+
+// CloseResource may be called on any goroutine.
+func (h *inner[S, D, E]) CloseResource(c io.Closer) {
+	if err := c.Close(); err != nil {
+		h.p.scope.Env().Logger().Warn("machine could not close a resource",
+			"machine", h.p.label, "resource", fmt.Sprintf("%T", c), "error", describe.Error(err))
+	}
+}
+
+// Dropping tells the observers of a dropped event, and counts it if it is lost.
+func (h *inner[S, D, E]) Dropping(it engine.Item[E], lost bool) {
+	m, p := h.outer(), &h.p
+	for _, o := range p.observing() {
+		o.Drop(m.subject(), m.observed(&it))
+	}
+	if !lost {
+		return
+	}
+	p.mu.Lock()
+	r := p.rarely()
+	r.dropped++
+	count, running := r.dropped, p.status.Phase() < lifecycle.Stopping
+	p.mu.Unlock()
+
+	// Log only at powers of two, so as not to flood. The total is logged at the stop.
+	if running && count&(count-1) == 0 {
+		p.logDropped(count)
+	}
+}
