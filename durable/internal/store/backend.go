@@ -159,7 +159,7 @@ type Claim interface {
 	CaughtUp(ctx context.Context) error
 
 	// Due calls wake for each key whose Summary.Wake is after from and not after to,
-	// and returns the first Wake after to, or math.MaxInt64. It may repeat a key, or
+	// and returns a time after to that no other Wake is before. It may repeat a key, or
 	// name one whose Wake has just changed. wake may block.
 	Due(ctx context.Context, from, to int64, wake func(key string)) (next int64, err error)
 

@@ -15,10 +15,10 @@ import (
 
 // compose returns the messages for units, and the index of each one's first put.
 func (f *flight) compose(units []*unit) (msgs []*nats.Msg, firsts []int) {
-	// A message can make only one check. With replicas, further messages are cheap,
-	// and check the fences. Without, a unit that fits one message must stay one, and
-	// its fence comes first: checkWitness says why that is enough.
-	fenceFirst := !f.replicated.Load()
+	// A message can make only one check, so a fence may need a message of its own.
+	// Without replicas, that would turn a lone message into an atomic batch, at many
+	// times the cost. Its fence then comes first: checkWitness says why that is enough.
+	fenceFirst := !f.replicated.Load() && len(units) == 1 && len(units[0].puts)+len(units[0].mail) == 1
 	checked := map[fence]bool{}
 	needsCheck := func(u *unit) bool {
 		checkedByHolds := u.claim != nil && f.info.Exclusive
@@ -37,14 +37,18 @@ func (f *flight) compose(units []*unit) (msgs []*nats.Msg, firsts []int) {
 			msgs = append(msgs, msg)
 		}
 	}
+	spare := len(msgs) // from here on, messages make no check of their own
 	msgs = appendPacks(msgs, units, f.info.Limit)
 	for _, u := range units {
-		if needsCheck(u) {
-			msg := put{subject: f.names.stored + "fence." + strconv.Itoa(len(checked))}.message()
-			expect(msg, u.fence.subject, u.fence.seq)
-			checked[u.fence] = true
-			msgs = append(msgs, msg)
+		if !needsCheck(u) {
+			continue
 		}
+		if spare == len(msgs) {
+			msgs = append(msgs, put{subject: f.names.stored + "fence." + strconv.Itoa(len(checked))}.message())
+		}
+		expect(msgs[spare], u.fence.subject, u.fence.seq)
+		checked[u.fence] = true
+		spare++
 	}
 	return msgs, firsts
 }
