@@ -1,0 +1,258 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+)
+
+// The limits are those of Redis.
+const (
+	maxLine    = 64 << 10 // an inline request, or a header
+	maxBulk    = 512 << 20
+	maxRequest = 1 << 30
+	argCost    = 64 // what an argument counts for in a request, beside its bytes
+)
+
+const (
+	minBuffer = 2 << 10
+	maxBatch  = 64 << 10 // the most that is read at once
+)
+
+// A parser cuts a connection's input into requests. One is either an array of bulk
+// strings, as in "*2\r\n$3\r\nGET\r\n$1\r\nk\r\n", or an inline line of words.
+//
+// Its memory grows with what has arrived, and never with what a header announces.
+type parser struct {
+	buf    []byte
+	start  int      // of the first request in buf that has not been returned
+	filled bool     // the last read used all the room
+	args   [][]byte // of the requests returned since the last read
+
+	// An array that has arrived in part, so that a long one is parsed only once.
+	// Its positions count from start.
+	missing int // arguments
+	spans   []span
+	pos     int
+}
+
+type span struct{ from, to int }
+
+// room returns where the next read should go. Earlier arguments are no longer valid.
+func (p *parser) room() []byte {
+	p.args = reuse(p.args)
+	rest := p.buf[p.start:]
+	switch {
+	case cap(p.buf) > 2*maxBatch && len(rest) < maxBatch:
+		p.buf = slices.Clone(rest) // a large request has passed
+	case p.start > 0:
+		p.buf = append(p.buf[:0], rest...)
+	}
+	p.start = 0
+
+	wanted := minBuffer / 2
+	if p.buf == nil {
+		wanted = minBuffer
+	} else if p.filled {
+		wanted = min(2*cap(p.buf), maxBatch)
+	}
+	p.buf = slices.Grow(p.buf, wanted)
+	return p.free()
+}
+
+func (p *parser) free() []byte { return p.buf[len(p.buf):min(cap(p.buf), len(p.buf)+maxBatch)] }
+
+// received says that n bytes were read into room.
+func (p *parser) received(n int) {
+	p.filled = n == len(p.free())
+	p.buf = p.buf[:len(p.buf)+n]
+}
+
+// next returns the arguments of the next request, or nil if it has not all arrived.
+// An error is in Redis's words, and nothing can be parsed after it.
+func (p *parser) next() ([][]byte, error) {
+	for p.start < len(p.buf) {
+		first := len(p.args)
+		input := p.buf[p.start:]
+		var size int
+		var err error
+		if input[0] == '*' {
+			size, err = p.parseArray(input)
+		} else {
+			size, err = p.parseInline(input)
+		}
+		if size == 0 || err != nil {
+			return nil, err
+		}
+		p.start += size
+		if len(p.args) > first { // an empty request is ignored
+			return p.args[first:], nil
+		}
+	}
+	return nil, nil
+}
+
+// parseArray adds a request's arguments to p.args and returns its size, or 0 if it
+// has not all arrived.
+func (p *parser) parseArray(input []byte) (int, error) {
+	if p.pos == 0 {
+		header, size := cutHeader(input)
+		if size == 0 {
+			return 0, checkLine(input, "too big mbulk count string")
+		}
+		count, ok := parseInt(header[1:])
+		if !ok || count > math.MaxInt32 {
+			return 0, errors.New("invalid multibulk length")
+		}
+		p.missing = int(max(count, 0))
+		p.pos = size
+	}
+
+	for ; p.missing > 0; p.missing-- {
+		rest := input[p.pos:]
+		header, size := cutHeader(rest)
+		if size == 0 {
+			return 0, checkLine(rest, "too big bulk count string")
+		}
+		if rest[0] != '$' {
+			return 0, errors.New("expected '$', got '" + string(rest[:1]) + "'")
+		}
+		length, ok := parseInt(header[1:])
+		if !ok || length < 0 || length > maxBulk {
+			return 0, errors.New("invalid bulk length")
+		}
+		if int64(p.pos)+length+int64(len(p.spans))*argCost > maxRequest {
+			return 0, errors.New("too big request")
+		}
+		end := size + int(length)
+		if len(rest) < end+len("\r\n") {
+			return 0, nil
+		}
+		p.spans = append(p.spans, span{p.pos + size, p.pos + end})
+		p.pos += end + len("\r\n")
+	}
+
+	for _, s := range p.spans {
+		p.args = append(p.args, input[s.from:s.to])
+	}
+	size := p.pos
+	p.spans = reuse(p.spans)
+	p.pos = 0
+	return size, nil
+}
+
+// cutHeader returns the line that b begins with, and its size with the CRLF. The
+// size is 0 if it has not all arrived.
+func cutHeader(b []byte) (line []byte, size int) {
+	for i, c := range b { // it is a few bytes, too few for bytes.IndexByte to pay
+		if c == '\r' && i+1 < len(b) {
+			return b[:i], i + len("\r\n")
+		}
+	}
+	return nil, 0
+}
+
+// checkLine returns the complaint if a line that has not ended is too long already.
+func checkLine(line []byte, complaint string) error {
+	if len(line) > maxLine {
+		return errors.New(complaint)
+	}
+	return nil
+}
+
+// parseInt accepts only the one way to write each 64-bit integer, as Redis does:
+// no plus sign, no spaces, no leading zeros.
+func parseInt[T string | []byte](text T) (int64, bool) {
+	negative := len(text) > 1 && text[0] == '-'
+	digits := text
+	if negative {
+		digits = text[1:]
+	}
+	const maxDigits = 19
+	if len(digits) == 0 || len(digits) > maxDigits || digits[0] == '0' && len(text) > 1 {
+		return 0, false
+	}
+	var n uint64
+	for i := range len(digits) {
+		digit := digits[i] - '0'
+		if digit > 9 {
+			return 0, false
+		}
+		n = 10*n + uint64(digit)
+	}
+	if negative {
+		return -int64(n), n <= -math.MinInt64
+	}
+	return int64(n), n <= math.MaxInt64
+}
+
+// parseInline is parseArray for a line of words, as someone types it.
+func (p *parser) parseInline(input []byte) (int, error) {
+	line, _, whole := bytes.Cut(input, []byte("\n"))
+	if !whole {
+		return 0, checkLine(input, "too big inline request")
+	}
+	size := len(line) + 1
+	for {
+		line = bytes.TrimLeft(line, spaces)
+		if len(line) == 0 {
+			return size, nil
+		}
+		word, rest, ok := cutWord(line)
+		if !ok {
+			return 0, errors.New("unbalanced quotes in request")
+		}
+		p.args = append(p.args, word)
+		line = rest
+	}
+}
+
+const spaces = " \t\r\n\v\f"
+
+// cutWord returns the word that line begins with. It may end in a quoted part.
+func cutWord(line []byte) (word, rest []byte, ok bool) {
+	end := bytes.IndexAny(line, " \t\r\"'")
+	if end < 0 {
+		return line, nil, true
+	}
+	quote := line[end]
+	if quote != '"' && quote != '\'' {
+		return line[:end], line[end:], true
+	}
+
+	// The word is unquoted in place: it is never longer than its text.
+	word = line[:end]
+	rest = line[end+1:]
+	for len(rest) > 0 && rest[0] != quote {
+		c, size := unescape(rest, quote)
+		word = append(word, c)
+		rest = rest[size:]
+	}
+	if len(rest) == 0 {
+		return nil, nil, false
+	}
+	rest = rest[1:]
+	endsWord := len(rest) == 0 || bytes.ContainsAny(rest[:1], spaces)
+	return word, rest, endsWord
+}
+
+var escapes = map[byte]byte{'n': '\n', 'r': '\r', 't': '\t', 'b': '\b', 'a': '\a'}
+
+// unescape returns the first byte that quoted text stands for, and how much of the
+// text that took. Within single quotes, only the quote itself can be escaped.
+func unescape(text []byte, quote byte) (c byte, size int) {
+	if text[0] != '\\' || len(text) == 1 || quote == '\'' && text[1] != quote {
+		return text[0], 1
+	}
+	if len(text) >= 4 && text[1] == 'x' {
+		if n, err := strconv.ParseUint(string(text[2:4]), 16, 8); err == nil {
+			return byte(n), 4
+		}
+	}
+	if c, ok := escapes[text[1]]; ok {
+		return c, 2
+	}
+	return text[1], 2
+}
