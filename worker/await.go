@@ -26,11 +26,10 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 	if err != nil {
 		return zero, err
 	}
-	w.futureWait.Value = (*futureWaker)(w)
 	subscribed := impl.Subscribe(&w.futureWait)
 	if subscribed {
 		for !impl.Settled() && ctx.Err() == nil {
-			w.park(ctx)
+			w.parkWith(ctx)
 		}
 		// In the usual case the future woke the task, and this saves its lock.
 		if !w.unsubscribed {

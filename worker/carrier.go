@@ -14,7 +14,6 @@ import (
 // out, to the task that it is running.
 type carrier struct {
 	worker *worker // the one that it holds, or nil
-	next   entry   // a turn that advance has begun and that has yet to run, or zero
 	timeSlice
 	directSwitch
 	_ cacheLine
@@ -91,10 +90,11 @@ func (c *carrier) standByLocked(w *worker) {
 func (c *carrier) serve() *worker {
 	c.advance()
 	for {
-		e := c.takeNext()
-		switch {
-		case e.task != nil:
-			last := c.runTask(e.task)
+		// Only the holder writes a worker's task and job, so it may read them without
+		// the lock.
+		switch w := c.worker; {
+		case w.task != nil:
+			last := c.runTask(w.task)
 			if c.worker == nil {
 				// The task released the worker in Block, and found it taken afterwards.
 				return last.requeueAfterBlock()
@@ -103,8 +103,8 @@ func (c *carrier) serve() *worker {
 				c.advanced = false
 				continue
 			}
-		case e.job != nil:
-			c.runJob(e.job)
+		case w.job != nil:
+			c.runJob(w.job)
 		default:
 			next := c.releaseIfEmpty()
 			if next != nil {
@@ -118,15 +118,9 @@ func (c *carrier) serve() *worker {
 	}
 }
 
-func (c *carrier) takeNext() entry {
-	e := c.next
-	c.next = entry{}
-	return e
-}
-
 // advance ends the turn in progress, if there is one, and begins that of the
-// oldest entry, which it leaves in c.next. It begins none if the queue is empty
-// or the time slice is over. The two are one function so that they cost one lock.
+// oldest entry, for the caller to run. It begins none if the queue is empty or the
+// time slice is over. The two are one function so that they cost one lock.
 func (c *carrier) advance() {
 	w := c.worker
 	p := w.pool
@@ -136,7 +130,6 @@ func (c *carrier) advance() {
 		offer, burst bool
 	)
 
-	// Only the holder writes task and job, so it may read them without the lock.
 	t := w.task
 	inTurn := t != nil || w.job != nil
 	if inTurn {
@@ -181,7 +174,6 @@ func (c *carrier) beginNextLocked(w *worker) {
 		c.readClock() // a task's first turn is always timed, to spot a burst
 	}
 	w.beginTurnLocked(e)
-	c.next = e
 }
 
 // noteWaitingLocked records that entries wait behind the turn that has just

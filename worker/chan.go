@@ -84,7 +84,7 @@ func (c *Chan[T]) sendWhenRoomLocked(w *Task, v T) error {
 	c.senders.PushBack(e)
 	for e.Listed() && w.scope.Err() == nil {
 		c.mu.Unlock()
-		w.park(w.Context())
+		w.park()
 		c.mu.Lock()
 	}
 	unanswered := c.senders.Remove(e)
@@ -128,10 +128,9 @@ func (c *Chan[T]) Recv(w *Task) (v T, err error) {
 			c.mu.Unlock()
 			return v, ErrClosed
 		}
-		w.listWait.Value = w
 		c.receivers.PushBack(&w.listWait)
 		c.mu.Unlock()
-		w.park(w.Context())
+		w.park()
 	}
 }
 

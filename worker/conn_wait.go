@@ -93,13 +93,15 @@ func (c *Conn) waitLocked(t *Task, d *direction) {
 		d.goroutines.Wait()
 		return
 	}
-	t.listWait.Value = t
 	d.tasks.PushBack(&t.listWait)
 	c.mu.Unlock()
-	t.park(t.Context())
+	t.park()
 	c.mu.Lock()
 	d.tasks.Remove(&t.listWait)
 }
+
+// hasWaiters reports false only if nobody waits in waitLocked.
+func (d *direction) hasWaiters() bool { return d.tasks.Front() != nil || d.goroutines != nil }
 
 // wakeAll wakes those that wait in waitLocked.
 func (d *direction) wakeAll() {

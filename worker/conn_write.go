@@ -76,7 +76,9 @@ func (c *Conn) beginWriteLocked(t *Task) error {
 func (c *Conn) endWriteLocked() {
 	c.writing = false
 	c.ahead = 0
-	c.writableLocked()
+	if len(c.queue) > 0 || c.out.hasWaiters() || c.state != connOpen {
+		c.writableLocked()
+	}
 }
 
 func (c *Conn) writeInterruptionLocked(t *Task) error {

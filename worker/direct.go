@@ -29,9 +29,9 @@ func (t *Task) switchDirectly() bool {
 	if !t.pinned || c.worker == nil || c.nested {
 		return false
 	}
+	w := c.worker
 	c.advance()
-	if other := c.next.task; other != nil && other != t && other.co.task != nil {
-		c.next = entry{}
+	if other := w.task; other != nil && other != t && other.co.task != nil {
 		c.nested = true
 		other.co.next()
 		if c.unnested != nil {
@@ -40,11 +40,10 @@ func (t *Task) switchDirectly() bool {
 		c.nested = false
 		c.advance()
 	}
-	if c.next.task != t {
+	if w.task != t {
 		c.advanced = true
 		return false
 	}
-	c.next = entry{}
 	return true
 }
 

@@ -19,7 +19,7 @@ const (
 
 	// maxReadsPerFrame bounds the reads in one call of nextFrame, so that a long
 	// frame, or endless input that split skips, cannot keep a worker.
-	maxReadsPerFrame = 4
+	maxReadsPerFrame = 2
 
 	// maxEmptyAdvances is how many frames in a row may use no input.
 	maxEmptyAdvances = 100

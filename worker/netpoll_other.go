@@ -3,7 +3,7 @@
 package worker
 
 // A netpollTrigger does nothing on systems where pipes do not go through Go's
-// network poller. See netpoll_unix.go.
+// network poller. See netpoll_linux.go and netpoll_unix.go.
 type netpollTrigger struct{}
 
 func (*netpollTrigger) open() netpollTrigger { return netpollTrigger{} }

@@ -54,8 +54,13 @@ func (t *Task) yield() {
 	}
 }
 
-// suspend ends the task's turn, and returns when its next has begun.
+// suspend ends the task's turn, and returns when its next has begun. Inside Block
+// there is no turn to end, and it returns when the task is woken.
 func (t *Task) suspend() {
+	if t.inBlock {
+		t.parkInBlock()
+		return
+	}
 	t.active = false
 	resumed := t.switchDirectly()
 	if !resumed {
@@ -64,28 +69,26 @@ func (t *Task) suspend() {
 	t.active = true
 }
 
-// park gives the worker up until wake is called or ctx ends. It may return sooner.
-func (t *Task) park(ctx context.Context) {
-	t.wakeWhenDone(ctx)
-	if t.inBlock {
-		t.parkInBlock()
-	} else {
-		t.suspend()
+// park gives the worker up until wake is called or the task's context ends. It may
+// return sooner.
+func (t *Task) park() {
+	if t.ownCtx.cancel == nil {
+		t.ownCtx.start(t.scope, t)
 	}
+	t.suspend()
 }
 
-// wakeWhenDone makes sure that the end of ctx will wake the task.
-func (t *Task) wakeWhenDone(ctx context.Context) {
-	if c, ok := ctx.(*taskContext); ok && c.scope == t.scope {
-		if t.ownCtx.cancel == nil {
-			t.ownCtx.start(t.scope, t)
-		}
+// parkWith is park for a wait that follows ctx, in place of the task's own context.
+func (t *Task) parkWith(ctx context.Context) {
+	if c, ok := ctx.(*taskContext); ok && ((*Task)(c) == t || c.scope == t.scope) {
+		t.park()
 		return
 	}
 	if done := ctx.Done(); done != nil && done != t.otherCtx.done {
 		t.otherCtx.stop()
 		t.otherCtx.start(ctx, t)
 	}
+	t.suspend()
 }
 
 // A contextWatch wakes a task when a context ends. The zero value watches none.

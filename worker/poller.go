@@ -87,7 +87,7 @@ func (c *carrier) waitInPollerLocked(w *worker) {
 	began := c.now
 	parked := p.wait()
 	if parked {
-		c.startSlice()
+		c.continueAfterPoll()
 	} else {
 		c.rereadClock()
 	}

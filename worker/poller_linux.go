@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 )
 
 // An epoller is the poller of one worker on Linux. It is two epoll sets:
@@ -143,10 +144,23 @@ func (p *epoller) freeSlot(slot int32) {
 	p.freeSlots = append(p.freeSlots, slot)
 }
 
-// poll fills b with the events that are ready now.
+// poll fills b with the events that are ready now. With no timeout the call cannot
+// wait, and not even a signal fails it.
+//
+// When a whole program is idle, Go's sysmon thread sleeps until the next timer or
+// ordinary system call. Woken by a call, it then runs every 20 µs for a while, which
+// costs a server that is often briefly idle a tenth of its CPU. A raw call leaves it
+// asleep. But it is sysmon that preempts a task which computes, so a raw call is
+// right only while the monitor's timer is there to wake it.
 func (p *epoller) poll(b *eventBatch) {
-	n, _ := syscall.EpollWait(p.set, b.events[:], 0) // with no timeout, not even a signal fails it
-	b.n = max(n, 0)
+	set, events, size := uintptr(p.set), unsafe.Pointer(&b.events), uintptr(len(b.events))
+	var n uintptr
+	if p.worker.pool.monitor.armed.Load() {
+		n, _, _ = syscall.RawSyscall6(syscall.SYS_EPOLL_PWAIT, set, uintptr(events), size, 0, 0, 0)
+	} else {
+		n, _, _ = syscall.Syscall6(syscall.SYS_EPOLL_PWAIT, set, uintptr(events), size, 0, 0, 0)
+	}
+	b.n = max(int(n), 0)
 }
 
 // deliver passes the events in b to their sockets.

@@ -10,7 +10,7 @@ import (
 // takes an epoll set, and hears through it of a set within. The first round leaves
 // the gate marked as ready, after which unmuting alone would wake nobody.
 func TestStandbyHearsOfEventsThatCameWhileMuted(t *testing.T) {
-	w := new(worker)
+	w := newWorker(new(Pool), 0)
 	p, err := newEpoller(w)
 	if err != nil {
 		t.Fatal("Go's poller does not take an epoll set: ", err)

@@ -51,6 +51,8 @@ func (j *spawned) place(s *task.Scope, at Place, self owner.Placed) {
 	t.pinned = at.pinned
 	t.scope = owner.Of(s.Context())
 	t.placed = self
+	t.listWait.Value = t
+	t.futureWait.Value = (*futureWaker)(t)
 	t.home.Store(at.worker)
 	j.spawner = at.from
 	t.scope.Place(self)

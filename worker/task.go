@@ -95,7 +95,7 @@ func (w *Task) Sleep(d time.Duration) error {
 			// If the next turn computes, this task's rescue depends on its age.
 			w.carrier.timeNextTurn()
 		}
-		w.park(w.Context())
+		w.park()
 		left = d - time.Since(start)
 		if left <= 0 {
 			return nil

@@ -68,6 +68,15 @@ func (s *timeSlice) startSlice() {
 	s.turnsLeft = 1
 }
 
+// continueAfterPoll is startSlice for a carrier whose next turns are likely to be
+// like its last, so that it need not find its stride again.
+func (s *timeSlice) continueAfterPoll() {
+	stride := s.stride
+	s.startSlice()
+	s.stride = stride
+	s.turnsLeft = stride
+}
+
 // countTurn notes the end of a turn, and reads the clock if that is due.
 func (s *timeSlice) countTurn() {
 	s.nowIsCurrent = false
@@ -81,8 +90,8 @@ func (s *timeSlice) countTurn() {
 func (s *timeSlice) adjustStride() {
 	previous := s.now
 	s.rereadClock()
-	if s.now-previous > clockInterval {
-		s.stride = 1
+	if took := s.now - previous; took > clockInterval {
+		s.stride = max(1, int(time.Duration(s.stride)*clockInterval/took))
 	} else {
 		s.stride = min(2*s.stride, maxStride)
 	}

@@ -176,7 +176,9 @@ func (w *worker) beginTurnLocked(e entry) {
 	if t := e.task; t != nil {
 		w.task = t
 		t.state = running
-		t.carrier = w.holder
+		if t.carrier != w.holder { // a pointer write is slow during garbage collection
+			t.carrier = w.holder
+		}
 	} else {
 		w.job = e.job
 	}
