@@ -170,8 +170,14 @@ func (p *pass) streamOpsOfHelper(c, helper inspector.Cursor, ctx *callContext) [
 		}
 	}
 	ops := p.streamOpsOfBody(helper, inner)
-	for i := range ops {
+	for i, op := range ops {
 		ops[i].at = c
+		// What the helper does to a parameter, the caller knows by the argument.
+		for j, arg := range call.Args {
+			if param := p.parameterFor(call, j); param != nil && param == p.variable(op.expr) {
+				ops[i].expr = arg
+			}
+		}
 	}
 	return ops
 }

@@ -8,6 +8,7 @@ import (
 	"flag"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ var update = flag.Bool("update", false, "rewrite the expected diagrams")
 
 func draw(t *testing.T, args ...string) string {
 	t.Helper()
-	stdout, stderr, status := heddle(slices.Concat([]string{"graph"}, args, []string{"./drawn"})...)
+	stdout, stderr, status := heddle(append([]string{"graph"}, args...)...)
 	if status != ok || stderr != "" {
 		t.Fatalf("status %d: %s", status, stderr)
 	}
@@ -27,8 +28,10 @@ func draw(t *testing.T, args ...string) string {
 
 func TestDiagramsAreAsLastLookedAt(t *testing.T) {
 	t.Chdir(filepath.Join(root, "vet", "testdata"))
-	for _, format := range []string{"mermaid", "dot"} {
-		got, file := draw(t, "-format", format), filepath.Join("drawn", "drawn."+format)
+	for _, file := range []string{
+		"drawn/drawn.mermaid", "drawn/drawn.dot", "correct/hierarchy/hierarchy.mermaid", "correct/hierarchy/hierarchy.dot",
+	} {
+		got := draw(t, "-format", path.Ext(file)[1:], "./"+path.Dir(file))
 		if *update {
 			if err := os.WriteFile(file, []byte(got), 0o644); err != nil {
 				t.Fatal(err)
@@ -43,7 +46,7 @@ func TestDiagramsAreAsLastLookedAt(t *testing.T) {
 func TestNamesStayTextInSVG(t *testing.T) {
 	t.Chdir(filepath.Join(root, "vet", "testdata"))
 	var texts []string
-	for svg := xml.NewDecoder(strings.NewReader(draw(t, "-format", "svg"))); ; {
+	for svg := xml.NewDecoder(strings.NewReader(draw(t, "-format", "svg", "./drawn", "./correct/hierarchy"))); ; {
 		token, err := svg.Token()
 		if errors.Is(err, io.EOF) {
 			break
@@ -54,7 +57,7 @@ func TestNamesStayTextInSVG(t *testing.T) {
 			texts = append(texts, strings.TrimSpace(string(text)))
 		}
 	}
-	for _, want := range []string{`<b>"odd"</b> & [names] \N`, `"a --> b; {c}"`, `"&lt;\"x\""`, "Prüfung", "待機", "end"} {
+	for _, want := range []string{`<b>"odd"</b> & [names] \N`, `"a --> b; {c}"`, `"&lt;\"x\""`, "Prüfung", "待機", "end", "Connected", "owns conn", "Flushing"} {
 		if !slices.Contains(texts, want) {
 			t.Errorf("no text is %s", want)
 		}
@@ -63,7 +66,7 @@ func TestNamesStayTextInSVG(t *testing.T) {
 
 func TestGraphPicksAMachineByName(t *testing.T) {
 	t.Chdir(filepath.Join(root, "vet", "testdata"))
-	if got := draw(t, "-machine", "oven"); !strings.Contains(got, "Heating") || strings.Contains(got, "odd") {
+	if got := draw(t, "-machine", "oven", "./drawn"); !strings.Contains(got, "Heating") || strings.Contains(got, "odd") {
 		t.Errorf("got:\n%s", got)
 	}
 	if _, stderr, status := heddle("graph", "-machine", "stove", "./drawn"); status != failed || !strings.Contains(stderr, `"oven"`) {

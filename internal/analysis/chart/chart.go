@@ -67,8 +67,9 @@ func (s *State) Within(t *State) bool {
 // An Event is a constant or a type, or a value that the handler tests for. A
 // Reaction may also have one that stands for a call of Resume or OnShutdown.
 type Event struct {
-	Name  string
-	Other bool // it stands for the events that could not be listed
+	Name     string
+	Other    bool // it stands for the events that could not be listed
+	Shutdown bool // it stands for a call of OnShutdown
 
 	// Swallowed is where the handler ends in a plain Keep without ever having
 	// named the event, if it does.

@@ -114,7 +114,7 @@ func newExplorer(prog *ir.Program, in *interp.Interp, pkg string, spec *interp.S
 		general:    map[*State]*interp.Value{},
 		events:     map[string]*Event{},
 		onResume:   &Event{Name: "on resume"},
-		onShutdown: &Event{Name: "on shutdown"},
+		onShutdown: &Event{Name: "on shutdown", Shutdown: true},
 	}
 	x.declareStates()
 	x.declareEvents()

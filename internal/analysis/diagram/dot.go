@@ -88,15 +88,15 @@ func (w *dotWriter) contents(scope *node) {
 }
 
 // edge writes an arrow. An edge cannot end at a cluster, so it goes to a node in
-// the cluster and is cut off at the border. That cannot be done if its other end
-// is inside too, and such an arrow is left at that node.
+// the cluster and is cut off at the border. That cannot be done for a loop,
+// which is left at that node.
 func (w *dotWriter) edge(a *arrow) {
 	var padded []string
 	for _, label := range a.labels {
 		padded = append(padded, "  "+label+"  ") // to stand clear of the line
 	}
 	attributes := "label=" + dotText(padded...)
-	crosses := a.from != a.to && !a.from.contains(a.to) && !a.to.contains(a.from)
+	crosses := a.from != a.to && !a.to.contains(a.from)
 	if crosses && a.from.isComposite() {
 		attributes += ", ltail=cluster_" + a.from.id
 	}

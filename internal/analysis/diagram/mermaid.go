@@ -26,11 +26,18 @@ func Mermaid(machines []*chart.Machine) []byte {
 	return b.Bytes()
 }
 
-// writeMermaidBox writes a composite. Mermaid allows one no description, so its lines go in the title.
+// writeMermaidBox writes a composite. Mermaid allows one no description, so its lines go in a note.
 func (p *picture) writeMermaidBox(b *bytes.Buffer, n *node, indent string) {
-	fmt.Fprintf(b, "%sstate \"%s\" as %s {\n", indent, mermaidLines(append([]string{n.name}, n.lines...)), n.id)
+	if n.id == n.name {
+		fmt.Fprintf(b, "%sstate %s {\n", indent, n.id)
+	} else {
+		fmt.Fprintf(b, "%sstate \"%s\" as %s {\n", indent, mermaidText(n.name), n.id)
+	}
 	p.writeMermaid(b, n, indent+mermaidIndent)
 	fmt.Fprintf(b, "%s}\n", indent)
+	if len(n.lines) > 0 {
+		fmt.Fprintf(b, "%snote right of %s : %s\n", indent, n.id, mermaidLines(n.lines))
+	}
 }
 
 // writeMermaid writes what is inside a composite. Mermaid puts a state in the

@@ -172,6 +172,8 @@ func (d *drawing) addReaction(r chart.Reaction) {
 		return
 	case r.Kind.Moves() && !r.Changes, r.Kind.Stops() && r.From == nil:
 		return
+	case r.Kind == interp.Stop && r.Event != nil && r.Event.Shutdown:
+		return // which every machine does in every state, unless it says otherwise
 	case r.Kind == interp.Opaque, r.Kind.Moves() && to == nil:
 		if d.unknown == nil {
 			d.unknown = d.addNode(d.root, "(cannot follow)")
@@ -184,6 +186,8 @@ func (d *drawing) addReaction(r chart.Reaction) {
 		to = d.root.end
 	case r.Event == nil && from.contains(to): // a parent chooses its child
 		from = from.start
+	case from.contains(to): // neither Mermaid nor dot can draw an arrow from a box into itself
+		from = cmp.Or(d.nodes[r.Leaf], from)
 	}
 	d.addArrow(from, to, label+remarks[r.Kind])
 }
