@@ -32,16 +32,16 @@ import (
 // [net.ErrClosed] or [os.ErrDeadlineExceeded]. Once a task's context has ended,
 // its calls return that cancellation, and others may go on using the Conn.
 type Conn struct {
-	pool          *Pool
-	local, remote net.Addr
-	inPool        list.Element[*Conn] // guarded by the lock of pool.conns
+	pool   *Pool
+	sock   socket              // fixed once Adopt has returned
+	inPool list.Element[*Conn] // guarded by the lock of pool.conns
 
 	// mu guards the fields below and those of sock. It is held during each system
 	// call, none of which waits. So no call can use a descriptor that Close has
 	// given back, whose number may belong to another connection by then.
-	mu    sync.Mutex
-	sock  socket
-	state connState
+	mu      sync.Mutex
+	state   connState
+	writing bool // a Write is in progress, and others wait for it
 
 	in      direction
 	framers list.List[*framer] // if there are any, only the first may read
@@ -55,7 +55,6 @@ type Conn struct {
 	queue    []byte // accepted by TryWrite, and not yet sent; nil if there is none
 	ahead    int    // 0 unless writing
 	backlog  int    // the limit on queue
-	writing  bool   // a Write is in progress, and others wait for it
 	writeErr error  // sock has returned it, so it fails every write; queue is nil
 
 	linger *linger // set if Close could not finish at once
@@ -84,7 +83,7 @@ func (p *Pool) Adopt(c net.Conn) (*Conn, error) {
 	if c == nil {
 		panic("worker: Adopt with a nil net.Conn")
 	}
-	conn := &Conn{pool: p, local: c.LocalAddr(), remote: c.RemoteAddr(), backlog: defaultBacklog}
+	conn := &Conn{pool: p, backlog: defaultBacklog}
 	conn.inPool.Value = conn
 	if err := conn.open(c); err != nil {
 		c.Close()
@@ -114,14 +113,19 @@ func (c *Conn) open(nc net.Conn) error {
 }
 
 // LocalAddr returns the address of this end of the connection.
-func (c *Conn) LocalAddr() net.Addr { return c.local }
+func (c *Conn) LocalAddr() net.Addr { return c.sock.localAddr() }
 
 // RemoteAddr returns the address of the other end.
-func (c *Conn) RemoteAddr() net.Addr { return c.remote }
+func (c *Conn) RemoteAddr() net.Addr { return c.sock.remoteAddr() }
 
 // String names the connection by its peer. It also keeps fmt from reading the
 // fields, which would be a data race.
-func (c *Conn) String() string { return fmt.Sprintf("worker.Conn(%v)", c.remote) }
+func (c *Conn) String() string {
+	if c == nil || c.sock == nil {
+		return "worker.Conn(none)" // a test may use one that was never adopted as a placeholder
+	}
+	return fmt.Sprintf("worker.Conn(%v)", c.RemoteAddr())
+}
 
 // For returns c as a net.Conn whose reads and writes are those of w, for packages
 // such as bufio and crypto/tls. Only w's own function may read or write with it.
@@ -141,17 +145,17 @@ func (b *boundConn) Read(p []byte) (int, error)         { return b.conn.Read(b.t
 func (b *boundConn) Write(p []byte) (int, error)        { return b.conn.Write(b.task, p) }
 func (b *boundConn) CloseWrite() error                  { return b.conn.CloseWrite(b.task) }
 func (b *boundConn) Close() error                       { return b.conn.Close() }
-func (b *boundConn) LocalAddr() net.Addr                { return b.conn.local }
-func (b *boundConn) RemoteAddr() net.Addr               { return b.conn.remote }
+func (b *boundConn) LocalAddr() net.Addr                { return b.conn.LocalAddr() }
+func (b *boundConn) RemoteAddr() net.Addr               { return b.conn.RemoteAddr() }
 func (b *boundConn) SetDeadline(t time.Time) error      { return b.conn.SetDeadline(t) }
 func (b *boundConn) SetReadDeadline(t time.Time) error  { return b.conn.SetReadDeadline(t) }
 func (b *boundConn) SetWriteDeadline(t time.Time) error { return b.conn.SetWriteDeadline(t) }
 
 // opError describes err as package net would.
 func (c *Conn) opError(op string, err error) error {
-	e := &net.OpError{Op: op, Source: c.local, Addr: c.remote, Err: err}
-	if c.local != nil {
-		e.Net = c.local.Network()
+	e := &net.OpError{Op: op, Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
+	if e.Source != nil {
+		e.Net = e.Source.Network()
 	}
 	return e
 }

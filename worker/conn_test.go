@@ -325,7 +325,8 @@ func TestAdoptRefusesAClosedSocketAndClearsDeadlines(t *testing.T) {
 			must(t, ours.SetDeadline(time.Unix(1, 0)))
 			c, err := p.Adopt(ours)
 			must(t, err)
-			equal(t, "peer's address", c.LocalAddr().String(), peer.RemoteAddr().String())
+			equal(t, "local address", c.LocalAddr().String(), peer.RemoteAddr().String())
+			equal(t, "remote address", c.RemoteAddr().String(), ours.RemoteAddr().String())
 			_, err = c.Write(nil, []byte("x"))
 			isErr(t, "Write", err, nil)
 

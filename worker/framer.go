@@ -40,12 +40,12 @@ type framer struct {
 	asleep bool // it has returned errWouldBlock, and has not been woken since
 
 	// The rest belongs to the machine's runner.
-	input         []byte      // received, and not yet framed
-	borrowed      *readBuffer // holds input, if set; never set while asleep
 	needsInput    bool        // split has seen all of input, and wants more
 	atEOF         bool        // no more will come
 	emptyAdvances uint8       // frames in a row that used no input
-	finalErr      error       // split has ended the frames
+	sawFinal      bool        // split has returned bufio.ErrFinalToken
+	input         []byte      // received, and not yet framed
+	borrowed      *readBuffer // holds input, if set; never set while asleep
 }
 
 // attach makes f the Conn's reader, or puts it in line for that.
@@ -93,8 +93,8 @@ func (f *framer) wakeLocked() {
 func (f *framer) nextFrame() ([]byte, error) {
 	for reads := 0; ; {
 		switch {
-		case f.finalErr != nil:
-			return nil, f.finalErr
+		case f.sawFinal:
+			return nil, io.EOF
 		case !f.needsInput:
 			frame, err := f.cut()
 			if frame != nil || err != nil {
@@ -139,7 +139,7 @@ func (f *framer) cut() ([]byte, error) {
 	case len(frame) > f.limit:
 		return nil, f.tooLong()
 	case err == bufio.ErrFinalToken:
-		f.finalErr = io.EOF
+		f.sawFinal = true
 	case advance > 0:
 		f.emptyAdvances = 0
 	case frame != nil:

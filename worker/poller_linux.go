@@ -105,7 +105,7 @@ func (p *epoller) closeLocked() {
 // add puts s in the set, and returns its slot.
 func (p *epoller) add(s *epollSocket) (int32, error) {
 	slot := p.takeSlot(s)
-	err := syscall.EpollCtl(p.set, syscall.EPOLL_CTL_ADD, s.fd, &syscall.EpollEvent{Events: s.events, Fd: slot})
+	err := syscall.EpollCtl(p.set, syscall.EPOLL_CTL_ADD, int(s.fd), &syscall.EpollEvent{Events: s.events, Fd: slot})
 	if err != nil {
 		p.freeSlot(slot)
 		return noSlot, err
@@ -115,11 +115,11 @@ func (p *epoller) add(s *epollSocket) (int32, error) {
 
 // modify applies s.events, and brings an event if s is ready for any of them.
 func (p *epoller) modify(s *epollSocket) error {
-	return syscall.EpollCtl(p.set, syscall.EPOLL_CTL_MOD, s.fd, &syscall.EpollEvent{Events: s.events, Fd: s.slot})
+	return syscall.EpollCtl(p.set, syscall.EPOLL_CTL_MOD, int(s.fd), &syscall.EpollEvent{Events: s.events, Fd: s.slot})
 }
 
 func (p *epoller) remove(s *epollSocket) {
-	_ = syscall.EpollCtl(p.set, syscall.EPOLL_CTL_DEL, s.fd, nil) // it is there, so this cannot fail
+	_ = syscall.EpollCtl(p.set, syscall.EPOLL_CTL_DEL, int(s.fd), nil) // it is there, so this cannot fail
 	p.freeSlot(s.slot)
 }
 

@@ -22,7 +22,7 @@ func TestStandbyHearsOfEventsThatCameWhileMuted(t *testing.T) {
 	}
 	defer syscall.Close(fds[0])
 	defer syscall.Close(fds[1])
-	s := &epollSocket{conn: new(Conn), fd: fds[0], poller: p, slot: noSlot}
+	s := &epollSocket{conn: new(Conn), fd: int32(fds[0]), poller: p, slot: noSlot}
 	if err := s.watch(nil, 0); err != nil {
 		t.Fatal(err)
 	}

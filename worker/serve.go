@@ -74,7 +74,7 @@ func (c *Conn) annotate(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("connection from %v: %w", c.remote, err)
+	return fmt.Errorf("connection from %v: %w", c.RemoteAddr(), err)
 }
 
 // An acceptLoop is one call of Serve or Accept.

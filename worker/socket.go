@@ -2,6 +2,7 @@ package worker
 
 import (
 	"errors"
+	"net"
 	"sync"
 )
 
@@ -12,6 +13,10 @@ import (
 // The Conn's lock guards a socket, and is held for each method. Only the two that
 // take a *Task may unlock it for a while, and they are called with Conn.writing set.
 type socket interface {
+	// These two never change, and need no lock.
+	localAddr() net.Addr
+	remoteAddr() net.Addr
+
 	// read returns some bytes or an error, and never both. If it would block, the
 	// report should come from worker on. With nil, any worker will do.
 	read(b []byte, on *worker) (int, error)

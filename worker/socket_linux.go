@@ -16,11 +16,13 @@ import (
 // input are always learnt from that call, after all the data before them. So an
 // event that comes late, twice, or for a connection since closed does no harm.
 type epollSocket struct {
-	conn   *Conn
-	fd     int
+	conn *Conn
+	addrPair
 	poller *epoller // that has it, or else will have it by default
-	slot   int32    // its number in poller, or noSlot if it is in no set
-	events uint32   // that poller watches it for
+	fd     int32
+	slot   int32  // its number in poller, or noSlot if it is in no set
+	events uint32 // that poller watches it for
+	isTCP  bool
 
 	// drained means that a read would block, and that an event will say when it
 	// would not. With trustShortReads, a read that does not fill its buffer is
@@ -57,7 +59,7 @@ func newSocket(c *Conn, nc net.Conn) (socket, error) {
 		raw = nc
 		isTCP = true
 	case *net.UnixConn:
-		if c.local != nil && c.local.Network() == "unix" {
+		if addr := nc.LocalAddr(); addr != nil && addr.Network() == "unix" {
 			raw = nc
 		}
 	}
@@ -79,8 +81,9 @@ func newSocket(c *Conn, nc net.Conn) (socket, error) {
 	// This takes the socket out of Go's poller, which would wake a thread for it.
 	nc.Close()
 
-	// A Unix socket also stops short at a message that carries descriptors.
-	return &epollSocket{conn: c, fd: fd, poller: poller, slot: noSlot, trustShortReads: isTCP}, nil
+	s := &epollSocket{conn: c, addrPair: addrsOf(nc), poller: poller, fd: int32(fd), isTCP: isTCP, slot: noSlot}
+	s.trustShortReads = isTCP // a Unix socket also stops short at a message that carries descriptors
+	return s, nil
 }
 
 // duplicate returns a new, non-blocking descriptor for c's socket.
@@ -110,7 +113,7 @@ func duplicate(c syscall.Conn) (int, error) {
 func (s *epollSocket) read(b []byte, on *worker) (int, error) {
 	b = b[:min(len(b), maxTransfer)]
 	for !s.drained {
-		n, errno := sysRead(s.fd, b)
+		n, errno := sysRead(int(s.fd), b)
 		switch {
 		case errno == syscall.EINTR:
 		case errno == syscall.EAGAIN:
@@ -131,7 +134,7 @@ func (s *epollSocket) read(b []byte, on *worker) (int, error) {
 }
 
 func (s *epollSocket) write(b []byte, on *worker) (int, error) {
-	n, errno := sysWrite(s.fd, b[:min(len(b), maxTransfer)])
+	n, errno := sysWrite(int(s.fd), b[:min(len(b), maxTransfer)])
 	if errno != 0 && errno != syscall.EAGAIN && errno != syscall.EINTR {
 		return 0, s.sysError("write", "write", errno)
 	}
@@ -213,7 +216,7 @@ func (s *epollSocket) keepsBuffer() bool      { return false }
 func (s *epollSocket) abandonWrite(*Task) int { return 0 }
 
 func (s *epollSocket) closeWrite(*Task) error {
-	if err := syscall.Shutdown(s.fd, syscall.SHUT_WR); err != nil {
+	if err := syscall.Shutdown(int(s.fd), syscall.SHUT_WR); err != nil {
 		return s.sysError("close", "shutdown", err)
 	}
 	return nil
@@ -221,11 +224,11 @@ func (s *epollSocket) closeWrite(*Task) error {
 
 func (s *epollSocket) awaitsAck() bool {
 	// A Unix socket has put what it sent in the peer's own buffer.
-	if _, isTCP := s.conn.local.(*net.TCPAddr); !isTCP {
+	if !s.isTCP {
 		return false
 	}
 	// After a reset the count below never falls, and the socket has no peer.
-	if _, err := syscall.Getpeername(s.fd); err != nil {
+	if _, err := syscall.Getpeername(int(s.fd)); err != nil {
 		return false
 	}
 	var unacknowledged int32
@@ -241,14 +244,14 @@ func (s *epollSocket) close() {
 	// what it has not sent yet.
 	buf := getReadBuffer()
 	for range maxDiscardReads {
-		n, _ := sysRead(s.fd, buf[:])
+		n, _ := sysRead(int(s.fd), buf[:])
 		if n < len(buf) {
 			break
 		}
 	}
 	putReadBuffer(buf)
 
-	syscall.Close(s.fd)
+	syscall.Close(int(s.fd))
 	s.fd = -1
 	s.conn.pool.conns.remove(s.conn)
 }

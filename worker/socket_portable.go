@@ -16,6 +16,7 @@ import (
 type portableSocket struct {
 	conn *Conn
 	nc   net.Conn
+	addrPair
 
 	goroutines int // that are using nc; the socket is gone when it is closed and has none
 
@@ -46,7 +47,7 @@ func newPortableSocket(c *Conn, nc net.Conn) (socket, error) {
 	if err := nc.SetDeadline(time.Time{}); errors.Is(err, net.ErrClosed) {
 		return nil, err
 	}
-	return &portableSocket{conn: c, nc: nc}, nil
+	return &portableSocket{conn: c, nc: nc, addrPair: addrsOf(nc)}, nil
 }
 
 // start calls op on a new goroutine, and then its result under the Conn's lock.
