@@ -40,6 +40,7 @@ func (l load) check() error {
 	return cmp.Or(within("conns", l.conns, 10_000), within("keys", l.keys, 1_000_000), within("batch", l.batch, maxBatch))
 }
 
+// A result is how a server did under a load.
 type result struct {
 	requests  int
 	elapsed   time.Duration
@@ -58,33 +59,42 @@ func (r result) print(out io.Writer, name string) {
 func (l load) run(ctx context.Context, addr string) (result, error) {
 	sent := make([]atomic.Int64, l.keys)
 	start := time.Now()
-	each, err := task.Map(ctx, make([]struct{}, l.conns), 0, func(ctx context.Context, _ struct{}) (latencies []time.Duration, err error) {
-		err = dial(ctx, addr, func(c *client) error {
-			keys := make([]int, l.batch)
-			for latencies == nil || time.Since(start) < l.length {
-				for i := range keys {
-					keys[i] = rand.N(l.keys)
-					sent[keys[i]].Add(1)
-				}
-				asked := time.Now()
-				if _, err := c.bump(keys); err != nil {
-					return err
-				}
-				latencies = append(latencies, time.Since(asked))
-			}
-			return nil
-		})
-		return latencies, err
+	everyClient := make([]struct{}, l.conns)
+	latencies, err := task.Map(ctx, everyClient, 0, func(ctx context.Context, _ struct{}) ([]time.Duration, error) {
+		return l.runClient(ctx, addr, start, sent)
 	})
 	if err != nil {
 		return result{}, err
 	}
-	r := result{elapsed: time.Since(start), latencies: slices.Concat(each...)}
+	r := result{elapsed: time.Since(start), latencies: slices.Concat(latencies...)}
 	r.requests = len(r.latencies) * l.batch
 	slices.Sort(r.latencies)
-	return r, dial(ctx, addr, func(c *client) error { return c.audit(sent) })
+	return r, withClient(ctx, addr, func(c *client) error { return c.checkTotals(sent) })
 }
 
+// runClient sends batches until the load is over, and at least one. It counts each
+// key in sent, and returns how long each batch took.
+func (l load) runClient(ctx context.Context, addr string, start time.Time, sent []atomic.Int64) ([]time.Duration, error) {
+	var latencies []time.Duration
+	err := withClient(ctx, addr, func(c *client) error {
+		keys := make([]int, l.batch)
+		for len(latencies) == 0 || time.Since(start) < l.length {
+			for i := range keys {
+				keys[i] = rand.N(l.keys)
+				sent[keys[i]].Add(1)
+			}
+			asked := time.Now()
+			if _, err := c.increment(keys); err != nil {
+				return err
+			}
+			latencies = append(latencies, time.Since(asked))
+		}
+		return nil
+	})
+	return latencies, err
+}
+
+// A client is one connection, with buffers that each batch uses again.
 type client struct {
 	conn    net.Conn
 	replies *bufio.Scanner
@@ -92,28 +102,33 @@ type client struct {
 	counts  []int
 }
 
-func dial(ctx context.Context, addr string, use func(*client) error) error {
+// withClient calls use with a new connection, which the end of ctx closes.
+func withClient(ctx context.Context, addr string, use func(*client) error) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	defer stop()
 	err = use(&client{conn: conn, replies: bufio.NewScanner(conn)})
 	return cmp.Or(context.Cause(ctx), err)
 }
 
-// bump sends keys and returns their counts, which the next call overwrites.
-func (c *client) bump(keys []int) ([]int, error) {
-	c.request, c.counts = c.request[:0], c.counts[:0]
+// increment sends keys and returns their counts, which the next call overwrites.
+func (c *client) increment(keys []int) ([]int, error) {
+	c.request = c.request[:0]
+	c.counts = c.counts[:0]
 	for _, key := range keys {
-		c.request = append(strconv.AppendInt(c.request, int64(key), 10), '\n')
+		c.request = strconv.AppendInt(c.request, int64(key), 10)
+		c.request = append(c.request, '\n')
 	}
 	if _, err := c.conn.Write(c.request); err != nil {
 		return nil, err
 	}
 	for range keys {
-		if !c.replies.Scan() {
+		scanned := c.replies.Scan()
+		if !scanned {
 			return nil, cmp.Or(c.replies.Err(), io.ErrUnexpectedEOF)
 		}
 		n, err := strconv.Atoi(c.replies.Text())
@@ -125,14 +140,14 @@ func (c *client) bump(keys []int) ([]int, error) {
 	return c.counts, nil
 }
 
-// audit sends every key once more, and expects one more than was sent.
-func (c *client) audit(sent []atomic.Int64) error {
+// checkTotals sends every key once more, and expects one more than was sent.
+func (c *client) checkTotals(sent []atomic.Int64) error {
 	all := make([]int, len(sent))
 	for key := range all {
 		all[key] = key
 	}
 	for keys := range slices.Chunk(all, maxBatch) {
-		counts, err := c.bump(keys)
+		counts, err := c.increment(keys)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -33,16 +32,18 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := compare(ctx, os.Stdout, l)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "shards:", err)
 		os.Exit(1)
 	}
 }
 
-// A server starts to handle a connection, in a scope that is cancelled when the
-// load is over. It closes the connection.
-type server func(s *task.Scope, conn net.Conn)
+// A server starts to serve a listener, in a scope that is cancelled when the load
+// is over.
+type server func(s *task.Scope, listener net.Listener)
 
+// compare measures both servers, and prints a row for each.
 func compare(ctx context.Context, out io.Writer, l load) error {
 	if err := l.check(); err != nil {
 		return err
@@ -53,11 +54,15 @@ func compare(ctx context.Context, out io.Writer, l load) error {
 			return err
 		}
 		fmt.Fprintf(out, "%d shards, %d connections, %d keys, batches of %d\n\n", pool.Workers(), l.conns, l.keys, l.batch)
-		pinned, err := measure(s.Context(), l, func(s *task.Scope) server { return pinnedServer(s, pool) })
+		pinned, err := measure(s.Context(), l, func(s *task.Scope, listener net.Listener) {
+			servePinned(s, listener, pool)
+		})
 		if err != nil {
 			return fmt.Errorf("workers: %w", err)
 		}
-		locked, err := measure(s.Context(), l, func(*task.Scope) server { return lockedServer(pool.Workers()) })
+		locked, err := measure(s.Context(), l, func(s *task.Scope, listener net.Listener) {
+			serveLocked(s, listener, pool.Workers())
+		})
 		if err != nil {
 			return fmt.Errorf("mutexes: %w", err)
 		}
@@ -70,7 +75,7 @@ func compare(ctx context.Context, out io.Writer, l load) error {
 }
 
 // measure runs one server for as long as the load lasts.
-func measure(ctx context.Context, l load, start func(*task.Scope) server) (result, error) {
+func measure(ctx context.Context, l load, start server) (result, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return result{}, err
@@ -78,19 +83,7 @@ func measure(ctx context.Context, l load, start func(*task.Scope) server) (resul
 	defer listener.Close()
 	return task.RunValue(ctx, func(s *task.Scope) (result, error) {
 		defer s.Cancel("the load is over")
-		context.AfterFunc(s.Context(), func() { listener.Close() })
-		serve := start(s)
-		s.Go(func(context.Context) error {
-			for {
-				conn, err := listener.Accept()
-				if errors.Is(err, net.ErrClosed) {
-					return nil
-				} else if err != nil {
-					return err
-				}
-				serve(s, conn)
-			}
-		})
+		start(s, listener)
 		return l.run(s.Context(), listener.Addr().String())
 	})
 }

@@ -25,9 +25,10 @@ func TestBothServersCountEveryRequest(t *testing.T) {
 }
 
 func TestLoadNoticesLostCounts(t *testing.T) {
-	forgetful := func(s *task.Scope, conn net.Conn) { lockedServer(1)(s, conn) }
-	_, err := measure(t.Context(), small, func(*task.Scope) server { return forgetful })
-	if err == nil || !strings.Contains(err.Error(), "counted 1") {
+	_, err := measure(t.Context(), small, func(s *task.Scope, listener net.Listener) {
+		serveOnGoroutines(s, listener, func(*batch) error { return nil })
+	})
+	if err == nil || !strings.Contains(err.Error(), "counted 0") {
 		t.Errorf("measure = %v, want a wrong total", err)
 	}
 }

@@ -7,80 +7,76 @@ import (
 	"github.com/heddle-go/heddle/worker"
 )
 
-// A shard's counts belong to one worker. Any task pinned there may use them.
+// A shard's counts belong to one worker. That runs one task at a time, so any task
+// that is pinned there may use them with no lock.
 type shard struct {
 	counts map[string]int
-	inbox  *worker.Chan[errand] // for tasks on other workers
+	inbox  *worker.Chan[request] // for tasks on other workers
 }
 
-// An errand asks a shard to count some of a session's keys.
-type errand struct {
-	session *session
-	which   []int
+// A request asks a shard to count some of a batch's keys.
+type request struct {
+	batch   *batch
+	indexes []int // of those keys; no other shard touches their counts
 	done    task.Resolver[struct{}]
 }
 
-func (sh *shard) count(s *session, which []int) {
-	for _, i := range which {
-		sh.counts[s.keys[i]]++
-		s.counts[i] = sh.counts[s.keys[i]]
+func (sh *shard) count(b *batch, indexes []int) {
+	for _, i := range indexes {
+		key := b.keys[i]
+		sh.counts[key]++
+		b.counts[i] = sh.counts[key]
 	}
 }
 
-// run does errands until the scope is cancelled.
-func (sh *shard) run(w *worker.Task) error {
-	for e, err := sh.inbox.Recv(w); err == nil; e, err = sh.inbox.Recv(w) {
-		sh.count(e.session, e.which)
-		e.done.Resolve(struct{}{})
+// serveInbox answers requests until the scope is cancelled.
+func (sh *shard) serveInbox(w *worker.Task) error {
+	for {
+		r, err := sh.inbox.Recv(w)
+		if err != nil {
+			return nil // being cancelled is how it ends
+		}
+		sh.count(r.batch, r.indexes)
+		r.done.Resolve(struct{}{})
 	}
-	return nil
 }
 
-// pinnedServer puts a shard on each worker, and deals connections out to them.
-func pinnedServer(s *task.Scope, pool *worker.Pool) server {
+// servePinned puts a shard on each worker, and deals the connections out to them.
+func servePinned(s *task.Scope, listener net.Listener, pool *worker.Pool) {
 	shards := make([]*shard, pool.Workers())
 	for i := range shards {
-		shards[i] = &shard{map[string]int{}, worker.NewChan[errand]()}
-		worker.Go(s, pool.At(i), shards[i].run)
+		shards[i] = &shard{counts: map[string]int{}, inbox: worker.NewChan[request]()}
+		worker.Go(s, pool.At(i), shards[i].serveInbox)
 	}
-	accepted := 0
-	return func(s *task.Scope, conn net.Conn) {
-		accepted++
-		worker.Go(s, pool.At(accepted%len(shards)), func(w *worker.Task) error {
-			session := newSession(w.Context(), conn)
-			defer w.Block(session.close)
-			for {
-				var open bool
-				w.Block(func() { open = session.exchange() })
-				if !open || !answer(w, shards, session) {
-					return nil
-				}
-			}
-		})
-	}
+	worker.Serve(s, listener, pool.Pinned, func(w *worker.Task, conn *worker.Conn) error {
+		return converse(conn.For(w), func(b *batch) error { return countBatch(w, shards, b) })
+	})
 }
 
-// answer counts the keys of this worker's shard itself, and sends one errand to
-// each other shard. It reports false if the scope is cancelled.
-func answer(w *worker.Task, shards []*shard, s *session) bool {
-	parts := make([][]int, len(shards))
-	for i, key := range s.keys {
+// countBatch counts the keys of this worker's shard itself, and sends one request
+// to each other shard that has some.
+func countBatch(w *worker.Task, shards []*shard, b *batch) error {
+	byShard := make([][]int, len(shards))
+	for i, key := range b.keys {
 		n := shardOf(key, len(shards))
-		parts[n] = append(parts[n], i)
+		byShard[n] = append(byShard[n], i)
 	}
+
+	own := w.Worker()
 	var pending []*task.Future[struct{}]
-	for n, which := range parts {
-		if n != w.Worker() && which != nil {
-			f, done := task.NewFuture[struct{}]()
-			shards[n].inbox.TrySend(errand{s, which, done}) // it is unbounded, and never closed
-			pending = append(pending, f)
+	for n, indexes := range byShard {
+		if n != own && len(indexes) > 0 {
+			counted, done := task.NewFuture[struct{}]()
+			shards[n].inbox.TrySend(request{b, indexes, done}) // it has no limit, and is never closed
+			pending = append(pending, counted)
 		}
 	}
-	shards[w.Worker()].count(s, parts[w.Worker()])
-	for _, f := range pending {
-		if _, err := worker.Await(w.Context(), w, f); err != nil {
-			return false
+	shards[own].count(b, byShard[own])
+
+	for _, counted := range pending {
+		if _, err := worker.Await(w.Context(), w, counted); err != nil {
+			return err
 		}
 	}
-	return true
+	return nil
 }

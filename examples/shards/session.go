@@ -3,9 +3,8 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"hash/maphash"
-	"net"
+	"io"
 	"strconv"
 )
 
@@ -13,49 +12,52 @@ var seed = maphash.MakeSeed()
 
 func shardOf(key string, shards int) int { return int(maphash.String(seed, key) % uint64(shards)) }
 
-// A session is the protocol's side of one connection, for both servers.
-type session struct {
-	conn    net.Conn
-	in      *bufio.Reader
-	out     []byte
-	unwatch func() bool
-
-	keys   []string // the requests in hand
-	counts []int    // their replies, for the server to fill in
+// A batch is the requests that arrived together on one connection.
+type batch struct {
+	keys   []string
+	counts []int // the reply to each key, for the server to fill in
 }
 
-// newSession returns a session that ends when ctx does.
-func newSession(ctx context.Context, conn net.Conn) *session {
-	return &session{conn: conn, in: bufio.NewReader(conn), unwatch: context.AfterFunc(ctx, func() { conn.Close() })}
-}
-
-func (s *session) close() {
-	s.unwatch()
-	s.conn.Close()
-}
-
-// exchange sends the replies in hand, waits for a request, and takes all that
-// have come with it. It reports false once the client has gone, or has sent a
-// line that does not fit the buffer.
-func (s *session) exchange() bool {
-	s.out = s.out[:0]
-	for _, n := range s.counts {
-		s.out = append(strconv.AppendInt(s.out, int64(n), 10), '\n')
-	}
-	if len(s.out) > 0 {
-		if _, err := s.conn.Write(s.out); err != nil {
-			return false
-		}
-	}
-	s.keys, s.counts = s.keys[:0], s.counts[:0]
+// converse is the protocol, for both servers. It calls count with each batch and
+// sends the replies, until the connection ends or a line does not fit the buffer.
+func converse(conn io.ReadWriter, count func(*batch) error) error {
+	in := bufio.NewReader(conn)
+	var b batch
+	var out []byte
 	for {
-		line, err := s.in.ReadSlice('\n')
-		if err != nil {
-			return false
+		if err := b.read(in); err != nil {
+			return err
 		}
-		s.keys, s.counts = append(s.keys, string(line[:len(line)-1])), append(s.counts, 0)
-		if rest, _ := s.in.Peek(s.in.Buffered()); bytes.IndexByte(rest, '\n') < 0 {
-			return true
+		if err := count(&b); err != nil {
+			return err
+		}
+		out = out[:0]
+		for _, n := range b.counts {
+			out = strconv.AppendInt(out, int64(n), 10)
+			out = append(out, '\n')
+		}
+		if _, err := conn.Write(out); err != nil {
+			return err
 		}
 	}
+}
+
+// read waits for one request, and takes all that have arrived with it.
+func (b *batch) read(in *bufio.Reader) error {
+	b.keys = b.keys[:0]
+	b.counts = b.counts[:0]
+	for len(b.keys) == 0 || hasWholeLine(in) {
+		line, err := in.ReadSlice('\n')
+		if err != nil {
+			return err
+		}
+		b.keys = append(b.keys, string(line[:len(line)-1]))
+		b.counts = append(b.counts, 0)
+	}
+	return nil
+}
+
+func hasWholeLine(in *bufio.Reader) bool {
+	buffered, _ := in.Peek(in.Buffered()) // it cannot fail for that many
+	return bytes.IndexByte(buffered, '\n') >= 0
 }
