@@ -51,7 +51,7 @@ func (p *proc) attach(o observe.Observer) (detach func()) {
 func (m *Machine[S, D, E]) observed(it *engine.Item[E]) observe.Event {
 	return observe.Event{
 		Sender: orBackground(it.Sender), State: m.observedState(m.eng.State()), Value: it.Event,
-		Call: it.Call.IsCall(), Serial: it.Serial,
+		Call: it.Call.IsCall(), WatchReply: it.Call.Watch, Serial: it.Serial,
 	}
 }
 

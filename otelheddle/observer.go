@@ -50,7 +50,7 @@ func (o *observer) Event(m observe.Subject, e observe.Event) (context.Context, f
 	ctx := e.Context
 	span := o.spans.begin(m, e)
 	if span != nil {
-		ctx = trace.ContextWithSpan(ctx, span)
+		ctx = trace.ContextWithSpan(ctx, span.Span)
 	}
 	if sent := baggage.FromContext(e.Sender); sent.Len() > 0 {
 		ctx = baggage.ContextWithBaggage(ctx, sent)

@@ -62,8 +62,8 @@ func configure(opts []Option) (c config) {
 //
 // Every call, and every other event whose sender is in a trace, gets one span: a
 // child of the sender's, lasting from when OnEvent first sees the event until it
-// has been handled or dropped. The callback's context carries that span and the
-// sender's baggage, so the trace goes on through whatever it calls.
+// has been dropped, or handled and answered. The callback's context carries that
+// span and the sender's baggage, so the trace goes on through whatever it calls.
 //
 // A durable engine that is opened in the scope stores the sender's trace with
 // each event. The step that handles the event, and each attempt of an activity

@@ -347,3 +347,43 @@ func TestMetricsHaveBoundedCardinality(t *testing.T) {
 		}
 	})
 }
+
+// wantError checks the status of a span, and its attribute error.type.
+func (r rig) wantError(span sdktrace.ReadOnlySpan, description, errorType string) {
+	r.Helper()
+	attributes := attribute.NewSet(span.Attributes()...)
+	got, _ := attributes.Value("error.type")
+	if span.Status() != (sdktrace.Status{Code: codes.Error, Description: description}) || got.AsString() != errorType {
+		r.Errorf("span %q has status %v and error.type %q", span.Name(), span.Status(), got.AsString())
+	}
+}
+
+type declined struct{}
+
+func (declined) Error() string { return "declined" }
+
+func TestAFailedReplyMarksItsSpan(t *testing.T) {
+	withRig(t, func(r rig) {
+		ctx := context.Background()
+		machine.Ask(ctx, r.start("prompt", 0), func(reply machine.Reply[int]) any {
+			return do(func(m turn) step {
+				reply.Fail(fmt.Errorf("card: %w", declined{}))
+				return m.Keep()
+			})
+		})
+		r.wantError(r.span("prompt otelheddle_test.do"), "card: declined", "otelheddle_test.declined")
+
+		var kept machine.Reply[int]
+		machine.Ask(ctx, r.start("slow", 0), func(reply machine.Reply[int]) any {
+			kept = reply
+			return do(turn.Keep)
+		})
+		time.Sleep(time.Second)
+		kept.Fail(declined{})
+		span := r.span("slow otelheddle_test.do")
+		r.wantError(span, "declined", "otelheddle_test.declined")
+		if took := span.EndTime().Sub(span.StartTime()); took != time.Second {
+			r.Errorf("the span lasted %v, want the second until its reply", took)
+		}
+	})
+}

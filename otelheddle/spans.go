@@ -20,7 +20,7 @@ type eventSpans struct {
 	tracer trace.Tracer
 
 	mu        sync.Mutex
-	postponed map[postponement]trace.Span // guarded by mu; none of them has ended
+	postponed map[postponement]*eventSpan // guarded by mu; none of them has ended
 }
 
 // A postponement identifies an event while it is postponed.
@@ -30,7 +30,7 @@ type postponement struct {
 }
 
 func newEventSpans(tracer trace.Tracer) *eventSpans {
-	return &eventSpans{tracer: tracer, postponed: map[postponement]trace.Span{}}
+	return &eventSpans{tracer: tracer, postponed: map[postponement]*eventSpan{}}
 }
 
 // isTraced reports whether e gets a span.
@@ -39,7 +39,7 @@ func isTraced(e observe.Event) bool {
 }
 
 // begin returns the span in which e is to be handled, or nil.
-func (s *eventSpans) begin(m observe.Subject, e observe.Event) trace.Span {
+func (s *eventSpans) begin(m observe.Subject, e observe.Event) *eventSpan {
 	if !isTraced(e) {
 		return nil
 	}
@@ -53,7 +53,7 @@ func (s *eventSpans) begin(m observe.Subject, e observe.Event) trace.Span {
 	return s.start(m, e)
 }
 
-func (s *eventSpans) start(m observe.Subject, e observe.Event) trace.Span {
+func (s *eventSpans) start(m observe.Subject, e observe.Event) *eventSpan {
 	event := printable(describe.EventType(e.Value))
 	name := event
 	if m.Label != "" {
@@ -64,12 +64,12 @@ func (s *eventSpans) start(m observe.Subject, e observe.Event) trace.Span {
 		textAttribute(keyEvent, event),
 		stateAttribute(keyState, e.State),
 	))
-	return span
+	return newEventSpan(span, e)
 }
 
 // end ends the span of an event that OnEvent has returned from, unless the event
 // will be heard of again.
-func (s *eventSpans) end(span trace.Span, m observe.Subject, e observe.Event, out observe.Outcome) {
+func (s *eventSpans) end(span *eventSpan, m observe.Subject, e observe.Event, out observe.Outcome) {
 	switch {
 	case out.Refused: // drop comes next
 		s.keep(postponement{m.Source, e.Serial}, span)
@@ -78,8 +78,7 @@ func (s *eventSpans) end(span trace.Span, m observe.Subject, e observe.Event, ou
 		s.keep(postponement{m.Source, out.Serial}, span)
 	default:
 		span.SetAttributes(attribute.String(keyOutcome, outcomeOf(out)), stateAttribute(keyTo, out.State))
-		setError(span, out.Err)
-		span.End()
+		span.handled(out.Err)
 	}
 }
 
@@ -97,13 +96,13 @@ func (s *eventSpans) drop(m observe.Subject, e observe.Event) {
 	span.End()
 }
 
-func (s *eventSpans) keep(key postponement, span trace.Span) {
+func (s *eventSpans) keep(key postponement, span *eventSpan) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.postponed[key] = span
 }
 
-func (s *eventSpans) take(key postponement) trace.Span {
+func (s *eventSpans) take(key postponement) *eventSpan {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	span := s.postponed[key]

@@ -33,6 +33,7 @@ type Record struct {
 	keeper  Keeper
 	export  Export
 	claim   *Claim
+	watcher func(err error) // of a tracer, or nil
 	wait    *waitgraph.Wait // of a caller that is a callback, until the event is handled
 	handled bool            // OnEvent has seen the event, and has not postponed it
 	blocked bool            // the caller is waiting for a token on wake
@@ -106,12 +107,13 @@ func (t Ticket) closeAndUnlock(state uint64, err error) {
 		r.claim = nil
 		claimsInUse.Add(-1)
 	}
-	sink, keeper, export := r.sink, r.keeper, r.export
+	sink, keeper, export, watcher := r.sink, r.keeper, r.export, r.watcher
 	var wake chan struct{}
 	if r.blocked {
 		wake = r.wake
 	}
 	r.keeper, r.export, r.handled, r.blocked = nil, nil, false, false
+	r.watcher = nil
 	r.err = err
 	r.state.Store(state) // from here on, the caller may reuse the Record
 	r.mu.Unlock()
@@ -122,11 +124,33 @@ func (t Ticket) closeAndUnlock(state uint64, err error) {
 	if export != nil {
 		export.Withdraw()
 	}
+	if watcher != nil {
+		watcher(err)
+	}
 	if wake != nil {
 		wake <- struct{}{}
 	} else if sink != nil {
 		sink.Closed(err)
 	}
+}
+
+// Watch has closed called when the call closes, with its error and no lock held. If
+// the call has closed already, it does nothing and reports false.
+func (t Ticket) Watch(closed func(err error)) bool {
+	if !t.lock() {
+		return false
+	}
+	defer t.r.mu.Unlock()
+	earlier := t.r.watcher
+	if earlier == nil {
+		t.r.watcher = closed
+		return true
+	}
+	t.r.watcher = func(err error) {
+		earlier(err)
+		closed(err)
+	}
+	return true
 }
 
 // Answer closes the call with v, unless it is closed.

@@ -48,6 +48,10 @@ type Event struct {
 	Value   any
 	Call    bool   // it came from Call or Ask
 	Serial  uint64 // the Outcome's when it was last postponed, or 0
+
+	// WatchReply has closed called when the event's call is answered, fails or is
+	// abandoned. It reports false if there is no open call.
+	WatchReply func(closed func(err error)) bool
 }
 
 // A Transition is a change of state.
