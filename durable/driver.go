@@ -40,6 +40,7 @@ func NewDriver[S comparable, D, E any](k Kind[S, D, E]) (*Driver[S, D, E], error
 		return nil, err
 	}
 	d.newCell = d.kind.NewCell
+	d.kind.IgnoreLimits()
 	return d, nil
 }
 
@@ -76,6 +77,16 @@ func (d *Driver[S, D, E]) DeadLetters() (all []DeadLetter) {
 	return all
 }
 
+// A Statement is SQL that a step has added to its commit, with postgres.Exec.
+type Statement struct {
+	SQL  string
+	Args []any
+}
+
+// Statements returns those of the steps that have committed, in order. A Driver
+// has no database, so it only records them.
+func (d *Driver[S, D, E]) Statements() []Statement { return slices.Clone(d.statements) }
+
 // Retry is [Fleet.Retry].
 func (d *Driver[S, D, E]) Retry(id string) error { return d.removeDeadLetter(id, true) }
 
@@ -92,11 +103,14 @@ func (d *Driver[S, D, E]) Tasks(key string) (names []string) {
 }
 
 // Emit has the key's task of that name emit ev. It fails with [ErrNotFound] if
-// there is no such task.
+// there is no such task. For an activity it is [Driver.FinishActivity].
 func (d *Driver[S, D, E]) Emit(key, task string, ev E) error {
 	t, err := d.findTask(key, task)
 	if err != nil {
 		return err
+	}
+	if t.IsActivity() {
+		return d.FinishActivity(key, task, ev)
 	}
 	m, err := d.kind.EmitMessage(t, ev)
 	if err != nil {
@@ -113,6 +127,7 @@ func (d *Driver[S, D, E]) EndTask(key, task string) error {
 	if err != nil {
 		return err
 	}
+	check(!t.IsActivity(), "EndTask of the activity %.80q, which ends only with an event: use FinishActivity", t.Activity.Name)
 	d.run(key, format.Message{Op: format.Done, Task: t.ID})
 	return nil
 }

@@ -28,6 +28,8 @@ type driverHost struct {
 	busy        bool                  // the inbox is being worked on
 	deadLetters int                   // how many there have been
 
+	statements []Statement // those that have been committed
+
 	afterCommit func() // set only by this package's tests
 }
 
@@ -57,7 +59,7 @@ func newDriverHost(kind string, log *slog.Logger) *driverHost {
 
 	info := d.backend.Info()
 	d.env = cell.Env{
-		Home: "driver " + info.ID, Limit: info.Limit, IDWindow: host.DefaultIDWindow, Now: now, Log: log,
+		Home: cell.DriverHome + info.ID, Limit: info.Limit, IDWindow: host.DefaultIDWindow, Now: now, Log: log,
 		Calls: cell.NewCalls("driver."), Reply: func(r format.Reply) { d.env.Calls.Answer(r) },
 		Post: func(_, key string, message []byte) { d.accept(key, message) },
 	}
@@ -192,6 +194,9 @@ func (d *driverHost) advance(delivery *cell.Delivery, position format.Position) 
 	w, err := host.NewWrite(d.claim, d.name, key, &sealed)
 	must(err)
 	w.Replies, w.Statements = nil, nil
+	for _, statement := range sealed.Statements {
+		d.statements = append(d.statements, Statement(statement.(cell.Statement)))
+	}
 	if done {
 		w.Consumed = []format.Position{position}
 	}

@@ -5,19 +5,20 @@ import (
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/heddle-go/heddle/durable/internal/host"
 	"github.com/heddle-go/heddle/durable/internal/store"
 )
 
 // Errors of this package. They are wrapped: test for them with errors.Is.
 var (
 	// ErrNotFound is for a key that has no machine, or a dead letter that is gone.
-	ErrNotFound = host.ErrNotFound
+	ErrNotFound = cell.ErrNotFound
 	// ErrDuplicate is for a call whose id, from [WithID], the key has spent.
 	ErrDuplicate = cell.ErrDuplicate
 	// ErrIDReused is for a call whose id, from [Idempotent], the key has seen with a
 	// different event.
 	ErrIDReused = cell.ErrIDReused
+	// ErrConflict is from [Fleet.Force], when the machine is not at the revision given.
+	ErrConflict = cell.ErrConflict
 	// ErrTooLarge is for an event, reply or machine that exceeds the server's
 	// largest message less 64 KB, or a step that sends more than it can commit.
 	ErrTooLarge = cell.ErrTooLarge

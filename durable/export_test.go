@@ -38,3 +38,11 @@ func (d *Driver[S, D, E]) Plant(key string, data []byte) {
 
 // SetMaxStall is for a process that has yet to start an engine.
 func SetMaxStall(seconds int) { embedded.MaxStall = seconds }
+
+// ActivityResult returns the message by which the key's first activity ends with ev.
+func ActivityResult[S comparable, D, E any](d *Driver[S, D, E], key string, ev E) format.Message {
+	m, err := d.kind.ResultMessage(key, d.stored(key).Tasks[0], ev)
+	check(err == nil, "%v", err)
+	m.Key = []byte(key)
+	return m
+}

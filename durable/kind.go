@@ -3,6 +3,8 @@ package durable
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
+	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/machine"
@@ -24,18 +26,25 @@ type Kind[S comparable, D, E any] struct {
 	// Fields of the data that are tagged json:"-" get their values from it before
 	// every step, which makes them the place for a database handle or a Ref.
 	//
-	// Name, On, Mailbox, InitTimeout, TrapExits and Unlinked must be zero. A
-	// Client may leave Spec nil.
+	// Name, On, Mailbox, InitTimeout, TrapExits and Unlinked must be zero.
+	// OnShutdown is never called, since the machine outlives its host. A step that
+	// uses StopIfIdle, Own, or a Source other than an activity is a dead letter.
+	//
+	// A Client may leave Spec nil.
 	Spec func(key string) machine.Spec[S, D, E]
 
 	// Events gives each type of event a name to be stored under, by way of any
 	// value of that type. It is nil unless E is an interface.
 	Events map[string]E
 
+	// Activities lists every activity that the machines run.
+	Activities []AnyActivity[E]
+
 	// Resume is called when a machine's tasks were lost with their host or moved
 	// away from it, after all that they had emitted. lost has their names, ""
 	// for a state task. Its step starts whichever are still wanted. Without
-	// Resume, starting a task panics.
+	// Resume, a step that starts a task is a dead letter. Activities need no Resume,
+	// and are never in lost.
 	//
 	// A task counts as lost until its return has been stored, which is after its
 	// last event. So decide by the state and the data whether its work is done.
@@ -43,6 +52,14 @@ type Kind[S comparable, D, E any] struct {
 	// If Resume fails as a step can, that is a dead letter, and it is tried again
 	// after a second, doubling to ten minutes.
 	Resume func(data *D, m machine.Entry[S, E], lost []string) machine.Step[S, E]
+
+	// History is how many of its latest steps are kept for each key, for
+	// [Fleet.History]. 0 is none.
+	History int
+
+	// RetainFinal is for how long a machine that has stopped is kept, before it is
+	// deleted as by [Fleet.Delete]. 0 is for ever.
+	RetainFinal time.Duration
 
 	// Version is stored with every machine and event. Raise it when their JSON
 	// changes in a way that the previous code must not read. A host leaves what
@@ -69,14 +86,22 @@ type Event struct {
 // compile checks k. Events for its keys will go through sender.
 func compile[S comparable, D, E any](k Kind[S, D, E], sender *cell.Sender) (*cell.TypedKind[S, D, E], error) {
 	check(k.Version >= 0, "Kind.Version is negative (%d)", k.Version)
+	check(k.History >= 0, "Kind.History is negative (%d)", k.History)
+	check(k.RetainFinal >= 0, "Kind.RetainFinal is negative (%v)", k.RetainFinal)
 	if k.Name == "" || len(k.Name) > maxName {
 		return nil, fmt.Errorf("durable: Kind.Name %.80q must have 1 to %d bytes", k.Name, maxName)
 	}
 	def := cell.Definition[S, D, E]{
-		Settings: cell.Settings{Name: k.Name, Version: k.Version},
+		Settings: cell.Settings{Name: k.Name, Version: k.Version, History: k.History, RetainFinal: k.RetainFinal},
 		Spec:     k.Spec,
 		Events:   k.Events,
 		Resume:   k.Resume,
+	}
+	for i, a := range k.Activities {
+		if a == nil || reflect.ValueOf(a).IsNil() {
+			return nil, fmt.Errorf("durable: kind %q: Kind.Activities[%d] is nil", k.Name, i)
+		}
+		def.Activities = append(def.Activities, a.untyped())
 	}
 	if k.Migrate != nil {
 		def.Migrate = func(from int, state, data json.RawMessage) (_, _ json.RawMessage, _ error) {

@@ -24,6 +24,9 @@ type instance interface {
 	// failed run, if it was such an event.
 	culprit() (index int, ok bool)
 
+	// needsUpgrade reports whether a step byUpgrade must precede any other.
+	needsUpgrade() bool
+
 	forgetTask(id string)
 }
 
@@ -53,6 +56,8 @@ const (
 	byTimeout cause = "timeout"
 	byDrop    cause = "drop" // of an event from a cancelled task
 	byResume  cause = "resume"
+	byForce   cause = "force"
+	byUpgrade cause = "upgrade" // to a hierarchy that has changed
 )
 
 // maxTries is how often a callback may panic over one step.
@@ -113,15 +118,19 @@ func (c *Cell) load() {
 	}, func(err error, _ bool) {
 		switch {
 		case err != nil:
-			c.loadErr = err
-			c.failure = failure{}
-			c.env.Log.Error("durable machine cannot be loaded", "key", LogKey(c.key), "error", describe.Error(err))
+			c.loadFailed(err)
 		case len(rejects) > 0:
 			c.removeUndecodable(rejects)
 		default:
 			c.instance = in
 		}
 	})
+}
+
+func (c *Cell) loadFailed(err error) {
+	c.instance, c.loadErr = nil, err
+	c.failure = failure{}
+	c.env.Log.Error("durable machine cannot be loaded", "key", LogKey(c.key), "error", describe.Error(err))
 }
 
 func (c *Cell) removeUndecodable(rejects []undecodable) {
@@ -217,7 +226,11 @@ func (c *Cell) accept(j *job, r *result, s *step, out output) {
 	}
 	c.recordStep(j, r)
 	for _, id := range r.endedTasks {
-		c.stopTask(id)
+		t, _ := c.contents.tasks.get(id)
+		c.stop(&t)
+		if r.final {
+			out.replies = append(out.replies, failedReplies(t.Activity.Calls, stoppedError(r.reason.Err()))...)
+		}
 	}
 	r.applyTo(&c.contents)
 	c.updateRetention()
@@ -236,7 +249,11 @@ func (c *Cell) accept(j *job, r *result, s *step, out output) {
 	}
 	c.effects.steps = append(c.effects.steps, s)
 	for _, t := range r.startedTasks {
-		c.effects.start = append(c.effects.start, t.work)
+		if t.stored.IsActivity() {
+			c.startAttempt(storedTask{Task: t.stored})
+		} else {
+			c.effects.start = append(c.effects.start, t.work)
+		}
 	}
 }
 
@@ -263,7 +280,10 @@ func (c *Cell) recordStep(j *job, r *result) {
 		Revision: c.rec.Revision, Time: now, Version: r.version,
 		From: r.from, To: r.state, Cause: string(j.cause), Final: r.final,
 	}
-	if j.cause != byInit {
+	if j.cause == byForce {
+		change.Note = j.delivery.Note
+	}
+	if j.cause != byInit && j.event.Body != nil {
 		change.Event = format.Event{Version: j.event.Version, Name: j.event.Name, Body: withoutReplies(&j.event)}
 	}
 	if change.Size() > c.env.Limit {

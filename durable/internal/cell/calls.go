@@ -118,6 +118,13 @@ func failedReply(address string, err error) format.Reply {
 	return format.Reply{To: address, Err: format.FaultOf(err)}
 }
 
+func failedReplies(addresses []string, err error) (replies []format.Reply) {
+	for _, address := range addresses {
+		replies = append(replies, failedReply(address, err))
+	}
+	return replies
+}
+
 // addressesOf returns the addresses of the open calls among tickets. It passes
 // export each that has none yet.
 func addressesOf(tickets []call.Ticket, export exportFunc) (addresses []string, err error) {

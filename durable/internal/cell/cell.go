@@ -115,14 +115,16 @@ func (c *Cell) advance(d *Delivery) (done bool) {
 	if c.loadErrAt != d.Message {
 		c.loadErr = nil // each message gets a try
 	}
-	isDue := c.Deadline() <= d.dueBy
-	canLoad := c.instance == nil && c.loadErr == nil && c.contents.isRunning()
-	if canLoad && (isDue || mayRunStep(d.Op)) {
+	if c.needsLoad(d) {
 		c.loadErrAt = d.Message
 		c.load()
 		return false
 	}
-	if isDue {
+	if c.instance != nil && c.instance.needsUpgrade() {
+		c.upgrade()
+		return false
+	}
+	if c.Deadline() <= d.dueBy {
 		c.meetDeadline(d.dueBy)
 		return false
 	}
@@ -138,12 +140,29 @@ func (c *Cell) advance(d *Delivery) (done bool) {
 	return done
 }
 
-func mayRunStep(op format.Op) bool {
-	switch op {
-	case format.Delete, format.Wake, format.Done, format.Discard, format.Answer:
+// needsLoad reports whether the machine must be decoded before the work for d.
+func (c *Cell) needsLoad(d *Delivery) bool {
+	switch {
+	case c.instance != nil || c.loadErr != nil || !c.contents.Exists():
 		return false
+	case c.contents.Final:
+		return d.Op == format.Force
+	case min(c.timeoutDeadline(), c.resumeDeadline()) <= d.dueBy:
+		return true
 	}
-	return true
+	switch d.Op {
+	case format.Handle, format.Retry, format.Resume, format.Lost, format.Force:
+		return true
+	}
+	return false
+}
+
+// upgrade makes the step that fits a machine to a hierarchy that has changed. If that
+// fails, the machine is like one that cannot be migrated.
+func (c *Cell) upgrade() {
+	if _, err := c.try(job{cause: byUpgrade}); err != nil {
+		c.loadFailed(err)
+	}
 }
 
 // mustBeRecorded reports whether the record must show that a message is done. That
@@ -153,7 +172,7 @@ func (c *Cell) mustBeRecorded(op format.Op) bool {
 	switch op {
 	case format.Wake:
 		return false
-	case format.Resume, format.Done, format.Lost, format.Discard, format.Answer:
+	case format.Resume, format.Done, format.Lost, format.Discard, format.Answer, format.Attempt, format.Failed:
 		return c.effects.changed
 	}
 	return true
@@ -179,6 +198,14 @@ func (c *Cell) apply(d *Delivery) (done bool) {
 	case format.Lost:
 		c.markLost(d.Task)
 		return c.resume()
+	case format.Force:
+		return c.force(d)
+	case format.Attempt:
+		c.countAttempt(d)
+	case format.Failed:
+		c.attemptFailed(d)
+	case format.Restart:
+		c.retryActivity(d.Task)
 	case format.Delete:
 		c.spendID(d)
 		c.delete()
@@ -196,7 +223,7 @@ func (c *Cell) apply(d *Delivery) (done bool) {
 func (c *Cell) handle(d *Delivery) (done bool) {
 	task, isWanted := c.contents.tasks.get(d.Task)
 	isCancelled := d.Task != "" && !isWanted
-	isRepeat := isWanted && d.Op == format.Handle && d.N <= task.Emitted
+	isRepeat := isWanted && d.Op == format.Handle && task.hasEmitted(d.N)
 	if isRepeat || isCancelled && !c.contents.isRunning() {
 		return true
 	}
@@ -239,8 +266,9 @@ func (c *Cell) delete() {
 	for _, t := range m.Timers {
 		c.failCalls(t.Event.Calls, err)
 	}
-	for _, t := range m.Tasks {
-		c.stopTask(t.ID)
+	for t := range c.contents.tasks.all() {
+		c.failCalls(t.Activity.Calls, err)
+		c.stop(&t)
 	}
 	c.contents = contents{}
 	c.instance, c.loadErr = nil, nil

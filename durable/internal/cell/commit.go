@@ -28,6 +28,7 @@ type effects struct {
 	replies []format.Reply
 	start   []Task
 	cancel  []string
+	counted []chan struct{} // of the attempts that may then run
 }
 
 func (c *Cell) markChanged() {
@@ -102,6 +103,7 @@ type Commit struct {
 
 	steps     []*step
 	start     []Task
+	counted   []chan struct{}
 	savepoint *savepoint
 }
 
@@ -112,7 +114,7 @@ func (c *Cell) Seal(removable func() bool) Commit {
 	c.effects = effects{clock: e.clock}
 	commit := Commit{
 		Changed: e.changed, Dead: e.dead, Mail: e.mail, Statements: e.statements, Replies: e.replies,
-		Cancel: e.cancel, steps: e.steps, start: e.start, savepoint: e.savepoint,
+		Cancel: e.cancel, steps: e.steps, start: e.start, counted: e.counted, savepoint: e.savepoint,
 	}
 	if !e.changed {
 		return commit
@@ -145,9 +147,12 @@ func (c *Cell) Release(commit Commit) (start []Task) {
 			c.env.sendLateReply(r)
 		}
 	}
+	for _, counted := range commit.counted {
+		close(counted)
+	}
 	for _, t := range commit.start {
 		// A later step of the same commit may have cancelled it.
-		if stored, ok := c.contents.tasks.get(t.ID); ok && stored.running {
+		if stored, _ := c.contents.tasks.get(t.taskID); stored.run == t.ID {
 			start = append(start, t)
 		}
 	}

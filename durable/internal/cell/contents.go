@@ -62,7 +62,7 @@ func (c *contents) clone() contents {
 // size bounds the length of the machine's encoding.
 func (c *contents) size() int {
 	const fixed = 128
-	return fixed + len(c.State) + len(c.Data) + format.CallsSize(c.Calls) + c.postponedSize + c.timers.size + c.tasks.size
+	return fixed + len(c.State) + len(c.Parents) + len(c.Data) + format.CallsSize(c.Calls) + c.postponedSize + c.timers.size + c.tasks.size
 }
 
 // isRunning reports whether there is a machine that has not stopped.
@@ -186,11 +186,15 @@ func (q *timerQueue) Pop() any {
 // A storedTask is a task, and what this host knows of it.
 type storedTask struct {
 	format.Task
-	running bool // it was started here, or will be by the next commit
+
+	// run is the ID of the Task that is running it here, or that the next commit will
+	// start. It is "" if there is none.
+	run string
+
+	counted chan struct{} // of an activity that is queued here; closed when it may run
 }
 
-// needsHost reports whether the task is lost unless some host is running it.
-func (t *storedTask) needsHost() bool { return !t.Returned }
+func (t *storedTask) isRunning() bool { return t.run != "" }
 
 // A taskSet holds tasks by ID and in the order started.
 type taskSet struct {
@@ -198,7 +202,10 @@ type taskSet struct {
 	order *list.List[storedTask] // has the same elements; nil if byID is
 
 	// Totals over all the tasks.
-	size, running, needingHost int
+	size, running int
+
+	// retries has a timer for each activity that is waiting, named by the task's ID.
+	retries timerSet
 }
 
 func (s *taskSet) get(id string) (storedTask, bool) {
@@ -237,13 +244,20 @@ func (s *taskSet) remove(id string) {
 	s.addToTotals(&element.Value, -1)
 }
 
+// addToTotals counts t in, if sign is +1, or out, if it is -1.
 func (s *taskSet) addToTotals(t *storedTask, sign int) {
 	s.size += sign * t.Size()
-	if t.running {
+	if t.isRunning() {
 		s.running += sign
 	}
-	if t.needsHost() {
-		s.needingHost += sign
+	if t.Activity.Phase != format.Waiting || t.Returned {
+		return
+	}
+	retry := format.Timer{Kind: format.NamedTimer, Name: format.Name(t.ID), Deadline: t.Activity.NextTry}
+	if sign > 0 {
+		s.retries.put(retry)
+	} else {
+		s.retries.remove(retry.Slot())
 	}
 }
 

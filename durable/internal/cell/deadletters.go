@@ -17,6 +17,8 @@ func RetryMessage(d *format.DeadLetter) format.Message {
 	switch {
 	case d.Resume:
 		return format.Message{Op: format.Resume}
+	case d.Activity:
+		return format.Message{Op: format.Restart, Task: d.Task}
 	case d.Task != "" || d.Timer != "":
 		return format.Message{Op: format.Retry, Event: d.Event, Task: d.Task, Timer: d.Timer}
 	}
@@ -106,8 +108,11 @@ func (c *Cell) forgetDeadLetter(m *format.Message) {
 // which may be private.
 func (c *Cell) reportDeadLetter(d *format.DeadLetter) {
 	eventType := c.kind.eventType(d.Event.Name)
-	if d.Resume {
+	switch {
+	case d.Resume:
 		eventType = "Kind.Resume"
+	case d.Activity:
+		eventType = "activity " + d.Event.Name
 	}
 	why := describe.Error(&d.Err)
 	if strings.HasPrefix(why, errUndecodable.Error()) {

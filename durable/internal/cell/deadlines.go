@@ -10,7 +10,7 @@ import (
 // Deadline returns when the cell next has something to do that no message will
 // prompt, or math.MaxInt64.
 func (c *Cell) Deadline() int64 {
-	return min(c.timeoutDeadline(), c.resumeDeadline(), c.retentionDeadline())
+	return min(c.timeoutDeadline(), c.contents.tasks.retries.deadline(), c.resumeDeadline(), c.retentionDeadline())
 }
 
 // timeoutDeadline is never for a machine that cannot be loaded. Its timeouts wait
@@ -55,6 +55,9 @@ func (c *Cell) meetDeadline(dueBy int64) {
 	switch c.Deadline() {
 	case c.timeoutDeadline():
 		c.fireTimeout(dueBy)
+	case c.contents.tasks.retries.deadline():
+		t, _ := c.contents.tasks.get(string(c.contents.tasks.retries.first().Name))
+		c.startAttempt(t)
 	case c.resumeDeadline():
 		c.resume()
 	default:

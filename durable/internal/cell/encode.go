@@ -115,6 +115,55 @@ func (k *TypedKind[S, D, E]) DecodeMachine(m *format.Machine) (state S, data D, 
 	return state, data, nil
 }
 
+// EncodeState returns the JSON of a state.
+func (k *TypedKind[S, D, E]) EncodeState(state S) (json.RawMessage, error) {
+	encoded, _, err := encode(k.state, &state, k.sender.Calls.Export)
+	return encoded, err
+}
+
+// DecodeState decodes a state that was stored apart from its machine's data. Migrate
+// is given data with it, which should be of the same version.
+func (k *TypedKind[S, D, E]) DecodeState(version int, encoded, data json.RawMessage) (state S, err error) {
+	encoded, _, err = k.currentMachine(version, encoded, data)
+	if err != nil {
+		return state, err
+	}
+	if err := json.Unmarshal(encoded, &state); err != nil {
+		return state, fmt.Errorf("durable: undecodable state: %w", err)
+	}
+	return state, nil
+}
+
+// DecodePastState is DecodeState for a state whose data is gone. Migrate need not
+// cope with that, so if it fails the state is decoded as it stands.
+func (k *TypedKind[S, D, E]) DecodePastState(version int, encoded json.RawMessage) (state S, err error) {
+	if !k.NeedsMigration(version) {
+		return k.DecodeState(version, encoded, nil)
+	}
+	noData := json.RawMessage("null")
+	if kind := k.data.Type.Kind(); kind == reflect.Struct || kind == reflect.Map {
+		noData = json.RawMessage("{}")
+	}
+	protect(func() error {
+		state, err = k.DecodeState(version, encoded, noData)
+		return err
+	}, func(migrateErr error, _ bool) {
+		if migrateErr != nil {
+			state, err = k.DecodeState(k.def.Version, encoded, nil)
+		}
+	})
+	return state, err
+}
+
+// NeedsMigration reports whether a machine of that version goes through Migrate.
+func (k *TypedKind[S, D, E]) NeedsMigration(version int) bool {
+	return version < k.def.Version && k.def.Migrate != nil
+}
+
+// Path returns state and its ancestors in the hierarchy of the kind's Spec, the root
+// first. A kind with no Spec has no hierarchy.
+func (k *TypedKind[S, D, E]) Path(state S) []S { return k.hierarchy.Path(state) }
+
 // currentMachine returns a state and data in the kind's own version.
 func (k *TypedKind[S, D, E]) currentMachine(version int, state, data json.RawMessage) (_, _ json.RawMessage, err error) {
 	switch {

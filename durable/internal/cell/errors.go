@@ -13,6 +13,8 @@ import (
 var (
 	ErrDuplicate = errors.New("durable: duplicate id")
 	ErrIDReused  = errors.New("durable: the id was used for a different event")
+	ErrNotFound  = errors.New("durable: not found")
+	ErrConflict  = errors.New("durable: the machine has moved on")
 	ErrTooLarge  = format.ErrTooLarge
 	ErrInStep    = errors.New("durable: a step cannot call a durable machine: send it an event instead")
 )

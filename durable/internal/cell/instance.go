@@ -2,10 +2,9 @@ package cell
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"encoding/json"
+	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/durable/internal/format"
@@ -13,33 +12,35 @@ import (
 	"github.com/heddle-go/heddle/internal/core/drive"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/hook/observe"
-	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/machine"
-	"github.com/heddle-go/heddle/task"
-	"github.com/nats-io/nuid"
 )
 
-// A typedInstance implements [instance] on the engine, whose Time is here the time
-// since the Unix epoch. It belongs to the goroutine that is in Advance.
+// A typedInstance implements [instance] on the lifecycle that every machine has. It
+// belongs to the goroutine that is in Advance. driver.go has the methods by which
+// the lifecycle calls back.
 //
 // Between steps it holds just what restore would make of the stored machine.
 type typedInstance[S comparable, D, E any] struct {
 	cell *Cell // only for its fields that never change
 	kind *TypedKind[S, D, E]
-	m    drive.Machine[S, D, E]
+	m    drive.Runner[S, D, E]
 
-	spec    *machine.Spec[S, D, E] // the user's; m has callbacks that pass on to it
-	state   []byte                 // as last encoded
+	spec    *machine.Spec[S, D, E] // the one that m has
 	tickets []call.Ticket          // of the Replies in the data
 
-	taskIDs   map[uint64]string // by the engine's generation
-	taskGens  map[string]uint64 // the inverse
-	postponed int               // how many postponed events the stored machine has
-	unnamed   []format.TimerSlot
+	// What the stored machine has.
+	state, parents json.RawMessage
+	postponed      int                // how many events
+	unnamed        []format.TimerSlot // its state and event timeouts
+	taskGens       map[string]uint64  // the engine's generation of each task, by ID
+	wasFinal       bool
 
-	// The stored forms of an older version, until a step has replaced them.
-	migratedTimers []format.Timer
-	migratedEvents bool
+	// How it is out of date, until a step has stored it again.
+	upgrade        *format.Machine // its timers and tasks as they should be, or nil
+	migratedEvents bool            // some postponed events are of an older version
+	hasLeftStates  bool            // a timeout or task belongs to a state that is not active,
+	orphans        []string        // such as the tasks with these IDs
+	descends       bool            // the stored state has children
 
 	// An Entry may be kept, and asked for its context from any goroutine.
 	current atomic.Pointer[stepContext]
@@ -49,14 +50,16 @@ type typedInstance[S comparable, D, E any] struct {
 
 // progress is what the step in hand has done so far.
 type progress[E any] struct {
-	step   *step
-	result *result
-	hand   *origin[E] // of the event in OnEvent
-	reason error      // why it has stopped
+	step    *step
+	result  *result
+	hand    *origin[E] // of the event in OnEvent
+	last    *origin[E] // of the event that stopped the machine
+	refusal error      // for something that a durable machine cannot do
 
-	generation   uint64       // the engine's, before the step
-	timeoutNames []string     // of the named timeouts that it has armed or cancelled
-	newPostponed []*origin[E] // unless result.replayed is set
+	generation   uint64           // the engine's, before the step
+	timeoutNames []string         // of the named timeouts that have changed
+	newPostponed []*origin[E]     // all that is needed, unless result.replayed is set
+	leftovers    []engine.Item[E] // to drop, once it is stopping
 }
 
 // A stepContext is the context of the callbacks from a certain turn on.
@@ -71,7 +74,7 @@ type origin[E any] struct {
 	context.Context
 	event   E             // it takes the place of the engine's copy
 	tickets []call.Ticket // of the Replies in event
-	stored  format.Event  // only its Origin counts, unless isStored is set
+	stored  format.Event  // as it arrived, or was last stored; zero if it never was
 
 	wasPostponed bool
 	isStored     bool // the stored machine has it as a postponed event,
@@ -98,20 +101,39 @@ func (k *TypedKind[S, D, E]) newInstance(c *Cell) instance {
 	return &typedInstance[S, D, E]{cell: c, kind: k}
 }
 
+func (in *typedInstance[S, D, E]) hierarchy() *engine.Hierarchy[S] {
+	return drive.Internal(in.spec).Hierarchy
+}
+
+// needsUpgrade is true if the stored state has been given children, which the machine
+// has yet to enter, or has lost an ancestor.
+func (in *typedInstance[S, D, E]) needsUpgrade() bool {
+	return !in.wasFinal && (in.hasLeftStates || in.descends)
+}
+
 func (in *typedInstance[S, D, E]) run(s *step, j *job) (*result, error) {
-	e := &in.m.Engine
-	in.progress = progress[E]{step: s, result: &result{from: in.state}, generation: e.Generation()}
-	in.current.Store(&stepContext{s, e.Turns()})
+	in.progress = progress[E]{step: s, result: &result{from: in.state}}
+	if j.cause == byInit {
+		if err := in.prepare(&j.event); err != nil {
+			return nil, err
+		}
+	}
+	in.generation = in.m.Engine.Generation()
+	in.current.Store(&stepContext{s, in.m.Engine.Turns()})
 	connect(in.tickets, s)
 
 	err := in.begin(j)
-	for err == nil && !in.result.final && e.Busy() {
-		err = in.proceed()
-	}
-	if err == nil {
-		err = in.save(j)
+	for err == nil && in.m.Busy() {
+		err = in.catchUp()
 	}
 	if err != nil {
+		return nil, err
+	}
+	if in.m.Stopping() {
+		in.m.Stop()
+		in.result.final = true
+	}
+	if err := in.save(j); err != nil {
 		return nil, err
 	}
 	r := in.result
@@ -119,47 +141,12 @@ func (in *typedInstance[S, D, E]) run(s *step, j *job) (*result, error) {
 	return r, nil
 }
 
-// begin runs the first callback of a step.
-func (in *typedInstance[S, D, E]) begin(j *job) error {
-	if j.cause == byResume {
-		in.resume(j.lost)
-		return nil
-	}
-	// This also keeps an event that cannot be decoded from creating a machine.
-	ev, tickets, err := in.kind.decodeEvent(&j.event)
-	if err != nil {
+// prepare makes a machine that has yet to start, unless the event that asks for it
+// cannot be decoded.
+func (in *typedInstance[S, D, E]) prepare(first *format.Event) error {
+	if _, _, err := in.kind.decodeEvent(first); err != nil {
 		return err
 	}
-	switch j.cause {
-	case byInit:
-		return in.create()
-	case byDrop:
-		connect(tickets, in.step)
-		in.drop(ev)
-		return nil
-	case byTimeout:
-		in.m.Engine.Due(engine.Time(j.dueBy))
-	}
-	return in.handle(newOrigin(ev, tickets, j.event))
-}
-
-// proceed runs the next callback of a step.
-func (in *typedInstance[S, D, E]) proceed() error {
-	// A machine that injects events for ever must not keep its host from stopping.
-	if err := abort.Check(in.step); err != nil {
-		return err
-	}
-	if _, due := in.m.Engine.Entering(); due {
-		in.applied(in.m.Enter(in.clock()))
-		return nil
-	}
-	it, _ := in.m.Engine.Next()
-	return in.handle(originOf(&it))
-}
-
-func (in *typedInstance[S, D, E]) clock() engine.Time { return engine.Time(in.cell.now()) }
-
-func (in *typedInstance[S, D, E]) create() error {
 	spec, err := in.kind.spec(in.cell.key)
 	if err != nil {
 		return err
@@ -168,61 +155,95 @@ func (in *typedInstance[S, D, E]) create() error {
 	if err != nil {
 		return err
 	}
-	in.reset(spec, data)
-	in.result.from, _, err = encode(in.kind.state, &spec.State, nil)
-	if err != nil {
-		return err
-	}
-	if out := in.m.Init(in.clock()); out.Stopped {
-		in.result.final, in.reason = true, out.Reason
-	}
+	in.m.Reset(in, spec, data)
+	in.setData(spec, data)
 	return nil
 }
 
-// reset gives the engine callbacks that run those of spec, and note what they return.
-func (in *typedInstance[S, D, E]) reset(spec *machine.Spec[S, D, E], data *D) {
-	noting := &machine.Spec[S, D, E]{State: spec.State, MaxPostponed: spec.MaxPostponed}
-	noting.OnEvent = func(data *D, m machine.Turn[S, E], ev E) machine.Step[S, E] {
-		return in.note(in.spec.OnEvent(data, m, ev))
+// begin does what the step is for. The rest of the step follows from that.
+func (in *typedInstance[S, D, E]) begin(j *job) error {
+	switch j.cause {
+	case byInit:
+		in.m.Start()
+		return in.checkRefusals()
+	case byResume:
+		return in.resume(j.lost)
+	case byForce:
+		return in.force(j.delivery.State)
+	case byUpgrade:
+		in.result.entered = in.descends
+		in.result.endedTasks = in.orphans
+		in.descends, in.hasLeftStates, in.orphans = false, false, nil
+		return nil
 	}
-	if spec.Init != nil {
-		noting.Init = func(data *D, m machine.Entry[S, E]) machine.Step[S, E] { return in.note(in.spec.Init(data, m)) }
+
+	ev, tickets, err := in.kind.decodeEvent(&j.event)
+	if err != nil {
+		return err
 	}
-	if spec.OnEnter != nil {
-		noting.OnEnter = func(data *D, m machine.Entry[S, E], from S) machine.Step[S, E] {
-			return in.note(in.spec.OnEnter(data, m, from))
-		}
+	o := newOrigin(ev, tickets, j.event)
+	switch j.cause {
+	case byDrop:
+		connect(tickets, in.step)
+		in.m.Drop(o.item())
+		return nil
+	case byTimeout:
+		in.m.Engine.Due(engine.Time(j.dueBy)) // o has a fresh copy of its event
 	}
-	in.m.Reset(in, noting, data)
-	in.setData(spec, data)
+	return in.handle(o)
 }
 
-func (in *typedInstance[S, D, E]) note(s machine.Step[S, E]) machine.Step[S, E] {
-	in.timeoutNames = engine.Step[S, E](s).TimeoutNames(in.timeoutNames)
-	return s
+// catchUp runs the next callback of a step.
+func (in *typedInstance[S, D, E]) catchUp() error {
+	// A machine that injects events for ever must not keep its host from stopping.
+	if err := abort.Check(in.step); err != nil {
+		return err
+	}
+	var next engine.Item[E]
+	out, isEvent := in.m.CatchUp(&next)
+	if isEvent {
+		return in.handle(originOf(&next))
+	}
+	return in.conclude(out)
 }
 
-func (in *typedInstance[S, D, E]) resume(lost []format.Task) {
+func (in *typedInstance[S, D, E]) resume(lost []format.Task) error {
 	for _, t := range lost {
 		in.forgetTask(t.ID)
 		in.result.endedTasks = append(in.result.endedTasks, t.ID)
 	}
-	if e, resume := &in.m.Engine, in.kind.def.Resume; resume != nil {
-		next := in.note(resume(in.m.Data, machine.Entry[S, E](e.Entry()), taskNames(lost)))
-		in.applied(e.Apply(engine.Step[S, E](next), nil, in.clock()))
+	resume := in.kind.def.Resume
+	if resume == nil {
+		return nil
 	}
+	return in.conclude(in.m.Call(func(data *D, m engine.Entry[S, E]) engine.Step[S, E] {
+		return engine.Step[S, E](resume(data, machine.Entry[S, E](m), taskNames(lost)))
+	}))
+}
+
+func (in *typedInstance[S, D, E]) force(encoded json.RawMessage) error {
+	to, err := in.kind.DecodeState(in.kind.def.Version, encoded, nil)
+	if err != nil {
+		return err
+	}
+	if in.wasFinal {
+		in.wasFinal, in.descends = false, false
+		return in.conclude(in.m.Engine.Revive(to))
+	}
+	return in.conclude(in.m.Force(to))
 }
 
 func (in *typedInstance[S, D, E]) handle(o *origin[E]) error {
 	connect(o.tickets, in.step)
 	in.result.replayed = in.result.replayed || o.wasPostponed
 	in.hand = o
-	it := o.item()
-	out := in.observed(o, func() engine.Outcome[E] { return in.m.Handle(&it, in.clock()) })
+	out := in.offer(o)
 	if out.Unhandled {
-		return out.Reason
+		return out.Reason // a dead letter, where a live machine would fail
 	}
-	in.hand = nil
+	if out.Stopped {
+		in.last = o
+	}
 	if out.Serial != 0 {
 		o.wasPostponed = true
 		in.newPostponed = append(in.newPostponed, o)
@@ -231,20 +252,22 @@ func (in *typedInstance[S, D, E]) handle(o *origin[E]) error {
 	}
 	if out.Dropped != nil {
 		in.failCalls(o.tickets, machine.ErrTooManyPostponed)
-		in.drop(o.event)
 	}
-	if out.Stopped {
-		in.failCalls(o.tickets, stoppedError(out.Reason))
+	if err := in.conclude(out); err != nil {
+		return err
 	}
-	in.applied(out)
+	in.hand = nil
 	return nil
 }
 
-// observed calls handle, between the calls of the observer if there is one.
-func (in *typedInstance[S, D, E]) observed(o *origin[E], handle func() engine.Outcome[E]) (out engine.Outcome[E]) {
+var errPanicked = errors.New("durable: the callback panicked")
+
+// offer gives an event to OnEvent, between the calls of the observer if there is one.
+func (in *typedInstance[S, D, E]) offer(o *origin[E]) engine.Outcome[E] {
+	it := o.item()
 	observer := in.cell.env.Observer
 	if observer == nil {
-		return handle()
+		return in.m.Handle(&it)
 	}
 	current := in.current.Load()
 	parent := current.ctx // an injected event stays in the trace of the one before it
@@ -252,15 +275,69 @@ func (in *typedInstance[S, D, E]) observed(o *origin[E], handle func() engine.Ou
 		parent = in.step
 	}
 	ctx, end := observer.Step(parent, observe.DurableStep{
-		Kind: in.kind.def.Name, Key: in.cell.key, State: in.m.Engine.State(),
+		Kind: in.kind.def.Name, Key: in.cell.key, State: in.observedState(),
 		Event: o.event, Call: len(o.stored.Calls) > 0, Carried: o.stored.Trace,
 	})
 	in.current.Store(&stepContext{ctx, current.firstTurn})
-	outcome := observe.DurableOutcome{Err: fmt.Errorf("durable: the callback panicked")}
+	outcome := observe.DurableOutcome{State: in.observedState(), Err: errPanicked}
 	defer func() { end(outcome) }()
-	out = handle()
-	outcome = observe.DurableOutcome{State: in.m.Engine.State(), Postponed: out.Serial != 0, Err: out.Reason, ReplyErr: in.step.takeReplyError()}
+
+	out := in.m.Handle(&it)
+	outcome = observe.DurableOutcome{
+		State: in.observedState(), Postponed: out.Serial != 0, Err: out.Reason, ReplyErr: in.step.takeReplyError(),
+	}
 	return out
+}
+
+func (in *typedInstance[S, D, E]) observedState() any {
+	if h := in.hierarchy(); h != nil {
+		return nestedState[S]{h, in.m.Engine.State()}
+	}
+	return observe.State(in.m.Engine.State())
+}
+
+// A nestedState is how an observer is shown the state of a machine with a hierarchy.
+type nestedState[S comparable] struct {
+	hierarchy *engine.Hierarchy[S]
+	leaf      S
+}
+
+func (s nestedState[S]) Path() (path []any) {
+	for _, state := range s.hierarchy.Path(s.leaf) {
+		path = append(path, observe.State(state))
+	}
+	return path
+}
+
+// conclude finishes a callback's step, unless a durable machine cannot take it.
+func (in *typedInstance[S, D, E]) conclude(out engine.Outcome[E]) error {
+	if out.IfIdle {
+		in.refuse("StopIfIdle: it leaves memory by itself when it is idle, and Stop would make its key final")
+	}
+	if err := in.checkRefusals(); err != nil {
+		return err
+	}
+	in.result.entered = in.result.entered || out.Changed
+	in.m.Conclude(out)
+	return nil
+}
+
+// refuse fails the step, once its callback's step has been applied.
+func (in *typedInstance[S, D, E]) refuse(whatAndWhy string) {
+	in.fail(errors.New("durable: a durable machine cannot use " + whatAndWhy))
+}
+
+func (in *typedInstance[S, D, E]) fail(err error) {
+	if in.refusal == nil {
+		in.refusal = err
+	}
+}
+
+func (in *typedInstance[S, D, E]) checkRefusals() error {
+	if in.m.Engine.Owns() {
+		in.m.Engine.CloseAll() // which is the refusal: see CloseResource
+	}
+	return in.refusal
 }
 
 func (in *typedInstance[S, D, E]) culprit() (index int, ok bool) {
@@ -268,102 +345,4 @@ func (in *typedInstance[S, D, E]) culprit() (index int, ok bool) {
 		return 0, false
 	}
 	return in.hand.index, true
-}
-
-func (in *typedInstance[S, D, E]) failCalls(tickets []call.Ticket, err error) {
-	// A call with no address was made in this process, and is failed directly.
-	calls, _ := addressesOf(tickets, func(t call.Ticket) error {
-		t.Fail(err)
-		return nil
-	})
-	in.step.failCalls(calls, err)
-}
-
-// applied notes a change of state, and carries out a stop.
-func (in *typedInstance[S, D, E]) applied(out engine.Outcome[E]) {
-	in.result.entered = in.result.entered || out.Changed
-	if !out.Stopped {
-		return
-	}
-	in.result.final, in.reason = true, out.Reason
-	e, err := &in.m.Engine, stoppedError(out.Reason)
-	in.failCalls(in.kind.data.Tickets(in.m.Data), err)
-	for _, t := range e.Timers(nil, e.TimerCount()) {
-		in.failCalls(ticketsIn(t.Event), err)
-	}
-	left := slices.Collect(e.Held())
-	for _, it := range left {
-		tickets := originOf(&it).tickets
-		connect(tickets, in.step)
-		in.failCalls(tickets, err)
-	}
-	for _, it := range left {
-		in.drop(originOf(&it).event)
-	}
-	if onStop := in.spec.OnStop; onStop != nil {
-		onStop(in.m.Data, in.current.Load().ctx, e.State(), out.Reason)
-	}
-}
-
-func (in *typedInstance[S, D, E]) drop(ev E) {
-	if onDrop := in.spec.OnDrop; onDrop != nil {
-		onDrop(in.m.Data, ev)
-	} else {
-		in.cell.env.Log.Warn("durable machine dropped an event", "key", LogKey(in.cell.key), "event", describe.EventType(ev))
-	}
-}
-
-func (in *typedInstance[S, D, E]) rememberTask(gen uint64, id string) {
-	if in.taskIDs == nil {
-		in.taskIDs = map[uint64]string{}
-		in.taskGens = map[string]uint64{}
-	}
-	in.taskIDs[gen] = id
-	in.taskGens[id] = gen
-}
-
-func (in *typedInstance[S, D, E]) forgetTask(id string) {
-	gen := in.taskGens[id]
-	in.m.Engine.Finished(gen)
-	delete(in.taskIDs, gen)
-	delete(in.taskGens, id)
-}
-
-// The rest is drive.Host.
-
-func (in *typedInstance[S, D, E]) Context(turn uint64) context.Context {
-	if current := in.current.Load(); turn >= current.firstTurn {
-		return current.ctx
-	}
-	return in.cell.ctx
-}
-
-func (in *typedInstance[S, D, E]) Now() time.Time          { return in.cell.env.Now() }
-func (in *typedInstance[S, D, E]) Self() machine.Ref[E]    { return in.kind.Ref(in.cell.key) }
-func (in *typedInstance[S, D, E]) Reclaim() (uint64, bool) { return 0, false }
-
-func (in *typedInstance[S, D, E]) StartTask(t engine.Task, work func(context.Context, func(E) bool)) {
-	if in.kind.def.Resume == nil {
-		panic(fmt.Sprintf("durable: kind %q starts a task, but has no Resume to restart it after a crash", in.kind.def.Name))
-	}
-	id := nuid.Next()
-	in.rememberTask(t.Gen, id)
-	in.result.startedTasks = append(in.result.startedTasks, startedTask{
-		stored: format.Task{ID: id, Named: t.Kind == engine.Named, Name: format.Name(t.Name)},
-		work:   in.kind.workTask(in.cell.env, in.cell.key, id, work),
-	})
-}
-
-func (in *typedInstance[S, D, E]) CancelTask(t engine.Task) {
-	id := in.taskIDs[t.Gen]
-	in.forgetTask(id)
-	in.result.endedTasks = append(in.result.endedTasks, id)
-}
-
-func (in *typedInstance[S, D, E]) Scope() *task.Scope {
-	panic("durable: m.Scope: a durable machine cannot have children; use StateTask or NamedTask")
-}
-
-func (in *typedInstance[S, D, E]) Process() machine.Process {
-	panic("durable: m.Process: a durable machine cannot be linked or watched")
 }

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/heddle-go/heddle/durable/internal/codec"
+	"github.com/heddle-go/heddle/internal/core/drive"
+	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/machine"
 )
 
@@ -41,9 +43,10 @@ type Settings struct {
 // A Definition is a durable.Kind, which documents the fields.
 type Definition[S comparable, D, E any] struct {
 	Settings
-	Spec   func(key string) machine.Spec[S, D, E]
-	Events map[string]E
-	Resume func(data *D, m machine.Entry[S, E], lost []string) machine.Step[S, E]
+	Spec       func(key string) machine.Spec[S, D, E]
+	Events     map[string]E
+	Activities []Activity[E]
+	Resume     func(data *D, m machine.Entry[S, E], lost []string) machine.Step[S, E]
 }
 
 // A TypedKind is a Definition that has been checked. It implements [Kind].
@@ -54,21 +57,25 @@ type TypedKind[S comparable, D, E any] struct {
 	state, data *codec.Codec
 	events      map[string]*codec.Codec // by name, which is "" if E is not an interface
 	eventNames  map[reflect.Type]string // nil if E is not an interface
+	activities  map[string]*Activity[E] // by name
+
+	hierarchy *engine.Hierarchy[S] // that of the Spec for the empty key, or nil
 }
 
 // NewKind checks def. Events for its keys will go through sender.
 func NewKind[S comparable, D, E any](def Definition[S, D, E], sender *Sender) (*TypedKind[S, D, E], error) {
 	k := &TypedKind[S, D, E]{
-		def:    def,
-		sender: sender,
-		state:  codec.For(reflect.TypeFor[S]()),
-		data:   codec.For(reflect.TypeFor[D]()),
-		events: map[string]*codec.Codec{},
+		def:        def,
+		sender:     sender,
+		state:      codec.For(reflect.TypeFor[S]()),
+		data:       codec.For(reflect.TypeFor[D]()),
+		events:     map[string]*codec.Codec{},
+		activities: map[string]*Activity[E]{},
 	}
 	if k.state.Type.Kind() == reflect.Pointer {
 		return nil, errors.New("the state is a pointer, which would not equal itself once loaded")
 	}
-	err := errors.Join(codec.Check(k.state.Type), codec.Check(k.data.Type), k.listEvents(), k.checkSampleSpec())
+	err := errors.Join(codec.Check(k.state.Type), codec.Check(k.data.Type), k.listEvents(), k.listActivities(), k.checkSampleSpec())
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +93,7 @@ func (k *TypedKind[S, D, E]) NewCell(ctx context.Context, env *Env, key string) 
 
 // cellKind is what a Cell needs of its TypedKind.
 type cellKind interface {
+	activityKind
 	newInstance(c *Cell) instance
 	eventType(name string) string
 }
@@ -137,6 +145,7 @@ func (k *TypedKind[S, D, E]) checkSampleSpec() error {
 	// A function that panics here may only be rejecting the empty key.
 	defer func() { _ = recover() }()
 	spec := k.def.Spec("")
+	k.hierarchy = drive.Internal(&spec).Hierarchy
 	return checkSpec(&spec)
 }
 
@@ -154,8 +163,6 @@ func checkSpec[S comparable, D, E any](s *machine.Spec[S, D, E]) error {
 		broken bool
 		text   string
 	}{
-		{s.OnEvent == nil, "OnEvent is nil"},
-		{s.MaxPostponed < 0, "MaxPostponed is negative"},
 		{s.Name != nil, "Name is set, but a durable machine is found by its key"},
 		{s.On != nil, "On is set, but a durable machine runs wherever its key is"},
 		{s.Mailbox != 0, "Mailbox is set, but a durable machine's events wait in storage"},
@@ -167,5 +174,5 @@ func checkSpec[S comparable, D, E any](s *machine.Spec[S, D, E]) error {
 			return errors.New("Spec." + rule.text)
 		}
 	}
-	return nil
+	return drive.Internal(s).Check()
 }

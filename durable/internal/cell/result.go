@@ -10,7 +10,8 @@ import (
 type result struct {
 	version     int
 	from, state json.RawMessage // the state before and after
-	entered     bool            // it changed state, if only to the same one
+	parents     json.RawMessage
+	entered     bool // it changed state, if only to the same one
 	data        json.RawMessage
 	calls       []string // the addresses of the open Replies in data
 
@@ -26,8 +27,10 @@ type result struct {
 	postponed []format.Event // these follow the earlier ones,
 	replayed  bool           // or replace them
 
+	// If upgrade is not nil, its timers replace all, and its tasks have new levels.
+	upgrade *format.Machine
+
 	// These take effect in the order given here.
-	migratedTimers  []format.Timer
 	cancelledTimers []format.TimerSlot // or expired
 	armedTimers     []format.Timer
 
@@ -37,13 +40,15 @@ type result struct {
 
 type startedTask struct {
 	stored format.Task
-	work   Task
+	work   Task // unless it is an activity
 }
 
 // applyTo makes the changes.
 func (r *result) applyTo(c *contents) {
 	c.Version, c.State, c.Data, c.Calls = r.version, r.state, r.data, r.calls
+	c.Parents = r.parents
 	c.Final, c.Err = r.final, r.reason
+	c.Retain = 0
 	if r.final || r.replayed {
 		c.Postponed, c.postponedSize = nil, 0
 	}
@@ -53,8 +58,8 @@ func (r *result) applyTo(c *contents) {
 		return
 	}
 	c.postpone(r.postponed)
-	for _, t := range r.migratedTimers {
-		c.timers.put(t)
+	if r.upgrade != nil {
+		r.applyUpgrade(c)
 	}
 	for _, slot := range r.cancelledTimers {
 		c.timers.remove(slot)
@@ -66,21 +71,36 @@ func (r *result) applyTo(c *contents) {
 		c.tasks.remove(id)
 	}
 	for _, t := range r.startedTasks {
-		c.tasks.put(storedTask{Task: t.stored, running: true})
+		c.tasks.put(storedTask{Task: t.stored, run: t.work.ID})
+	}
+}
+
+func (r *result) applyUpgrade(c *contents) {
+	c.timers = timerSet{}
+	for _, t := range r.upgrade.Timers {
+		c.timers.put(t)
+	}
+	for _, upgraded := range r.upgrade.Tasks {
+		if t, ok := c.tasks.get(upgraded.ID); ok {
+			t.Level = upgraded.Level
+			c.tasks.put(t)
+		}
 	}
 }
 
 // maxGrowth bounds what applyTo adds to the size of c. It may be negative.
 func (r *result) maxGrowth(c *contents) int {
-	n := len(r.state) - len(c.State) + len(r.data) - len(c.Data) + format.CallsSize(r.calls)
+	n := len(r.state) + len(r.parents) - len(c.State) + len(r.data) - len(c.Data) + format.CallsSize(r.calls)
 	if r.replayed {
 		n -= c.postponedSize
 	}
 	for i := range r.postponed {
 		n += r.postponed[i].Size()
 	}
-	for i := range r.migratedTimers {
-		n += r.migratedTimers[i].Size()
+	if r.upgrade != nil {
+		for i := range r.upgrade.Timers {
+			n += r.upgrade.Timers[i].Size()
+		}
 	}
 	for i := range r.armedTimers {
 		n += r.armedTimers[i].Size()

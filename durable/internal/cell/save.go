@@ -1,7 +1,8 @@
 package cell
 
 import (
-	"maps"
+	"cmp"
+	"encoding/json"
 	"slices"
 
 	"github.com/heddle-go/heddle/durable/internal/codec"
@@ -20,7 +21,8 @@ import (
 func (in *typedInstance[S, D, E]) save(j *job) error {
 	r := in.result
 	r.version = in.kind.def.Version
-	r.reason = format.FaultOf(in.reason)
+	r.reason = format.FaultOf(in.m.Reason())
+	r.upgrade, in.upgrade = in.upgrade, nil
 	if err := in.saveState(); err != nil {
 		return err
 	}
@@ -28,7 +30,6 @@ func (in *typedInstance[S, D, E]) save(j *job) error {
 		return err
 	}
 	if r.final {
-		r.endedTasks = append(r.endedTasks, slices.Sorted(maps.Keys(in.taskGens))...)
 		r.startedTasks = nil
 		return nil
 	}
@@ -55,6 +56,9 @@ func (in *typedInstance[S, D, E]) saveState() error {
 	}
 	in.state = encoded
 	in.result.state = encoded
+	if err := in.saveParents(); err != nil {
+		return err
+	}
 	if c.IsExact(encoded) {
 		return nil
 	}
@@ -65,6 +69,31 @@ func (in *typedInstance[S, D, E]) saveState() error {
 	// The engine cannot be given another state, so the instance must go.
 	in.result.reload = decoded != state
 	return nil
+}
+
+// saveParents encodes the state's ancestors, which storage indexes the machine by.
+func (in *typedInstance[S, D, E]) saveParents() (err error) {
+	if e := in.m.Engine; e.Nested() && (in.parents == nil || in.result.entered) {
+		in.parents, err = in.kind.encodeParents(in.hierarchy().Path(e.State()))
+	}
+	in.result.parents = in.parents
+	return err
+}
+
+// encodeParents returns all of path but its leaf, innermost first, or nil for none.
+func (k *TypedKind[S, D, E]) encodeParents(path []S) (json.RawMessage, error) {
+	var parents []json.RawMessage
+	for _, state := range slices.Backward(path[:len(path)-1]) {
+		encoded, err := k.EncodeState(state)
+		if err != nil {
+			return nil, err
+		}
+		parents = append(parents, encoded)
+	}
+	if parents == nil {
+		return nil, nil
+	}
+	return json.Marshal(parents)
 }
 
 func (in *typedInstance[S, D, E]) saveData() (err error) {
@@ -112,6 +141,7 @@ func (in *typedInstance[S, D, E]) setData(spec *machine.Spec[S, D, E], data *D) 
 	var none D
 	spec.Data = none // it need not be kept alive
 	in.spec = spec
+	in.m.SetSpec(spec)
 	in.m.Data = data
 	in.tickets = in.kind.data.Tickets(data)
 }
@@ -149,41 +179,31 @@ func (in *typedInstance[S, D, E]) savePostponed() error {
 // saveTimers finds the timeouts that have gone, and encodes the new ones. A
 // timeout's event is decoded from its stored form when it fires.
 func (in *typedInstance[S, D, E]) saveTimers(j *job) error {
-	e, r := &in.m.Engine, in.result
-	r.migratedTimers, in.migratedTimers = in.migratedTimers, nil
-
-	names := in.timeoutNames
-	fired := &j.timer
-	isTick := fired.Kind == format.EveryTimer && !slices.Contains(names, string(fired.Name))
-	if fired.Slot().Kind == format.NamedTimer {
-		names = append(names, string(fired.Name))
-	}
-	for _, name := range names {
-		if !e.HasTimeout(name) {
-			r.cancelledTimers = append(r.cancelledTimers, format.TimerSlot{Kind: format.NamedTimer, Name: format.Name(name)})
-		}
-	}
-	before := in.unnamed
-	in.unnamed = in.unnamedSlots()
-	for _, slot := range before {
-		if !slices.Contains(in.unnamed, slot) {
+	e, r := in.m.Engine, in.result
+	timers := e.Timers(nil, 0)
+	unnamed := slotsOf(timers)
+	for _, slot := range in.unnamed {
+		if !slices.Contains(unnamed, slot) {
 			r.cancelledTimers = append(r.cancelledTimers, slot)
 		}
 	}
+	in.unnamed = unnamed
 
-	for _, t := range e.ArmedSince(in.generation, names) {
-		stored := storedTimer(t)
-		if isTick && stored.Slot() == fired.Slot() {
-			// It is the same Every as before, with a new deadline.
-			stored.ID = fired.ID
-			stored.Event = fired.Event
-			if fired.Event.Version == r.version {
-				r.armedTimers = append(r.armedTimers, stored)
-				continue
-			}
+	slices.Sort(in.timeoutNames)
+	for _, name := range slices.Compact(in.timeoutNames) {
+		if t, armed := e.NamedTimer(name); armed {
+			timers = append(timers, t)
+		} else {
+			r.cancelledTimers = append(r.cancelledTimers, format.TimerSlot{Kind: format.NamedTimer, Name: format.Name(name)})
 		}
-		var err error
-		stored.Event, err = in.kind.encodeEvent(t.Event, in.cell.env.Calls.Export)
+	}
+
+	slices.SortFunc(timers, func(a, b engine.Timer[E]) int { return cmp.Compare(a.Gen, b.Gen) })
+	for _, t := range timers {
+		if t.Gen <= in.generation {
+			continue // it was armed by an earlier step
+		}
+		stored, err := in.encodeTimer(t, &j.timer)
 		if err != nil {
 			return err
 		}
@@ -192,9 +212,19 @@ func (in *typedInstance[S, D, E]) saveTimers(j *job) error {
 	return nil
 }
 
-// unnamedSlots returns the slots of the state and event timeouts that are armed.
-func (in *typedInstance[S, D, E]) unnamedSlots() (slots []format.TimerSlot) {
-	for _, t := range in.m.Engine.Timers(nil, 0) {
+// encodeTimer encodes t, which the step has armed. fired is what began the step.
+func (in *typedInstance[S, D, E]) encodeTimer(t engine.Timer[E], fired *format.Timer) (stored format.Timer, err error) {
+	stored = storedTimer(t)
+	// The engine arms an Every again before it does anything else for its tick.
+	if fired.Kind == format.EveryTimer && t.Gen == in.generation+1 {
+		stored.ID = fired.ID
+	}
+	stored.Event, err = in.kind.encodeEvent(t.Event, in.cell.env.Calls.Export)
+	return stored, err
+}
+
+func slotsOf[E any](timers []engine.Timer[E]) (slots []format.TimerSlot) {
+	for _, t := range timers {
 		stored := storedTimer(t)
 		slots = append(slots, stored.Slot())
 	}
@@ -211,5 +241,5 @@ var timerKinds = [...]string{
 
 // storedTimer returns t without its event.
 func storedTimer[E any](t engine.Timer[E]) format.Timer {
-	return format.Timer{Kind: timerKinds[t.Kind], Name: format.Name(t.Name), Deadline: int64(t.Deadline), After: int64(t.After)}
+	return format.Timer{Kind: timerKinds[t.Kind], Name: format.Name(t.Name), Level: t.Level, Deadline: int64(t.Deadline), After: int64(t.After)}
 }

@@ -20,8 +20,10 @@ import (
 
 // A Task is work for the owner to run on a goroutine of its own.
 type Task struct {
-	ID  string
-	run func(ctx context.Context, out TaskOutput)
+	ID string // of this run: each attempt of an activity has its own
+
+	taskID string
+	run    func(ctx context.Context, out TaskOutput)
 }
 
 // Run runs the task. The owner cancels ctx when a commit lists the task in Cancel,
@@ -52,11 +54,13 @@ func (c *Cell) Tasks() iter.Seq[format.Task] {
 	}
 }
 
-// stopTask has the next commit cancel a task, if it is running here.
-func (c *Cell) stopTask(id string) {
-	if t, ok := c.contents.tasks.get(id); ok && t.running {
-		c.effects.cancel = append(c.effects.cancel, id)
+// stop has the next commit cancel t, if it is running here. The caller updates the
+// contents.
+func (c *Cell) stop(t *storedTask) {
+	if t.isRunning() {
+		c.effects.cancel = append(c.effects.cancel, t.run)
 	}
+	t.run, t.counted = "", nil
 }
 
 // updateTask changes a task outside any step, and forgets it if it is not needed.
@@ -72,9 +76,22 @@ func (c *Cell) updateTask(t storedTask) {
 	}
 }
 
+// hasEmitted reports whether the task's event number n has been dealt with.
+func (t *storedTask) hasEmitted(n uint64) bool {
+	if t.IsActivity() {
+		return t.Returned
+	}
+	return n <= t.Emitted
+}
+
 // countEmit records that m, if a task emitted it, has been dealt with.
 func (c *Cell) countEmit(m *format.Message) {
-	if t, ok := c.contents.tasks.get(m.Task); ok && m.N > t.Emitted {
+	t, ok := c.contents.tasks.get(m.Task)
+	switch {
+	case !ok || t.hasEmitted(m.N):
+	case t.IsActivity():
+		c.markReturned(t.ID) // it has only the one event
+	default:
 		t.Emitted = m.N
 		c.updateTask(t)
 	}
@@ -82,17 +99,16 @@ func (c *Cell) countEmit(m *format.Message) {
 
 func (c *Cell) markReturned(id string) {
 	if t, ok := c.contents.tasks.get(id); ok && !t.Returned {
-		c.stopTask(id) // so that the owner forgets it
-		t.Returned, t.running = true, false
+		c.stop(&t) // it may be running still, if an earlier host's attempt has succeeded
+		t.Returned = true
 		c.updateTask(t)
 	}
 }
 
 // markLost records that a task has panicked. The stored record stays the same.
 func (c *Cell) markLost(id string) {
-	if t, ok := c.contents.tasks.get(id); ok && t.running {
-		c.stopTask(id)
-		t.running = false
+	if t, ok := c.contents.tasks.get(id); ok && t.isRunning() {
+		c.stop(&t)
 		c.contents.tasks.put(t)
 	}
 }
@@ -105,9 +121,12 @@ const (
 
 // resume gives Kind.Resume the tasks that should be running here and are not.
 func (c *Cell) resume() (done bool) {
+	if !c.resumeActivities() {
+		return false
+	}
 	var lost []format.Task
 	for t := range c.contents.tasks.all() {
-		if t.needsHost() && !t.running {
+		if t.NeedsHost() && !t.isRunning() {
 			lost = append(lost, t.Task)
 		}
 	}
@@ -189,7 +208,7 @@ func (o *taskOwner) post(m format.Message) error {
 }
 
 func (k *TypedKind[S, D, E]) workTask(env *Env, key, id string, work func(context.Context, func(E) bool)) Task {
-	return Task{id, func(ctx context.Context, out TaskOutput) {
+	return Task{ID: id, taskID: id, run: func(ctx context.Context, out TaskOutput) {
 		r := &workRunner[S, D, E]{taskOwner: taskOwner{env, out, key, id}, kind: k, ctx: ctx}
 		protect(func() error {
 			work(ctx, r.emit)
@@ -237,6 +256,15 @@ func (r *workRunner[S, D, E]) ended(err error, panicked bool) {
 	if r.ctx.Err() == nil {
 		_ = r.post(format.Message{Op: op}) // if this fails, the next host resumes the task
 	}
+}
+
+// Post stores a message as a task does: as it is, and outside any step.
+func (s *Sender) Post(ctx context.Context, key string, m format.Message) error {
+	encoded, err := EncodeMessage(key, m, s.Limit)
+	if err != nil {
+		return err
+	}
+	return s.Store(ctx, key, encoded, nil)
 }
 
 // EmitMessage returns the message by which a task emits ev as its next event.

@@ -15,9 +15,9 @@ type Fault struct {
 
 // These keep a Fault under 32 KB however its text is escaped.
 const (
-	maxText    = 2048
-	maxWraps   = 12
-	maxWrapped = 256
+	maxText        = 2048
+	maxWraps       = 12
+	maxWrappedText = 256
 )
 
 // FaultOf returns the Fault for err, or nil.
@@ -26,32 +26,35 @@ func FaultOf(err error) *Fault {
 		return nil
 	}
 	f := &Fault{Text: clip(err.Error(), maxText)}
-	visits := 0
-	var visit func(error)
-	visit = func(err error) {
-		if visits++; err == nil || visits > 256 {
-			return
-		}
-		switch e := err.(type) {
-		case *Fault:
-			f.Wraps = append(f.Wraps, e.Wraps...)
-		case interface{ Unwrap() error }:
-			visit(e.Unwrap())
-		case interface{ Unwrap() []error }:
-			for _, inner := range e.Unwrap() {
-				visit(inner)
-			}
-		}
-		if text := clip(err.Error(), maxWrapped); text != f.Text { // innermost first: those are the sentinels
-			f.Wraps = append(f.Wraps, text)
-		}
-	}
-	visit(err)
+	budget := 256 // of errors to look at, since they may form a cycle
+	f.addWrapped(err, &budget)
 	f.Wraps = f.Wraps[:min(len(f.Wraps), maxWraps)]
 	return f
 }
 
-// clip also makes s valid UTF-8, as JSON would.
+// addWrapped adds the texts of err and of all that it wraps. The innermost come
+// first, since those are the sentinels, and the list may be cut short.
+func (f *Fault) addWrapped(err error, budget *int) {
+	*budget--
+	if err == nil || *budget < 0 {
+		return
+	}
+	switch e := call.Unhide(err).(type) {
+	case *Fault:
+		f.Wraps = append(f.Wraps, e.Wraps...)
+	case interface{ Unwrap() error }:
+		f.addWrapped(e.Unwrap(), budget)
+	case interface{ Unwrap() []error }:
+		for _, inner := range e.Unwrap() {
+			f.addWrapped(inner, budget)
+		}
+	}
+	if text := clip(err.Error(), maxWrappedText); text != f.Text {
+		f.Wraps = append(f.Wraps, text)
+	}
+}
+
+// clip shortens s to n bytes, and makes it valid UTF-8 as JSON would.
 func clip(s string, n int) string { return string([]rune(s[:min(len(s), n)])) }
 
 func (f *Fault) Error() string { return f.Text }
@@ -61,7 +64,7 @@ func (f *Fault) Is(target error) bool {
 	if target == call.ErrNotDelivered {
 		return false // whatever it came from, this error is about an event that was stored
 	}
-	text := clip(target.Error(), maxWrapped)
+	text := clip(target.Error(), maxWrappedText)
 	return text == f.Text || slices.Contains(f.Wraps, text)
 }
 

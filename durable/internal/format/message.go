@@ -65,9 +65,13 @@ const (
 	Retry   Op = "retry"   // handle a dead letter of Task or Timer, unless that was cancelled
 	Discard Op = "discard" // forget a dead letter of Task or Timer
 	Answer  Op = "answer"  // keep Reply with ID
+	Force   Op = "force"   // change to State, if the record is still at Revision
+	Attempt Op = "attempt" // count attempt N of the activity Task, which is ready to run
+	Failed  Op = "failed"  // attempt N of the activity Task has failed with Err
+	Restart Op = "restart" // start afresh the activity Task, whose failure was a dead letter
 )
 
-var ops = []Op{Handle, Delete, Wake, Resume, Done, Lost, Retry, Discard, Answer}
+var ops = []Op{Handle, Delete, Wake, Resume, Done, Lost, Retry, Discard, Answer, Force, Attempt, Failed, Restart}
 
 // A Message is one entry in a partition's inbox.
 type Message struct {
@@ -83,6 +87,15 @@ type Message struct {
 	N     uint64 `json:"n,omitempty"`     // counts the task's emits from 1
 	Timer string `json:"timer,omitempty"` // a Timer's ID
 	Reply *Reply `json:"reply,omitempty"`
+
+	// For Failed.
+	Err   *Fault `json:"error,omitempty"`
+	Final bool   `json:"final,omitempty"` // there will be no other attempt, and no event
+
+	// For Force.
+	Revision uint64          `json:"revision,omitempty"`
+	State    json.RawMessage `json:"state,omitempty"`
+	Note     string          `json:"note,omitempty"`
 }
 
 func (m *Message) check() error {
@@ -169,6 +182,9 @@ type DeadLetter struct {
 	Task   string `json:"task,omitempty"`   // the ID of the Task that emitted it
 	Timer  string `json:"timer,omitempty"`  // the ID of its Timer
 	Resume bool   `json:"resume,omitempty"` // there is no event: it was Kind.Resume that failed
+
+	// Activity says that Task failed with no event. Event has its name and input.
+	Activity bool `json:"activity,omitempty"`
 }
 
 // A Change is one step in a key's history.
@@ -176,7 +192,7 @@ type Change struct {
 	Revision uint64          `json:"revision"` // of the record after the step
 	Time     int64           `json:"time"`
 	Version  int             `json:"version,omitempty"` // of the Kind that wrote From and To
-	From     json.RawMessage `json:"from"`
+	From     json.RawMessage `json:"from,omitempty"`    // nil for the step that created the machine
 	To       json.RawMessage `json:"to"`
 	Cause    string          `json:"cause"`
 	Event    Event           `json:"event,omitzero"`

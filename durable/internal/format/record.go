@@ -51,7 +51,7 @@ func IsCurrentRecord(data []byte) bool {
 type Machine struct {
 	Version   int             `json:"version,omitempty"`
 	State     json.RawMessage `json:"state,omitempty"`
-	Parents   json.RawMessage `json:"parents,omitempty"` // an array of the state's ancestors, outermost first
+	Parents   json.RawMessage `json:"parents,omitempty"` // an array of the state's ancestors, innermost first
 	Data      json.RawMessage `json:"data,omitempty"`
 	Calls     []string        `json:"calls,omitempty"` // the addresses of the open Replies in Data
 	Final     bool            `json:"final,omitempty"`
@@ -97,6 +97,7 @@ const (
 type Timer struct {
 	Kind     string `json:"kind"`
 	Name     Name   `json:"name,omitempty"`
+	Level    int    `json:"level,omitempty"` // of a state timeout's state; the outermost is 0
 	Deadline int64  `json:"deadline"`
 	After    int64  `json:"after"`
 	Event    Event  `json:"event"`
@@ -112,8 +113,9 @@ type Timer struct {
 
 // A TimerSlot is what two Timers of one machine cannot share.
 type TimerSlot struct {
-	Kind string
-	Name Name
+	Kind  string
+	Name  Name
+	Level int
 }
 
 // Slot returns t's slot. An Every is a named timeout.
@@ -121,22 +123,24 @@ func (t *Timer) Slot() TimerSlot {
 	if t.Kind == EveryTimer {
 		return TimerSlot{Kind: NamedTimer, Name: t.Name}
 	}
-	return TimerSlot{Kind: t.Kind, Name: t.Name}
+	return TimerSlot{Kind: t.Kind, Name: t.Name, Level: t.Level}
 }
 
 // Size bounds the length of t's encoding.
 func (t *Timer) Size() int {
-	return 112 + TextSize(string(t.Name)) + t.Event.Size() + 2*len(t.ID)
+	return 112 + TextSize(string(t.Name)) + t.Event.Size() + 2*len(t.ID) + 16*min(t.Level, 1)
 }
 
 func (t *Timer) isValid() bool {
 	switch t.Kind {
-	case StateTimer, EventTimer:
-		return t.Name == ""
+	case StateTimer:
+		return t.Name == "" && t.Level >= 0
+	case EventTimer:
+		return t.Name == "" && t.Level == 0
 	case EveryTimer:
-		return t.After > 0
+		return t.After > 0 && t.Level == 0
 	}
-	return t.Kind == NamedTimer
+	return t.Kind == NamedTimer && t.Level == 0
 }
 
 // A Task is one that has been started and not cancelled.
@@ -144,16 +148,55 @@ type Task struct {
 	ID      string `json:"id"`
 	Named   bool   `json:"named,omitempty"`
 	Name    Name   `json:"name,omitempty"`
+	Level   int    `json:"level,omitempty"`   // of a state task's state; the outermost is 0
 	Emitted uint64 `json:"emitted,omitempty"` // the N of the last emit handled
 
 	// A task that has returned is forgotten, unless it has dead letters. Then it
 	// stays for the same reason as a Timer that has fired.
 	DeadLetters int  `json:"deadLetters,omitempty"`
 	Returned    bool `json:"returned,omitempty"`
+
+	Activity Activity `json:"activity,omitzero"`
+}
+
+// IsActivity reports whether t has an Activity.
+func (t *Task) IsActivity() bool { return t.Activity.Name != "" }
+
+// NeedsHost reports whether t is lost unless some host is running it.
+func (t *Task) NeedsHost() bool {
+	return !t.Returned && t.Activity.Phase != Waiting && t.Activity.Phase != Reporting
 }
 
 // Size bounds the length of t's encoding.
-func (t *Task) Size() int { return 96 + TextSize(string(t.Name)) + 48*min(t.DeadLetters, 1) }
+func (t *Task) Size() int {
+	n := 96 + TextSize(string(t.Name)) + 48*min(t.DeadLetters, 1)
+	if a := &t.Activity; t.IsActivity() {
+		n += 112 + TextSize(a.Name) + len(a.Input) + CallsSize(a.Calls) + traceSize(a.Trace) + TextSize(a.LastError)
+	}
+	return n
+}
+
+// An Activity is what lets any host go on with a Task.
+type Activity struct {
+	Name      string            `json:"name"`
+	Input     json.RawMessage   `json:"input"`
+	Calls     []string          `json:"calls,omitempty"` // the addresses of the open Replies in Input
+	Trace     map[string]string `json:"trace,omitempty"`
+	Phase     Phase             `json:"phase"`
+	Attempts  int               `json:"attempts,omitempty"` // begun so far
+	NextTry   int64             `json:"next,omitempty"`     // while it is Waiting
+	LastError string            `json:"error,omitempty"`
+}
+
+// A Phase is what an Activity is doing.
+type Phase string
+
+const (
+	Queued    Phase = "queued"    // waiting for a slot under its Limit
+	Running   Phase = "running"   // making an attempt
+	Waiting   Phase = "waiting"   // until NextTry
+	Reporting Phase = "reporting" // its last message is in the inbox
+)
 
 // An ID is an id that has been spent.
 type ID struct {

@@ -21,7 +21,7 @@ type Summary struct {
 func (r *Record) Summary() Summary {
 	s := Summary{Wake: r.Wake}
 	for i := range r.Tasks {
-		s.Tasks = s.Tasks || !r.Tasks[i].Returned
+		s.Tasks = s.Tasks || r.Tasks[i].NeedsHost()
 	}
 	if r.Exists() {
 		s.Group = Group{Version: r.Version, State: string(r.State), Parents: string(r.Parents), Final: r.Final, Retain: r.Retain}

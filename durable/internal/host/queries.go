@@ -15,7 +15,7 @@ import (
 )
 
 // ErrNotFound is durable.ErrNotFound.
-var ErrNotFound = errors.New("durable: not found")
+var ErrNotFound = cell.ErrNotFound
 
 // NoMachine returns the error for a key that has none.
 func NoMachine(kind, key string) error { return fmt.Errorf("%w: %s %.80q", ErrNotFound, kind, key) }

@@ -43,6 +43,15 @@ func HideNotDelivered(err error) error {
 	return err
 }
 
+// Unhide is the inverse of HideNotDelivered, for code that walks through what an
+// error wraps, and hides ErrNotDelivered by itself.
+func Unhide(err error) error {
+	if hearsay, ok := err.(*hearsayError); ok {
+		return hearsay.err
+	}
+	return err
+}
+
 func mayMatchNotDelivered(err error) bool {
 	// The Unwrap method of a nil pointer may panic. That should happen to whoever
 	// examines the error, and not here, inside a machine that is stopping.

@@ -110,6 +110,10 @@ func (m *Machine[S, E]) nextGen() uint64 {
 	return m.gen
 }
 
+// Generation returns the latest that a timeout, task or postponement was given. A
+// driver that stores machines tells by it which timeouts a step has armed.
+func (m *Machine[S, E]) Generation() uint64 { return m.gen }
+
 // State returns the leaf: the innermost active state.
 func (m *Machine[S, E]) State() S { return m.state }
 

@@ -1,0 +1,57 @@
+package cell
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/internal/core/call"
+)
+
+// Force asks the key's host to change its machine's state, and waits for the commit.
+// version is that of the Kind that encoded the state, or 0 if that is not known.
+func (s *Sender) Force(ctx context.Context, key string, version int, revision uint64, state json.RawMessage, why string) error {
+	if InStep(ctx) {
+		return ErrInStep
+	}
+	ticket := call.Open[struct{}]()
+	err := s.Calls.Export(ticket)
+	if err == nil {
+		address, _ := ticket.Address()
+		m := format.Message{Op: format.Force, Revision: revision, State: state, Note: why}
+		m.Version, m.Calls = version, []string{address}
+		err = s.Send(ctx, key, m, nil)
+	}
+	if err != nil {
+		ticket.Fail(err)
+	}
+	_, err = call.Await[struct{}](ctx, ticket, 0)
+	return err
+}
+
+// force does one piece of the work for a Force message. Somebody is waiting for
+// it, so a failure goes to them and is no dead letter.
+func (c *Cell) force(d *Delivery) (done bool) {
+	var err error
+	switch {
+	case !c.contents.Exists():
+		err = fmt.Errorf("%w: %s %.80q", ErrNotFound, c.settings.Name, c.key)
+	case d.Revision != c.rec.Revision:
+		err = fmt.Errorf("%w: it is at revision %d, not %d", ErrConflict, c.rec.Revision, d.Revision)
+	case c.loadErr != nil:
+		err = c.loadErr
+	default:
+		done, err = c.try(job{cause: byForce, delivery: d})
+	}
+	if err != nil {
+		c.failCalls(d.Calls, err)
+		return true
+	}
+	if done {
+		for _, address := range d.Calls {
+			c.reply(format.Reply{To: address, Body: json.RawMessage("{}")})
+		}
+	}
+	return done
+}
