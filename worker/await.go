@@ -6,6 +6,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/hook/future"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )
@@ -16,6 +17,7 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 	if f == nil {
 		panic("worker: Await of a nil future")
 	}
+	sched.Enter()
 	w.beginCall()
 	impl := (*future.Future[T])(f)
 	if impl.Settled() {
@@ -29,6 +31,7 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 	subscribed := impl.Subscribe(&w.futureWait)
 	if subscribed {
 		for !impl.Settled() && ctx.Err() == nil {
+			announceWait("waits for", "future", impl)
 			w.parkWith(ctx)
 		}
 		// In the usual case the future woke the task, and this saves its lock.

@@ -1,5 +1,7 @@
 package worker
 
+import "github.com/heddle-go/heddle/internal/hook/sched"
+
 // Block gives the worker up, calls fn, and waits to have it back. It is for a
 // file, a lock, or anything else that waits without a *Task.
 //
@@ -9,6 +11,7 @@ func (w *Task) Block(fn func()) {
 	if fn == nil {
 		panic("worker: Block with a nil function")
 	}
+	sched.Enter()
 	w.beginCall()
 	if !w.inBlock {
 		w.beginBlock()
@@ -40,6 +43,7 @@ func (t *Task) beginBlock() {
 
 // endBlock returns once the task holds its worker again.
 func (t *Task) endBlock() {
+	sched.Enter()
 	c := t.carrier
 	began := c.now
 	c.rereadClock()
@@ -95,5 +99,6 @@ func (t *Task) parkInBlock() {
 
 	if !notified {
 		<-t.blockWake
+		sched.Current().Resume()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"runtime"
 
 	"github.com/heddle-go/heddle/internal/hook/exec"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A carrier is a goroutine that runs the turns of whichever worker it holds. It
@@ -34,7 +35,7 @@ func (c *carrier) run(w *worker) {
 	returned := false
 	defer func() {
 		if !returned {
-			go c.recoverFromGoexit()
+			sched.Go(w.who(), c.recoverFromGoexit)
 		}
 	}()
 	for c.worker != nil || c.acquire(w) {
@@ -60,7 +61,7 @@ func (c *carrier) acquire(w *worker) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for !w.is(runnable) {
-		if w.standby != nil || w.pool.stopped.Load() {
+		if w.standby != nil || w.pool.stopped.Load() || w.pool.simulated {
 			return false
 		}
 		c.standByLocked(w)

@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/fifo"
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // ErrClosed is the error of a Send to a closed [Chan], and of a Recv from one
@@ -60,6 +61,9 @@ func NewBoundedChan[T any](capacity int) *Chan[T] {
 // [ErrClosed] or the task's cancellation, v was not added.
 func (c *Chan[T]) Send(w *Task, v T) error {
 	w.beginCall()
+	if w.pool.simulated {
+		sched.Yield("sends to", sched.Who{Kind: "Chan", ID: c})
+	}
 	if w.scope.Err() != nil {
 		return abort.Check(w.scope)
 	}
@@ -84,6 +88,7 @@ func (c *Chan[T]) sendWhenRoomLocked(w *Task, v T) error {
 	c.senders.PushBack(e)
 	for e.Listed() && w.scope.Err() == nil {
 		c.mu.Unlock()
+		announceWait("waits for room in", "Chan", c)
 		w.park()
 		c.mu.Lock()
 	}
@@ -97,6 +102,7 @@ func (c *Chan[T]) sendWhenRoomLocked(w *Task, v T) error {
 // TrySend adds v unless the Chan is full or closed, and reports whether it did.
 // It never waits, and may be called from any goroutine.
 func (c *Chan[T]) TrySend(v T) bool {
+	sched.Enter()
 	c.mu.Lock()
 	ok := !c.closed && !c.fullLocked()
 	if ok {
@@ -110,6 +116,9 @@ func (c *Chan[T]) TrySend(v T) bool {
 // task's cancellation, or [ErrClosed] once the Chan is closed and drained.
 func (c *Chan[T]) Recv(w *Task) (v T, err error) {
 	w.beginCall()
+	if w.pool.simulated {
+		sched.Yield("receives from", sched.Who{Kind: "Chan", ID: c})
+	}
 	for {
 		c.mu.Lock()
 		c.receivers.Remove(&w.listWait) // it is still listed if something else woke it
@@ -130,6 +139,7 @@ func (c *Chan[T]) Recv(w *Task) (v T, err error) {
 		}
 		c.receivers.PushBack(&w.listWait)
 		c.mu.Unlock()
+		announceWait("waits for a value from", "Chan", c)
 		w.park()
 	}
 }
@@ -139,6 +149,7 @@ func (c *Chan[T]) Recv(w *Task) (v T, err error) {
 // sure of every value that was accepted, call Close and then TryRecv until it
 // reports false.
 func (c *Chan[T]) TryRecv() (v T, ok bool) {
+	sched.Enter()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.values.Len() == 0 {
@@ -151,6 +162,7 @@ func (c *Chan[T]) TryRecv() (v T, ok bool) {
 // Chan holds can still be received. Close may be called from any goroutine, and
 // more than once.
 func (c *Chan[T]) Close() {
+	sched.Enter()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true

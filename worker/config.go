@@ -6,6 +6,8 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // Config describes a pool. The zero Config is a worker for each core.
@@ -41,6 +43,7 @@ type settings struct {
 	size      int  // regular workers
 	rescues   bool // tasks leave a stalled worker
 	scheduler scheduler
+	simulated bool // the pool was started in a simulation (simulation.go)
 }
 
 // resolve checks c and the environment, and combines them.
@@ -57,10 +60,19 @@ func (c Config) resolve() (settings, error) {
 	if err := cmp.Or(threadsErr, policyErr, rescuesErr); err != nil {
 		return settings{}, err
 	}
+	cores := runtime.GOMAXPROCS(0)
+	simulated := sched.Current().Simulated()
+	if simulated {
+		cores = simulatedWorkers
+		if policy == affine {
+			policy = stealing
+		}
+	}
 	return settings{
-		size:      cmp.Or(c.Workers, threads, runtime.GOMAXPROCS(0)),
+		size:      cmp.Or(c.Workers, threads, cores),
 		rescues:   rescues && !c.NoRescue && policy != perCore,
 		scheduler: policy,
+		simulated: simulated,
 	}, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // Closing a Conn that has something left to send:
@@ -55,7 +56,7 @@ func (c *Conn) Close() error {
 		c.closeSocketLocked()
 		return nil
 	}
-	c.linger = &linger{limit: time.AfterFunc(lingerLimit, c.abort), hadQueue: len(c.queue) > 0}
+	c.linger = &linger{limit: sched.AfterFunc(lingerLimit, timerWho, c.abort), hadQueue: len(c.queue) > 0}
 	c.discardInputLocked()
 	return nil
 }
@@ -98,7 +99,7 @@ func (c *Conn) closeIfFlushedLocked() {
 	case broken || !l.hadQueue || !c.sock.awaitsAck():
 		c.closeSocketLocked()
 	case l.ackCheck == nil:
-		l.ackCheck = time.AfterFunc(ackCheckEvery, c.checkAck)
+		l.ackCheck = sched.AfterFunc(ackCheckEvery, timerWho, c.checkAck)
 	default:
 		l.ackCheck.Reset(ackCheckEvery)
 	}
@@ -207,7 +208,9 @@ func (s *connSet) closeAll() {
 		s.emptied = emptied
 	}
 	s.mu.Unlock()
+	g := sched.Wait("waits for its Conns to close", sched.Who{})
 	<-emptied
+	g.Resume()
 }
 
 // hurryUp makes closeAll give up soon. It follows refuseMore.
@@ -217,7 +220,7 @@ func (s *connSet) hurryUp() {
 	if s.hurry != nil || s.conns.Front() == nil {
 		return
 	}
-	s.hurry = time.AfterFunc(cancelledLinger, func() {
+	s.hurry = sched.AfterFunc(cancelledLinger, timerWho, func() {
 		for _, c := range s.snapshot() {
 			c.abort()
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // Every wait on a Conn is the same loop, under the Conn's lock:
@@ -38,6 +39,7 @@ const (
 
 // beginConnCall is beginCall for a task that may be nil.
 func (t *Task) beginConnCall() {
+	sched.Enter()
 	if t != nil {
 		t.beginCall()
 	}
@@ -90,11 +92,19 @@ func (c *Conn) waitLocked(t *Task, d *direction) {
 		if d.goroutines == nil {
 			d.goroutines = sync.NewCond(&c.mu)
 		}
+		g := sched.Current()
+		g.Block("waits for", sched.Who{Kind: "Conn", ID: c})
 		d.goroutines.Wait()
+		if g.Simulated() {
+			c.mu.Unlock()
+			g.Resume()
+			c.mu.Lock()
+		}
 		return
 	}
 	d.tasks.PushBack(&t.listWait)
 	c.mu.Unlock()
+	announceWait("waits for", "Conn", c)
 	t.park()
 	c.mu.Lock()
 	d.tasks.Remove(&t.listWait)
@@ -174,7 +184,7 @@ func (c *Conn) checkDeadlineLocked(d *direction) {
 	case dl.timer != nil:
 		dl.timer.Reset(left)
 	default:
-		dl.timer = time.AfterFunc(left, func() {
+		dl.timer = sched.AfterFunc(left, timerWho, func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.checkDeadlineLocked(d)

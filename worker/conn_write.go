@@ -3,6 +3,8 @@ package worker
 import (
 	"errors"
 	"fmt"
+
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // ErrBacklog is the error of a [Conn.TryWrite] that would queue more than the
@@ -118,6 +120,7 @@ func (c *Conn) sendAllLocked(t *Task, b []byte) (sent int, err error) {
 // it returns [ErrBacklog] if the queue would grow past the limit that
 // [Conn.SetBacklog] sets. Any other error means that c is closed or broken.
 func (c *Conn) TryWrite(b []byte) error {
+	sched.Enter()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.state != connOpen {

@@ -3,6 +3,8 @@ package worker
 import (
 	"iter"
 	"runtime"
+
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // keepCoroutines is how many free coroutines a worker keeps. Reusing one saves
@@ -18,6 +20,8 @@ type coroutine struct {
 	next  func() (struct{}, bool) // switches to the coroutine; nil before its first task
 	yield func(struct{}) bool     // switches back to whoever called next
 	stop  func()                  // ends a coroutine that has no task
+
+	simulated func() // in a simulation, runs task in place of task.execute
 }
 
 // takeCoroutineLocked returns a coroutine that has no task.
@@ -48,6 +52,9 @@ func (t *Task) resume() {
 	co := t.co
 	if co.task == nil {
 		co.task = t
+		if t.pool.simulated {
+			co.simulated = sched.Callback(t.who(), t.execute)
+		}
 		if co.next == nil {
 			co.next, co.stop = iter.Pull(co.run)
 		}
@@ -66,7 +73,11 @@ func (co *coroutine) run(yield func(struct{}) bool) {
 		}
 	}()
 	for more := true; more; {
-		co.task.execute()
+		if co.simulated != nil {
+			co.simulated()
+		} else {
+			co.task.execute()
+		}
 		co.task = nil
 		more = yield(struct{}{})
 	}

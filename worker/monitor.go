@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
@@ -56,7 +57,7 @@ func (p *Pool) scheduleTick(d time.Duration) {
 	switch {
 	case m.stopped:
 	case m.timer == nil:
-		m.timer = time.AfterFunc(d, p.tick)
+		m.timer = sched.AfterFunc(d, p.who(), p.tick)
 	default:
 		m.timer.Reset(d)
 	}
@@ -113,6 +114,9 @@ func (p *Pool) tickLocked() []longTurn {
 
 	// This comes after the rescue, since work that has moved is not held up.
 	var longTurns []longTurn
+	if p.simulated {
+		stalledWithQueue = nil
+	}
 	for _, w := range stalledWithQueue {
 		turn, wait := p.blocked.dueForCheck(w, now)
 		next = min(next, wait)

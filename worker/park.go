@@ -1,6 +1,10 @@
 package worker
 
-import "context"
+import (
+	"context"
+
+	"github.com/heddle-go/heddle/internal/hook/sched"
+)
 
 // How a task waits:
 //
@@ -50,6 +54,7 @@ func (t *Task) beginCallSlow() {
 func (t *Task) yield() {
 	if !t.inBlock {
 		t.yielding = true
+		announceWait("waits for its next turn", "", nil)
 		t.suspend()
 	}
 }
@@ -59,6 +64,10 @@ func (t *Task) yield() {
 func (t *Task) suspend() {
 	if t.inBlock {
 		t.parkInBlock()
+		return
+	}
+	if t.pool.simulated {
+		t.suspendSimulated()
 		return
 	}
 	t.active = false
@@ -99,7 +108,7 @@ type contextWatch struct {
 
 func (c *contextWatch) start(ctx context.Context, t *Task) {
 	c.done = ctx.Done()
-	c.cancel = context.AfterFunc(ctx, t.wake)
+	c.cancel = context.AfterFunc(ctx, sched.Callback(timerWho, t.wake))
 }
 
 func (c *contextWatch) stop() {

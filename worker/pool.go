@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/exec"
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/task"
 )
@@ -24,6 +25,7 @@ import (
 //	monitor.go    watches for long turns and busy workers. rescue.go, burst.go and
 //	              loan.go then move unpinned tasks, and blocked.go logs a turn that
 //	              waits without giving its worker up.
+//	simulation.go says what is different in a simulation.
 //	conn.go       has a list like this one, of the files about sockets.
 //
 // Locks are taken in this order: a future's, a Chan's or a Conn's, then Pool.mu,
@@ -79,6 +81,7 @@ type cacheLine [64]byte
 // or [task.ErrEnded]. Work of other scopes that outlives s still runs on its
 // worker, but is no longer rescued, and the pool's Conns are closed.
 func Start(s *task.Scope, cfg Config) (*Pool, error) {
+	sched.Enter()
 	set, err := cfg.resolve()
 	if err != nil {
 		return nil, err
@@ -181,7 +184,8 @@ func (m *member) Shutdown(cause error) {
 	if first {
 		// Stopping switches coroutines, which is fatal on a locked thread, as the
 		// caller's may be.
-		go (*Pool)(m).stop()
+		p := (*Pool)(m)
+		sched.Go(p.who(), p.stop)
 	}
 }
 

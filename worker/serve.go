@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/task"
 )
@@ -92,10 +93,10 @@ func startAccepting(s *task.Scope, l net.Listener, place func() Place, dispatch 
 	a := &acceptLoop{listener: l, place: place, dispatch: dispatch, logger: owner.Of(s.Context()).Env().Logger()}
 	s.Go(func(ctx context.Context) error {
 		defer l.Close()
-		stop := context.AfterFunc(ctx, func() { l.Close() })
+		stop := context.AfterFunc(ctx, sched.Callback(timerWho, func() { l.Close() }))
 		defer stop()
 		err := task.Run(ctx, a.run, task.Isolate(a.logFailure))
-		if owner.Echo(ctx, err) {
+		if owner.RepeatsCancellation(ctx, err) {
 			return nil // being cancelled is how a server usually ends
 		}
 		return err

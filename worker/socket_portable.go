@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A portableSocket makes any net.Conn into a socket. Each read or write is made by
@@ -54,8 +56,9 @@ func newPortableSocket(c *Conn, nc net.Conn) (socket, error) {
 func (s *portableSocket) start(op func() (record func())) {
 	c := s.conn
 	s.goroutines++
-	go func() {
+	sched.Go(sched.Who{Kind: "Conn", ID: c}, func() {
 		record := op()
+		sched.Enter()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		record()
@@ -63,7 +66,7 @@ func (s *portableSocket) start(op func() (record func())) {
 		if s.goroutines == 0 && c.state == connClosed {
 			c.pool.conns.remove(c)
 		}
-	}()
+	})
 }
 
 func (s *portableSocket) read(b []byte, _ *worker) (int, error) {
@@ -157,7 +160,7 @@ func (s *portableSocket) keepsBuffer() bool { return true }
 func (s *portableSocket) abandonWrite(t *Task) int {
 	c := s.conn
 	if s.writing {
-		lastResort := time.AfterFunc(interruptLimit, func() { s.nc.Close() })
+		lastResort := sched.AfterFunc(interruptLimit, timerWho, func() { s.nc.Close() })
 		s.setWriteDeadline(time.Unix(1, 0))
 		for s.writing {
 			c.waitLocked(t, &c.out)

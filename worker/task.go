@@ -11,6 +11,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/hook/future"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A Task is a running worker task's hold on its worker. Unlike a context, it
@@ -78,6 +79,7 @@ func (w *Task) Yield() {
 // Sleep gives the worker up for d, or until the task's context ends. If d is
 // not positive, it yields.
 func (w *Task) Sleep(d time.Duration) error {
+	sched.Enter()
 	w.beginCall()
 	if d <= 0 {
 		w.yield()
@@ -87,7 +89,7 @@ func (w *Task) Sleep(d time.Duration) error {
 	left := d
 	for w.scope.Err() == nil {
 		if w.timer == nil {
-			w.timer = time.AfterFunc(left, w.wake)
+			w.timer = sched.AfterFunc(left, timerWho, w.wake)
 		} else {
 			w.timer.Reset(left)
 		}
@@ -95,6 +97,7 @@ func (w *Task) Sleep(d time.Duration) error {
 			// If the next turn computes, this task's rescue depends on its age.
 			w.carrier.timeNextTurn()
 		}
+		announceWait("sleeps", "", nil)
 		w.park()
 		left = d - time.Since(start)
 		if left <= 0 {

@@ -106,7 +106,8 @@ func (s *timeSlice) timeNextTurn() { s.turnsLeft = 0 }
 // worker.
 func (c *carrier) endSlice() {
 	c.worker.pollWhileBusy()
-	if c.nextYield == 0 || c.now >= c.nextYield {
+	due := c.nextYield == 0 || c.now >= c.nextYield
+	if due && !c.worker.pool.simulated {
 		c.yieldToRuntime()
 	} else {
 		c.startSlice()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/hook/exec"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
@@ -133,7 +134,7 @@ func (w *worker) makeRunnableLocked() {
 	if w.standby != nil {
 		w.wakeStandbyLocked()
 	} else {
-		go runCarrier(w)
+		sched.Go(w.who(), func() { runCarrier(w) })
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -43,7 +44,16 @@ type actor struct {
 // sync.Mutex, one who waits for it lets the clock of testing/synctest move.
 type chanLock chan struct{}
 
-func (l chanLock) Lock()   { l <- struct{}{} }
+func (l chanLock) Lock() {
+	g := sched.Wait("waits for a commit", sched.Who{})
+	select {
+	case l <- struct{}{}:
+	default:
+		l <- struct{}{}
+		g.Resume()
+	}
+}
+
 func (l chanLock) Unlock() { <-l }
 
 func (p *partition) newActor(key string) *actor {
@@ -214,13 +224,8 @@ func (a *actor) awaitMore() bool {
 	}
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
-	select {
-	case <-arrived:
-		return true
-	case <-timer.C:
-	case <-p.open.Done():
-	}
-	return false
+	_, ok := sched.Receive("waits for more events", sched.Who{}, arrived, p.open.Done(), timer.C)
+	return ok
 }
 
 // maxHold is how long a finished step waits for the next to share its commit.
@@ -232,7 +237,7 @@ func (a *actor) startHold() {
 		return
 	}
 	var timer *time.Timer
-	timer = time.AfterFunc(max(maxHold, a.spacing()), func() {
+	timer = sched.AfterFunc(max(maxHold, a.spacing()), engineWho, func() {
 		a.cell.Mu.Lock()
 		defer a.cell.Mu.Unlock()
 		if a.hold == timer {

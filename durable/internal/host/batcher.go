@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/fifo"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A batcher gathers requests while a batch is in progress, and then makes them all in
@@ -44,10 +45,10 @@ const (
 
 // startBatcher starts a batcher that has up to workers batches in progress, and works
 // until life ends.
-func startBatcher[T any](life context.Context, wg *sync.WaitGroup, workers int, call func(context.Context, []T)) *batcher[T] {
+func startBatcher[T any](life context.Context, wg *sched.WaitGroup, workers int, call func(context.Context, []T)) *batcher[T] {
 	b := &batcher[T]{life: life, call: call, workers: workers, wake: make(chan struct{}, 1)}
 	for range workers {
-		wg.Go(b.work)
+		wg.Go(engineWho, b.work)
 	}
 	return b
 }
@@ -71,7 +72,7 @@ func (b *batcher[T]) push(r *request[T]) (open bool) {
 	if b.busy == 0 {
 		signal(b.wake)
 	} else if b.busy < b.workers && b.overlap == nil {
-		b.overlap = time.AfterFunc(overlapAfter, func() { signal(b.wake) })
+		b.overlap = sched.AfterFunc(overlapAfter, engineWho, func() { signal(b.wake) })
 	}
 	return true
 }
@@ -81,10 +82,9 @@ func (b *batcher[T]) push(r *request[T]) (open bool) {
 func (b *batcher[T]) do(ctx context.Context, item T) (attempted bool, err error) {
 	result := make(chan error, 1)
 	r := b.submit(ctx, item, func(leftOut error) { result <- leftOut })
-	select {
-	case err := <-result:
+	err, ok := sched.Receive("waits for", storageWho, result, ctx.Done(), nil)
+	if ok {
 		return err == nil, err
-	case <-ctx.Done():
 	}
 	if len(result) > 0 {
 		err := <-result
@@ -98,11 +98,7 @@ func (b *batcher[T]) do(ctx context.Context, item T) (attempted bool, err error)
 func (b *batcher[T]) work() {
 	var items []T
 	for open := true; open; {
-		select {
-		case <-b.wake:
-		case <-b.life.Done():
-			open = false
-		}
+		_, open = sched.Receive("waits for requests", sched.Who{}, b.wake, b.life.Done(), nil)
 		for batch := b.take(false); len(batch) > 0; batch = b.take(true) {
 			for _, r := range batch {
 				if r.taken {
@@ -110,6 +106,7 @@ func (b *batcher[T]) work() {
 				}
 			}
 			if len(items) > 0 {
+				sched.Yield("calls", storageWho)
 				b.call(b.life, items)
 			}
 			clear(items)

@@ -11,7 +11,6 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/task"
-	"github.com/nats-io/nuid"
 )
 
 // commit stores the steps so far, and then lets their effects out. If it cannot, it
@@ -162,7 +161,7 @@ func NewWrite(claim store.Claim, kind, key string, sealed *cell.Commit) (*store.
 
 func encodeDeadLetter(d *format.DeadLetter) (store.DeadLetter, error) {
 	data, err := json.Marshal(d)
-	return store.DeadLetter{ID: nuid.Next(), Data: data}, err
+	return store.DeadLetter{ID: format.NewID(), Data: data}, err
 }
 
 // SpilledIDName returns the name of the attachment for an id, given its digest.

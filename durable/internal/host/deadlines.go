@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -40,11 +41,7 @@ func (p *partition) keepDeadlines() {
 			continue
 		}
 		timer.Reset(min(wait, rescanAt.Sub(now)))
-		select {
-		case <-timer.C:
-		case <-p.deadline:
-		case <-p.open.Done():
-		}
+		sched.Receive("waits for a deadline", sched.Who{}, p.deadline, p.open.Done(), timer.C)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // enqueue gives an entry to its actor, and that a worker. The caller holds the lock.
@@ -47,7 +48,7 @@ func (p *partition) watchForStall() {
 	}
 	p.watching = true
 	rounds := p.rounds
-	time.AfterFunc(stallTime, func() {
+	sched.AfterFunc(stallTime, engineWho, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.watching = false
@@ -68,7 +69,7 @@ func (p *partition) addWorker(a *actor) {
 	select {
 	case p.spare <- a:
 	default:
-		p.wg.Go(func() { p.work(a) })
+		p.wg.Go(engineWho, func() { p.work(a) })
 	}
 }
 
@@ -80,7 +81,7 @@ const lingerTime = 100 * time.Millisecond
 func (h *host) work(a *actor) {
 	defer func() {
 		if a != nil { // a callback has called runtime.Goexit
-			h.wg.Go(func() { h.work(a) })
+			h.wg.Go(engineWho, func() { h.work(a) })
 		}
 	}()
 	linger := time.NewTimer(lingerTime)
@@ -92,11 +93,7 @@ func (h *host) work(a *actor) {
 			continue
 		}
 		linger.Reset(lingerTime)
-		select {
-		case a = <-h.spare:
-		case <-linger.C:
-		case <-h.engine.hosting.Done():
-		}
+		a, _ = sched.Receive("waits for work", sched.Who{}, h.spare, h.engine.hosting.Done(), linger.C)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )
@@ -82,7 +83,7 @@ type Engine struct {
 
 	readFailureLogged atomic.Int64 // when, in seconds
 
-	running sync.WaitGroup // the hosts
+	running sched.WaitGroup // the hosts
 
 	// mu guards hosts, and orders the start of a host and the end of hosting.
 	mu    sync.RWMutex
@@ -94,6 +95,12 @@ var (
 
 	// ErrEnded is for using an engine whose scope has ended.
 	ErrEnded = fmt.Errorf("durable: %w: %w", errClosed, task.ErrEnded)
+)
+
+// These name this package's goroutines, and what they wait for, in a simulation.
+var (
+	engineWho  = sched.Who{Kind: "durable engine"}
+	storageWho = sched.Who{Kind: "storage", ID: new(int)}
 )
 
 // Start opens a backend as a service of s. An error in opening is returned, and does
@@ -113,7 +120,7 @@ func Start(s *task.Scope, options Options, open store.Opener) (*Handle, error) {
 	ready := make(chan error, 1)
 	err := startService(s, func(ctx context.Context) error { return e.run(ctx, s.Context(), open, ready) })
 	if err == nil {
-		err = <-ready
+		err = sched.Await("waits for", engineWho, ready)
 	}
 	if err != nil {
 		return nil, err
@@ -142,22 +149,19 @@ func (e *Engine) run(ctx, setup context.Context, open store.Opener, ready chan<-
 	defer endHosting()
 	e.hosting = hosting
 
-	var batchers sync.WaitGroup
+	var batchers sched.WaitGroup
 	err := e.open(setup, open, &batchers)
 	ready <- err
 	if err != nil {
 		return nil
 	}
-	select {
-	case <-ctx.Done():
-	case <-e.life.Done():
-	}
+	sched.Receive("waits to be stopped", sched.Who{}, ctx.Done(), e.life.Done(), nil)
 
 	e.mu.Lock()
 	endHosting()
 	e.mu.Unlock()
 	// A task or callback may be waiting for a call that no host will now answer.
-	unanswered := time.AfterFunc(2*graceTime, func() { e.Calls().Close(errClosed) })
+	unanswered := sched.AfterFunc(2*graceTime, engineWho, func() { e.Calls().Close(errClosed) })
 	e.running.Wait()
 	unanswered.Stop()
 
@@ -169,7 +173,7 @@ func (e *Engine) run(ctx, setup context.Context, open store.Opener, ready chan<-
 	return failure
 }
 
-func (e *Engine) open(setup context.Context, open store.Opener, batchers *sync.WaitGroup) (err error) {
+func (e *Engine) open(setup context.Context, open store.Opener, batchers *sched.WaitGroup) (err error) {
 	if err := abort.Check(setup); err != nil {
 		return err
 	}
@@ -232,10 +236,9 @@ func signal(c chan<- struct{}) {
 // await returns what result, which has a buffer, is sent, or else why ctx
 // has ended. If it could do either, it does the first.
 func await(ctx context.Context, result <-chan error) error {
-	select {
-	case err := <-result:
+	err, ok := sched.Receive("waits for", storageWho, result, ctx.Done(), nil)
+	if ok {
 		return err
-	case <-ctx.Done():
 	}
 	if len(result) > 0 {
 		return <-result

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -32,8 +33,8 @@ type host struct {
 	log    *slog.Logger
 	id     string
 	view   *members.View
-	spare  chan *actor    // to workers that have nothing to do
-	wg     sync.WaitGroup // all that may outlast a claim: callbacks and tasks that are slow to end
+	spare  chan *actor     // to workers that have nothing to do
+	wg     sched.WaitGroup // all that may outlast a claim: callbacks and tasks that are slow to end
 
 	// mu guards what follows, and the queues of the partitions and their actors.
 	// An actor's lock is taken before it.
@@ -51,6 +52,7 @@ const (
 
 // Host runs a share of a kind's keys until the engine stops.
 func (e *Engine) Host(kind cell.Kind) error {
+	sched.Enter()
 	h := &host{
 		engine: e, kind: kind, log: e.log.With("kind", kind.Name()),
 		spare: make(chan *actor), held: make([]*partition, e.info.Partitions),
@@ -68,10 +70,10 @@ func (e *Engine) Host(kind cell.Kind) error {
 		e.running.Done()
 		return fmt.Errorf("durable: %w", err)
 	}
-	go func() {
+	sched.Go(engineWho, func() {
 		defer e.running.Done()
 		h.run(e.hosting)
-	}()
+	})
 	return nil
 }
 
@@ -106,11 +108,11 @@ func (h *host) run(ctx context.Context) {
 	// The heartbeats go on while the partitions are given up, so that no other host
 	// takes one early.
 	beating, stopBeating := context.WithCancel(h.engine.life)
-	h.wg.Go(func() { h.view.Run(beating) })
+	h.wg.Go(engineWho, func() { h.view.Run(beating) })
 	defer h.view.Leave()
 	defer stopBeating()
 	if h.kind.RetainFinal() != 0 {
-		h.wg.Go(func() { h.applyRetention(ctx) })
+		h.wg.Go(engineWho, func() { h.applyRetention(ctx) })
 	}
 	if !h.engine.info.Exclusive {
 		_ = task.Sleep(ctx, gatherTime)
@@ -121,10 +123,14 @@ func (h *host) run(ctx context.Context) {
 // serveShare starts and stops the work on each partition as the host's share changes.
 // It returns when ctx has ended and all that work has.
 func (h *host) serveShare(ctx context.Context) {
-	sweep := time.NewTicker(maxIdle / 4)
+	const sweepEvery = maxIdle / 4
+	sweepAt := time.Now().Add(sweepEvery)
+	sweep := time.NewTimer(sweepEvery)
 	defer sweep.Stop()
+
 	serving := map[int]context.CancelFunc{}
-	ended := make(chan int)
+	ended := make(chan int, len(h.held)) // the numbers of partitions whose work has ended
+	anyEnded := make(chan struct{}, 1)
 	for ctx.Err() == nil {
 		changed := h.view.Changed()
 		for number, mine := range h.view.Share(len(h.held)) {
@@ -135,27 +141,38 @@ func (h *host) serveShare(ctx context.Context) {
 			case stop == nil && mine:
 				wanted, stop := context.WithCancel(ctx)
 				serving[number] = stop
-				go func() {
+				sched.Go(engineWho, func() {
 					h.serve(wanted, number)
 					ended <- number
-				}()
+					signal(anyEnded)
+				})
 			}
 		}
-		for again := false; !again; {
-			again = true
-			select {
-			case <-ctx.Done():
-			case <-changed:
-			case number := <-ended:
-				delete(serving, number)
-			case <-sweep.C:
-				h.evictIdle()
-				again = false
-			}
+
+		g := sched.Wait("waits for its share to change", sched.Who{})
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-anyEnded:
+		case <-sweep.C:
+		}
+		g.Resume()
+
+		// Whichever case it was, see to all of them.
+		if len(anyEnded) > 0 {
+			<-anyEnded
+		}
+		for len(ended) > 0 {
+			delete(serving, <-ended)
+		}
+		if now := time.Now(); !now.Before(sweepAt) {
+			h.evictIdle()
+			sweepAt = now.Add(sweepEvery)
+			sweep.Reset(sweepEvery)
 		}
 	}
 	for range serving {
-		<-ended
+		sched.Await("waits for its partitions", sched.Who{}, ended)
 	}
 }
 
@@ -188,6 +205,7 @@ func (h *host) claim(ctx context.Context, number int) (store.Claim, error) {
 		}
 		if !h.view.Holds(last.Host, number) {
 			h.view.Hold(number, true)
+			sched.Yield("claims a partition", sched.Who{})
 			return backend.Claim(ctx, h.kind.Name(), number, h.id, last)
 		}
 		if err := h.view.Await(ctx, last.Host, number); err != nil {

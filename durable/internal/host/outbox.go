@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/machine"
 )
 
@@ -105,7 +106,7 @@ const retryPause = 100 * time.Millisecond
 func (e *Engine) post(kind, key string, message []byte) {
 	e.startSend(e.life, store.Message{Kind: kind, Key: key, Data: message}, func(err error) {
 		if err != nil && e.hosting.Err() == nil {
-			time.AfterFunc(retryPause, func() { e.post(kind, key, message) })
+			sched.AfterFunc(retryPause, engineWho, func() { e.post(kind, key, message) })
 		}
 	})
 }

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/internal/container/fifo"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A partition is a host's work on one share of the keys, under one claim. It closes
@@ -72,14 +72,14 @@ func (h *host) newPartition(number int, claim store.Claim) *partition {
 // run works until the partition is no longer wanted or its claim has ended, and
 // returns why.
 func (p *partition) run(wanted context.Context) error {
-	defer context.AfterFunc(wanted, p.endOpen)()
+	defer context.AfterFunc(wanted, sched.Callback(engineWho, p.endOpen))()
 	p.mu.Lock()
 	p.held[p.number] = p
 	p.mu.Unlock()
 
-	var wg sync.WaitGroup
-	wg.Go(p.resumeTasks)
-	wg.Go(p.keepDeadlines)
+	var wg sched.WaitGroup
+	wg.Go(engineWho, p.resumeTasks)
+	wg.Go(engineWho, p.keepDeadlines)
 	err := p.claim.Follow(p.open, p.deliver)
 	if errors.Is(err, format.ErrNewer) {
 		p.halt(err)
@@ -96,7 +96,7 @@ func (p *partition) run(wanted context.Context) error {
 // it is for, so none may overtake it.
 func (p *partition) halt(why error) {
 	p.log.Error("durable partition left for another host", "partition", p.number, "error", why)
-	<-p.open.Done()
+	sched.Await("waits for another host", sched.Who{}, p.open.Done())
 }
 
 // deliver shares out messages from the inbox, and waits while there is no room.
@@ -133,11 +133,7 @@ func (p *partition) admit(entries ...entry) {
 		if room == nil {
 			return
 		}
-		select {
-		case <-room:
-		case <-p.open.Done():
-			return
-		}
+		sched.Receive("waits for room", sched.Who{}, room, p.open.Done(), nil)
 	}
 }
 
@@ -212,10 +208,7 @@ func (p *partition) close() {
 	p.endOpen()
 	grace := time.NewTimer(graceTime)
 	defer grace.Stop()
-	select {
-	case <-p.beginClosing():
-	case <-grace.C:
-	}
+	sched.Receive("waits for the steps in hand", sched.Who{}, p.beginClosing(), nil, grace.C)
 	orderly := p.ctx.Err() == nil
 	p.end(errMoved)
 	p.abandonActors()

@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -27,7 +28,7 @@ func (a *actor) startTask(t cell.Task) {
 	}
 	a.cancels[t.ID] = cancel
 	p.busy++
-	p.wg.Go(func() {
+	p.wg.Go(sched.Who{Kind: "task of a durable machine"}, func() {
 		defer p.taskEnded()
 		defer cancel()
 		t.Run(ctx, taskOutput{p})
@@ -35,6 +36,7 @@ func (a *actor) startTask(t cell.Task) {
 }
 
 func (p *partition) taskEnded() {
+	sched.Enter()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.countOut()

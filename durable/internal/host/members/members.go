@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 const (
@@ -152,12 +154,12 @@ func (v *View) Run(ctx context.Context) {
 	tick := time.NewTicker(BeatEvery)
 	defer tick.Stop()
 	for {
-		select {
-		case <-ctx.Done():
+		sched.Receive("waits for its next heartbeat", sched.Who{}, ctx.Done(), nil, tick.C)
+		if ctx.Err() != nil {
 			return
-		case <-tick.C:
-			v.forgetSilent(v.say(false, func(*heartbeat) {}))
 		}
+		connected := v.say(false, func(*heartbeat) {})
+		v.forgetSilent(connected)
 	}
 }
 
@@ -210,10 +212,9 @@ func (v *View) Await(ctx context.Context, host string, partition int) error {
 		if !v.Holds(host, partition) {
 			return nil
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
+		sched.Receive("waits for another host", sched.Who{}, changed, ctx.Done(), nil)
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A Claim is a [store.Claim].
@@ -81,10 +82,7 @@ func (c *Claim) await(ctx context.Context, ready func() bool) error {
 		if changed == nil {
 			return err
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		sched.Receive("waits for the inbox", sched.Who{}, changed, ctx.Done(), nil)
 		if err := abort.Check(ctx); err != nil {
 			return err
 		}
