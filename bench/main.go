@@ -39,6 +39,7 @@ type group int
 
 const (
 	machines group = iota
+	servers
 	scopes
 	workers
 	durables

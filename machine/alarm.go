@@ -18,43 +18,57 @@ import (
 //  4. Whenever it comes for a new batch it adds a mark of its own. If no deadline
 //     has passed, it ends the stamping and sets the alarm for the next.
 type alarm struct {
-	timer *time.Timer
-	at    clock.Time
+	timer *time.Timer // nil if there is no alarm
+	at    clock.Time  // when it rings, or Never once the runner has seen to that
 }
 
-// setAlarm makes sure that the alarm rings by the first deadline.
+func (a *alarm) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
+		a.timer = nil
+	}
+}
+
+// setAlarm is step 1: it makes sure that the alarm rings by the first deadline.
 func (m *Machine[S, D, E]) setAlarm() {
 	first := m.eng.Deadline()
 	if first == engine.Immediately && m.eng.TimerCount() > 1 {
-		first = clock.Now() // it hides the others, which may expire before it is handled
+		// A timeout of no duration needs no alarm, but it hides the deadlines of the
+		// others, which may expire before it is handled.
+		first = clock.Now()
 	}
-	a := m.alarm
+	if first == engine.Never || first == engine.Immediately {
+		return
+	}
+	a := &m.p.needActivity().alarm
 	switch {
-	case first == engine.Never || first == engine.Immediately:
-	case a == nil:
-		m.alarm = &alarm{time.AfterFunc(until(first), m.ring), first}
+	case a.timer == nil:
+		a.timer, a.at = time.AfterFunc(until(first), m.ring), first
 	case first < a.at:
 		a.at = first
 		a.timer.Reset(until(first))
 	}
 }
 
-// until is the time left to t, which can overflow where the clock is negative.
+// until returns the time left to t. In a synctest bubble the clock is negative, so
+// the subtraction can overflow.
 func until(t clock.Time) time.Duration {
 	now := clock.Now()
-	if d := t - now; (d > 0) == (t > now) {
-		return d
+	left := t - now
+	if overflowed := (left > 0) != (t > now); overflowed {
+		return engine.Never
 	}
-	return engine.Never
+	return left
 }
 
+// dropAlarm is for the runner of a machine that is stopping.
 func (m *Machine[S, D, E]) dropAlarm() {
-	if m.alarm != nil {
-		m.alarm.timer.Stop()
-		m.alarm = nil
+	if a := m.p.activity.Load(); a != nil {
+		a.alarm.stop()
 	}
 }
 
+// ring is step 2.
 func (m *Machine[S, D, E]) ring() {
 	m.p.mu.Lock()
 	if !m.p.status.TakesOwnEvents() {
@@ -62,19 +76,21 @@ func (m *Machine[S, D, E]) ring() {
 		return
 	}
 	b := m.needBox()
-	b.stamping, b.room = true, 0
-	m.mailAndUnlock()
+	b.stamping = true
+	b.room = 0 // so that no Send takes the short way, which does not stamp
+	m.wakeForEventAndUnlock()
 }
 
-// readClock is step 4. The caller holds the lock.
-func (m *Machine[S, D, E]) readClock(b *mailbox[E]) {
+// stampBatch is step 4. The caller is the runner, and holds the lock.
+func (m *Machine[S, D, E]) stampBatch(b *mailbox[E]) {
 	now := clock.Now()
-	b.note(markTime, uint64(now))
-	if m.eng.Deadline() > now {
-		b.stamping = false
-		if m.alarm != nil {
-			m.alarm.at = engine.Never
-		}
-		m.setAlarm()
+	b.addMark(markTime, uint64(now))
+	if m.eng.Deadline() <= now {
+		return
 	}
+	b.stamping = false
+	if a := m.p.activity.Load(); a != nil {
+		a.alarm.at = engine.Never
+	}
+	m.setAlarm()
 }

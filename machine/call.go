@@ -63,7 +63,7 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 	}
 	ticket := call.Open[R]()
 	ev := request(Reply[R](call.ReplyTo[R](ticket)))
-	receipt, err := deliver(to, post{ctx: ctx, call: ticket, mode: modeCall}, ev)
+	receipt, err := deliver(to, delivery{ctx: ctx, call: ticket, mode: modeCall}, ev)
 	if err != nil {
 		failUnsent(ticket, receipt, err)
 	}
@@ -91,11 +91,11 @@ func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *ta
 		ticket.Abandon(err)
 		return result
 	}
-	how := post{ctx: ctx, call: ticket, mode: modeTry}
+	how := delivery{ctx: ctx, call: ticket, mode: modeTry}
 	patient, _ := ctx.(*call.Patient)
 	if patient != nil {
 		patient.Ticket = ticket
-		how.ctx, how.mode, how.block = patient.Context, modePatient, patient.Block
+		how.ctx, how.mode, how.block = patient.Context, modeWorkerCall, patient.Block
 	}
 	ev := request(Reply[R](call.ReplyTo[R](ticket)))
 	receipt, err := deliver(to, how, ev)

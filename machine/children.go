@@ -17,7 +17,7 @@ func (h *inner[S, D, E]) Scope() *task.Scope {
 	p := &h.p
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r := p.rarely()
+	r := p.needExtras()
 	if r.children == nil {
 		r.children = task.Open(p.contextLocked(), task.Label(p.label), task.Isolate(h.childFailed))
 		if p.status.Phase() >= lifecycle.Joining {
@@ -29,7 +29,7 @@ func (h *inner[S, D, E]) Scope() *task.Scope {
 
 // childFailed gets each error of the machine's scope.
 func (h *inner[S, D, E]) childFailed(err error) {
-	if !lifecycle.IsEcho(h.p.context(), h.p.refuses(), err) {
+	if !lifecycle.IsEcho(h.p.context(), h.p.Refuses(), err) {
 		h.Exit(err, lifecycle.ByChild)
 	}
 }
@@ -57,7 +57,7 @@ func (p *proc) joinChildren(children *task.Scope) {
 func (p *proc) logStuckTasks(children *task.Scope) {
 	var works []*work
 	p.mu.Lock()
-	for e := range p.rare.works.All() {
+	for e := range p.extras.works.All() {
 		works = append(works, e.Value)
 	}
 	p.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 )
@@ -32,7 +33,7 @@ func (c *callbackContext) Value(key any) any {
 	switch key.(type) {
 	case waitgraph.CallbackKey:
 		return c
-	case claimKey:
+	case call.ClaimKey:
 		return nil
 	}
 	if c.values != nil {
@@ -48,6 +49,14 @@ type contextBlock struct {
 	each  []callbackContext
 }
 
+// contextBlock returns the machine's latest, or nil.
+func (p *proc) contextBlock() *contextBlock {
+	if a := p.activity.Load(); a != nil {
+		return a.contexts.Load()
+	}
+	return nil
+}
+
 func (b *contextBlock) find(turn uint64) *callbackContext {
 	if b == nil || turn-b.first >= uint64(len(b.each)) {
 		return nil
@@ -57,7 +66,7 @@ func (b *contextBlock) find(turn uint64) *callbackContext {
 
 // Context returns a callback's context.
 func (h *inner[S, D, E]) Context(turn uint64) context.Context {
-	if c := h.p.contexts.Load().find(turn); c != nil {
+	if c := h.p.contextBlock().find(turn); c != nil {
 		return c
 	}
 	h.p.mu.Lock()
@@ -67,11 +76,11 @@ func (h *inner[S, D, E]) Context(turn uint64) context.Context {
 
 func (m *Machine[S, D, E]) contextLocked(turn uint64) *callbackContext {
 	p := &m.p
-	old := p.contexts.Load()
+	old := p.contextBlock()
 	if c := old.find(turn); c != nil {
 		return c
 	}
-	if turn != m.eng.Turns() || p.sched != busy {
+	if turn != m.eng.Turns() || !p.busy {
 		return &callbackContext{p: p, turn: turn}
 	}
 	n := 1
@@ -82,8 +91,7 @@ func (m *Machine[S, D, E]) contextLocked(turn uint64) *callbackContext {
 	for i := range b.each {
 		b.each[i].p, b.each[i].turn = p, turn+uint64(i)
 	}
-	m.needBox() // so that it is trimmed
-	p.contexts.Store(b)
+	p.needActivity().contexts.Store(b)
 	return &b.each[0]
 }
 
@@ -101,7 +109,7 @@ func (p *proc) contextLocked() context.Context { return p.status.Context(p.paren
 // cancellation, which reaches the machine as an exit. Scopes opened with it hang from
 // the machine in the inspector's tree.
 func (p *proc) parentContextLocked() context.Context {
-	return context.WithValue(context.WithoutCancel(p.scope), owner.BranchKey{}, &p.rarely().branch)
+	return context.WithValue(context.WithoutCancel(p.scope), owner.BranchKey{}, &p.needExtras().branch)
 }
 
 // LateContext carries the identity of the callback, as an ordinary one's context does.

@@ -29,10 +29,16 @@ type feed[S comparable, D, E any] struct {
 	source source.Feed[E] // nil once it is closed
 
 	// For the inspector. They change only under proc.mu.
-	link  list.Element[anyFeed] // in rare.feeds
-	name  string
-	fn    any
-	since clock.Time
+	link   list.Element[anyFeed] // in extras.feeds
+	name   string
+	fn     any
+	since  clock.Time
+	reader topicReader // source, if that reads a topic
+}
+
+// A topicReader is the Feed of a subscription, whatever its types.
+type topicReader interface {
+	Subscription() *observe.Subscription
 }
 
 // feedBurst is how many events a feed may deliver in a row.
@@ -47,19 +53,20 @@ type anyFeed interface {
 // feedList returns the machine's feeds. The caller holds the lock. If it is the
 // runner, it may go on using the result without.
 func (p *proc) feedList() list.List[anyFeed] {
-	if p.rare == nil {
+	if p.extras == nil {
 		return list.List[anyFeed]{}
 	}
-	return p.rare.feeds
+	return p.extras.feeds
 }
 
 func (m *Machine[S, D, E]) startFeed(t engine.Task, puller source.Puller[E]) *feed[S, D, E] {
 	f := &feed[S, D, E]{m: m, gen: t.Gen, name: t.Name, fn: puller.Func(), since: clock.Now()}
 	f.link.Value = f
 	f.source = puller.Open(f, m.p.runner)
+	f.reader, _ = f.source.(topicReader)
 
 	m.p.mu.Lock()
-	m.p.rarely().feeds.PushBack(&f.link)
+	m.p.needExtras().feeds.PushBack(&f.link)
 	m.p.mu.Unlock()
 	f.Wake()
 	return f
@@ -79,8 +86,8 @@ func (f *feed[S, D, E]) Wake() {
 	}
 	b := m.needBox()
 	b.stampIfNeeded()
-	b.note(markReady, f.gen)
-	m.mailAndUnlock()
+	b.addMark(markReady, f.gen)
+	m.wakeForEventAndUnlock()
 }
 
 // pull is steps 2 to 4, for the mark of the task with that generation. If the machine
@@ -95,19 +102,13 @@ func (m *Machine[S, D, E]) pull(gen uint64) (handled int, more bool) {
 		f.marked.Store(false)
 	}
 	for f.taken < feedBurst {
-		ev, result := f.source.Next()
-		if result == source.Empty {
+		found := f.handleNext()
+		if !found {
 			f.taken = 0
 			return handled, false
 		}
-		if result == source.Last {
-			m.eng.Finished(gen)
-			f.close()
-		}
 		f.taken++
 		handled++
-		m.handle(&engine.Item[E]{Event: ev})
-
 		if f.source == nil { // it has ended, or the step has cancelled it
 			return handled, false
 		}
@@ -120,11 +121,73 @@ func (m *Machine[S, D, E]) pull(gen uint64) (handled int, more bool) {
 	return handled, false
 }
 
+// handleNext handles the source's next event, and reports false if it has none.
+func (f *feed[S, D, E]) handleNext() bool {
+	ev, result := f.source.Next()
+	if result == source.Empty {
+		return false
+	}
+	if result == source.Last {
+		f.m.eng.Finished(f.gen)
+		f.close()
+	}
+	f.m.handle(&engine.Item[E]{Event: ev})
+	return true
+}
+
+// WakeHere is Wake that spares an idle machine its mark, its mailbox and its goroutine:
+// the caller borrows it, and handles the events.
+func (f *feed[S, D, E]) WakeHere() {
+	m, p := f.m, &f.m.p
+	p.mu.Lock()
+	borrowed := p.status.TakesOwnEvents() && m.borrow()
+	p.mu.Unlock()
+	if !borrowed {
+		f.Wake()
+		return
+	}
+
+	returned := false
+	defer func() {
+		if !returned {
+			m.crash(recover())
+		}
+		p.mu.Lock()
+		m.releaseAndUnlock(neverLinger)
+	}()
+	f.handleWhileAlone()
+	returned = true
+}
+
+// handleWhileAlone handles the feed's events until there are none, or the machine has
+// other work. The feed then waits for its turn in the mailbox.
+func (f *feed[S, D, E]) handleWhileAlone() {
+	m := f.m
+	for handled := 1; f.source != nil; handled++ {
+		found := f.handleNext()
+		if !found {
+			return
+		}
+		m.catchUpUntilAlert()
+		if m.p.alert.Load() || handled%feedBurst == 0 && m.hasMail() {
+			f.Wake()
+			return
+		}
+	}
+}
+
+// hasMail reports whether anything has come to the mailbox. It is for the runner.
+func (m *Machine[S, D, E]) hasMail() bool {
+	m.p.mu.Lock()
+	defer m.p.mu.Unlock()
+	return m.box != nil && m.box.hasWork()
+}
+
 // close ends the task. It is for the runner.
 func (f *feed[S, D, E]) close() {
 	p := &f.m.p
 	p.mu.Lock()
-	p.rare.feeds.Remove(&f.link)
+	p.extras.feeds.Remove(&f.link)
 	p.mu.Unlock()
 
 	f.marked.Store(true) // for good, so that a late Wake does nothing
@@ -136,6 +199,11 @@ func (f *feed[S, D, E]) close() {
 // ready reports whether the feed has an event waiting. It is for the runner.
 func (f *feed[S, D, E]) ready() bool { return f.source.Ready() }
 
+// describe may be called on any goroutine that does not hold the machine's lock.
 func (f *feed[S, D, E]) describe() observe.Task {
-	return observe.Task{Name: f.name, Func: f.fn, Since: f.since}
+	t := observe.Task{Name: f.name, Func: f.fn, Since: f.since}
+	if f.reader != nil {
+		t.Subscription = f.reader.Subscription()
+	}
+	return t
 }

@@ -17,9 +17,9 @@ type heldCall struct {
 	serial uint64 // of its event's postponement, or 0 if the event has been handled
 }
 
-// keepCall holds a call that is still open after OnEvent. serial is that of its
+// holdCall holds a call that is still open after OnEvent. serial is that of its
 // event, if that was postponed.
-func (m *Machine[S, D, E]) keepCall(t call.Ticket, serial uint64) {
+func (m *Machine[S, D, E]) holdCall(t call.Ticket, serial uint64) {
 	if !t.IsCall() {
 		return
 	}
@@ -50,8 +50,8 @@ func (h *inner[S, D, E]) Forget(t call.Ticket, abandoned bool) {
 		b.abandoned.Push(serial)
 	}
 	delete(b.held, t)
-	if len(b.held) == 0 && h.p.sched == idle && !b.lingering {
-		h.outer().trim(b) // the call was all that kept the mailbox
+	if len(b.held) == 0 && !h.p.busy && !b.linger.active {
+		h.outer().trim() // the call was all that kept the mailbox
 	}
 }
 

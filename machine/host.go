@@ -29,7 +29,7 @@ func (m *Machine[S, D, E]) options() *lifecycle.Options[S, D, E] {
 	if !m.p.hasOptions {
 		return nil
 	}
-	return m.p.rare.options.(*lifecycle.Options[S, D, E])
+	return m.p.extras.options.(*lifecycle.Options[S, D, E])
 }
 
 func (h *inner[S, D, E]) Label() string           { return h.p.label }
@@ -43,6 +43,9 @@ func (h *inner[S, D, E]) TimeoutChanged(string) {}
 func (h *inner[S, D, E]) Self() engine.Ref[E] {
 	if h.name != nil {
 		return h.name
+	}
+	if holder := h.p.holder(); holder != nil {
+		return holder.self().(Ref[E])
 	}
 	return h.outer()
 }
@@ -71,7 +74,7 @@ func (h *inner[S, D, E]) Dropping(it engine.Item[E], lost bool) {
 		return
 	}
 	p.mu.Lock()
-	r := p.rarely()
+	r := p.needExtras()
 	r.dropped++
 	count, running := r.dropped, p.status.Phase() < lifecycle.Stopping
 	p.mu.Unlock()

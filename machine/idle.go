@@ -5,84 +5,108 @@ import (
 
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/support/clock"
+	"github.com/heddle-go/heddle/internal/support/runqueue"
 )
 
-// A machine has a goroutine and a mailbox only while it has work. A new
-// goroutine must grow its stack again, though, and a new mailbox its batches,
-// so a machine that keeps being woken lingers:
+// This file gives a machine a runner when it has work, and takes that away again.
 //
-//  1. After going idle several times in quick succession, it keeps both, and
-//     starts the linger timer.
-//  2. Each time it goes idle, it sets stirred.
-//  3. The timer clears stirred and runs again. Finding it clear, it dismisses
-//     the goroutine and trims the machine.
+// A machine has a goroutine and a mailbox only while it has work. A new goroutine
+// must grow its stack again, though, and a new mailbox its batches, so a machine that
+// keeps being woken lingers:
 //
-// The timer's period is a few times the gap between wakings, within these
-// bounds, since each tick costs about as much as the new goroutine that it saves.
+//  1. After going idle several times in quick succession, it keeps its mailbox, parks
+//     its goroutine there, and starts the linger timer.
+//  2. Each time it goes idle again, it notes that it has been used.
+//  3. The timer clears that note and runs again. If it finds the note clear, it
+//     dismisses the goroutine and trims the machine.
+//
+// The timer's period is a few times the gap between wakings, within these bounds,
+// since each tick costs about as much as the new goroutine that it saves.
 const (
 	minLinger   = time.Millisecond
 	maxLinger   = 12 * time.Millisecond
-	lingerAfter = 4
+	lingerAfter = 4 // brief idles
 )
 
-// mailAndUnlock is wakeAndUnlock for work that a suspended machine leaves.
-func (m *Machine[S, D, E]) mailAndUnlock() {
+// linger is the part of a mailbox that lingering needs. proc.mu guards it.
+type linger struct {
+	active bool // the timer is running
+	used   bool // since the timer's last tick
+	parked bool // a goroutine is waiting on wake; only while active
+
+	wake   chan struct{} // has room for one token; closing it dismisses the goroutine
+	timer  *time.Timer
+	period time.Duration
+}
+
+// wakeForEventAndUnlock is wakeAndUnlock for work that a suspended machine leaves
+// until it is resumed.
+func (m *Machine[S, D, E]) wakeForEventAndUnlock() {
 	if m.p.suspended {
 		m.p.mu.Unlock()
-	} else {
-		m.wakeAndUnlock()
+		return
 	}
+	m.wakeAndUnlock()
 }
 
-// wakeAndUnlock makes sure that the machine has a runner, and releases the lock.
+// wakeAndUnlock makes sure that the machine has a runner, and releases the caller's
+// lock. It is one function so that the runner does not start only to wait for the lock.
 func (m *Machine[S, D, E]) wakeAndUnlock() {
-	p, b := &m.p, m.needBox()
-	switch p.sched {
-	case busy:
-		p.mu.Unlock()
-	case idle:
-		p.sched = busy
-		if p.runner != nil && p.status.Phase() == lifecycle.Running && !b.stamping && b.spent() {
-			b.swap() // as below
-		}
-		p.mu.Unlock()
-		m.dispatch()
-	case parked:
-		p.sched = busy
-		if !b.stamping && b.spent() {
-			b.swap() // saves the runner from taking the lock as it wakes
-		}
-		wake := b.wake
-		p.mu.Unlock()
-		wake <- struct{}{}
+	b := m.needBox()
+	if m.p.busy {
+		m.p.mu.Unlock()
+		return
 	}
+	m.p.busy = true
+	m.startRunnerAndUnlock(b)
 }
 
-// dispatch passes the part of runner to a goroutine or worker. The machine has
-// a mailbox.
+// startRunnerAndUnlock passes the part of runner on from the caller, whose lock it
+// releases.
+func (m *Machine[S, D, E]) startRunnerAndUnlock(b *mailbox[E]) {
+	if b.exhausted() && !b.stamping {
+		b.swap() // saves the runner from taking the lock as it starts
+	}
+	if !b.linger.parked {
+		m.p.mu.Unlock()
+		m.dispatch()
+		return
+	}
+	b.linger.parked = false
+	wake := b.linger.wake
+	m.p.mu.Unlock()
+	wake <- struct{}{}
+}
+
+// dispatch passes the part of runner to the machine's worker, or to a new goroutine.
+// The machine has a mailbox, and no parked goroutine.
 func (m *Machine[S, D, E]) dispatch() {
 	if m.p.runner != nil {
 		m.p.runner.Submit(m.inner())
 	} else {
-		go m.runFresh()
+		go m.runOnNewGoroutine()
 	}
 }
 
-// runFresh grows a new goroutine's stack while there is one frame to copy. Left
-// to happen deep in a handler, that took a third of the time of a waking.
-func (m *Machine[S, D, E]) runFresh() {
-	growStack(0)
+func (m *Machine[S, D, E]) runOnNewGoroutine() {
+	runqueue.GrowStack()
 	m.inner().Run()
 }
 
-//go:noinline
-func growStack(i int) byte {
-	var frame [2 << 10]byte
-	return frame[i]
+// borrow makes the caller the runner of an idle machine, for one piece of work that
+// does not pass through the mailbox, and reports whether it could. The caller holds the
+// lock, and calls releaseAndUnlock when it is done.
+func (m *Machine[S, D, E]) borrow() bool {
+	p := &m.p
+	if p.busy || p.suspended || p.runner != nil {
+		return false
+	}
+	p.busy = true
+	return true
 }
 
-// hasWork reports whether a runner would find any. The caller is the runner,
-// and holds the lock.
+// hasWork reports whether a runner would find any. The caller is the runner, and
+// holds the lock.
 func (m *Machine[S, D, E]) hasWork() bool {
 	p, b := &m.p, m.box
 	switch {
@@ -93,52 +117,53 @@ func (m *Machine[S, D, E]) hasWork() bool {
 	case p.suspended || p.status.Phase() >= lifecycle.Stopping:
 		return false
 	}
-	return m.eng.Busy() || b != nil && (!b.in.empty() || !b.spent() || b.stamping)
+	return m.eng.Busy() || b != nil && b.hasWork()
 }
 
-// release ends the part of a runner that must not stay for more work. It is
-// called with the lock held, and releases it.
-func (m *Machine[S, D, E]) release() {
-	m.p.endLoan()
+// An idlePolicy says whether a piece of work counts towards lingering.
+type idlePolicy bool
+
+const (
+	mayLinger   idlePolicy = true
+	neverLinger idlePolicy = false // whoever has woken it will bring a goroutine next time too
+)
+
+// releaseAndUnlock ends the part of a runner that must not stay for more work, such as
+// the sender to an Inline machine. It releases the caller's lock.
+func (m *Machine[S, D, E]) releaseAndUnlock(policy idlePolicy) {
+	p := &m.p
+	p.endLoan()
 	if m.hasWork() {
-		m.needBox()
-		m.p.mu.Unlock()
-		m.dispatch()
+		m.startRunnerAndUnlock(m.needBox())
 		return
 	}
-	if m.box != nil || !m.eng.Lean() {
-		m.lingers(m.needBox())
+	switch {
+	case m.box == nil && m.eng.Lean() && p.activity.Load() == nil:
+		// There is nothing to keep, and nothing to trim.
+	case policy == mayLinger:
+		m.lingerOrTrim()
+	case !m.isLingering():
+		m.trim()
 	}
-	m.p.sched = idle
-	m.p.mu.Unlock()
+	p.busy = false
+	p.mu.Unlock()
 }
 
-// refill finds the runner more work, waiting for it if the machine lingers. If
-// it returns false, the caller is no longer the runner.
+// refill finds the runner more work, waiting for it if the machine lingers. If it
+// reports false, the caller is no longer the runner.
 func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
 	p := &m.p
-	if b.spent() {
+	if b.exhausted() {
 		b.recycle()
 	}
 	p.mu.Lock()
 	if !m.hasWork() {
-		if p.status.Phase() == lifecycle.Stopped || !m.lingers(b) || p.inline || p.runner != nil {
-			p.sched = idle
-			p.mu.Unlock()
-			return false
-		}
-		p.sched = parked
-		if b.wake == nil {
-			b.wake = make(chan struct{}, 1)
-		}
-		wake := b.wake
-		p.mu.Unlock()
-		_, woken := <-wake
-		return woken
+		return m.goIdleAndUnlock(b)
 	}
-	if p.status.Phase() < lifecycle.Stopping && !p.suspended && b.spent() && !m.eng.Busy() {
+	takesEvents := p.status.Phase() < lifecycle.Stopping && !p.suspended
+	if takesEvents && b.exhausted() && !m.eng.Busy() {
 		if b.stamping {
-			m.readClock(b)
+			m.stampBatch(b)
 		}
 		b.swap()
 	}
@@ -146,72 +171,115 @@ func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
 	return true
 }
 
-// lingers decides, for a runner that holds the lock and has no work, whether
-// the machine lingers. If not, it trims it.
-func (m *Machine[S, D, E]) lingers(b *mailbox[E]) bool {
+// goIdleAndUnlock ends the part of a runner that has no work, and releases its lock.
+// If the machine lingers, the runner's goroutine parks, and the result says whether it
+// has been made the runner again.
+func (m *Machine[S, D, E]) goIdleAndUnlock(b *mailbox[E]) (woken bool) {
 	p := &m.p
-	if !b.lingering {
-		now := uint32(clock.Now() / time.Microsecond)
-		gap := time.Duration(now-p.idleAt) * time.Microsecond
-		if gap > maxLinger/2 {
-			p.streak = 0
-		}
-		p.idleAt = now
-		if p.streak < lingerAfter {
-			p.streak++
-			m.trim(b)
-			return false
-		}
-		b.lingering, b.period = true, min(max(4*gap, minLinger), maxLinger)
-		if b.linger == nil {
-			b.linger = time.AfterFunc(b.period, func() { m.lingered(b) })
-		} else {
-			b.linger.Reset(b.period)
-		}
+	if p.status.Phase() != lifecycle.Stopped {
+		m.lingerOrTrim()
 	}
-	b.stirred = true
-	return true
+	p.busy = false
+
+	// A worker is not ours to keep, and an Inline machine's next runner is its sender.
+	if !m.isLingering() || p.runner != nil || p.inline {
+		p.mu.Unlock()
+		return false
+	}
+	if b.linger.wake == nil {
+		b.linger.wake = make(chan struct{}, 1)
+	}
+	b.linger.parked = true
+	wake := b.linger.wake
+	p.mu.Unlock()
+	_, woken = <-wake
+	return woken
 }
 
-func (m *Machine[S, D, E]) lingered(b *mailbox[E]) {
+// isLingering is for a caller that holds the lock.
+func (m *Machine[S, D, E]) isLingering() bool { return m.box != nil && m.box.linger.active }
+
+// lingerOrTrim is steps 1 and 2, for a runner that holds the lock and has no work.
+func (m *Machine[S, D, E]) lingerOrTrim() {
+	if m.isLingering() {
+		m.box.linger.used = true
+		return
+	}
+	p := &m.p
+	now := uint32(clock.Now() / time.Microsecond)
+	gap := time.Duration(now-p.idleAt) * time.Microsecond
+	p.idleAt = now
+	if gap > maxLinger/2 {
+		p.briefIdles = 0
+	}
+	if p.briefIdles < lingerAfter {
+		p.briefIdles++
+		m.trim()
+		return
+	}
+
+	b := m.needBox()
+	l := &b.linger
+	l.active, l.used = true, true
+	l.period = min(max(4*gap, minLinger), maxLinger)
+	if l.timer == nil {
+		l.timer = time.AfterFunc(l.period, func() { m.lingerTick(l) })
+	} else {
+		l.timer.Reset(l.period)
+	}
+}
+
+// lingerTick is step 3.
+func (m *Machine[S, D, E]) lingerTick(l *linger) {
 	p := &m.p
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if b.stirred && p.status.Phase() != lifecycle.Stopped {
-		b.stirred = false
-		b.linger.Reset(b.period)
+	if p.status.Phase() == lifecycle.Stopped {
 		return
 	}
-	b.lingering = false
-	if p.sched == parked {
-		p.sched = idle
-		close(b.wake)
-		b.wake = nil
+	if l.used {
+		l.used = false
+		l.timer.Reset(l.period)
+		return
 	}
-	if p.sched == idle && p.status.Phase() != lifecycle.Stopped {
-		m.trim(b)
+	l.active = false
+	if l.parked {
+		close(l.wake)
+		l.parked, l.wake = false, nil
+	}
+	if !p.busy {
+		m.trim()
 	}
 }
 
-// trim gives back what an idle machine does not need. The caller holds the lock,
-// and there is no other runner.
-func (m *Machine[S, D, E]) trim(b *mailbox[E]) {
-	p := &m.p
+// trim gives back what an idle machine does not need. The caller holds the lock, the
+// machine is not lingering, and there is no other runner.
+func (m *Machine[S, D, E]) trim() {
 	m.eng.Trim()
-	p.contexts.Store(nil)
-	if m.eng.TimerCount() == 0 {
-		m.dropAlarm()
-	}
-	if m.eng.Lean() {
-		p.shown.Store(nil)
-	}
-	if !b.in.empty() || !b.spent() || b.stamping || b.blocked.Front() != nil {
-		return // it is suspended, or joining
-	}
-	if len(b.held) == 0 && b.abandoned.Len() == 0 {
+	m.trimActivity()
+	b := m.box
+	switch {
+	case b == nil:
+	case b.hasWork() || b.blocked.Front() != nil:
+		// It is suspended, or waiting for its tasks to end.
+	case len(b.held) > 0 || b.abandoned.Len() > 0:
+		b.dropBatches()
+	default:
 		m.box = nil
+	}
+}
+
+func (m *Machine[S, D, E]) trimActivity() {
+	a := m.p.activity.Load()
+	if a == nil {
 		return
 	}
-	b.in, b.out, b.pos, b.mark = batch[E]{}, batch[E]{}, 0, 0
-	b.firstEvent, b.firstMark, b.latest, b.sender = [1]E{}, [1]mark{}, nil, nil
+	a.contexts.Store(nil)
+	if m.eng.TimerCount() > 0 {
+		return
+	}
+	a.alarm.stop()
+	if m.eng.Postponed() == 0 {
+		m.p.activity.Store(nil)
+	}
 }

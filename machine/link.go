@@ -37,7 +37,7 @@ func (p *proc) addLink(to *proc) {
 	if p.status.Phase() == lifecycle.Stopped {
 		return
 	}
-	r := p.rarely()
+	r := p.needExtras()
 	if r.links == nil {
 		r.links = make(map[*proc]uint64)
 	}
@@ -48,18 +48,18 @@ func (p *proc) addLink(to *proc) {
 func (p *proc) removeLink(to *proc) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.rare != nil {
-		delete(p.rare.links, to)
+	if p.extras != nil {
+		delete(p.extras.links, to)
 	}
 }
 
 // takeLinks removes and returns the links of p, oldest first. The caller holds the lock.
 func (p *proc) takeLinks() []*proc {
-	if p.rare == nil || len(p.rare.links) == 0 {
+	if p.extras == nil || len(p.extras.links) == 0 {
 		return nil
 	}
-	links := p.rare.links
-	p.rare.links = nil
+	links := p.extras.links
+	p.extras.links = nil
 	return slices.SortedFunc(maps.Keys(links), func(a, b *proc) int { return cmp.Compare(links[a], links[b]) })
 }
 
@@ -73,6 +73,6 @@ func (p *proc) notifyLink(to *proc) {
 	}
 	to.removeLink(p)
 	if failed {
-		to.typed().Exit(reason, lifecycle.BySignal)
+		to.machine().Exit(reason, lifecycle.BySignal)
 	}
 }

@@ -10,8 +10,8 @@ import (
 // gives each to package lifecycle, and does the live machine's bookkeeping after
 // each step. When it runs out of events, idle.go finds it more or retires it.
 
-// slice is how many callbacks a machine runs before giving up a worker.
-const slice = 256
+// workerShare is how many callbacks a machine runs before giving up a worker.
+const workerShare = 256
 
 // Run is the machine's runner, on a goroutine or a worker. If a callback does not
 // return, the machine fails and a new runner stops it, since after runtime.Goexit
@@ -50,7 +50,7 @@ func (m *Machine[S, D, E]) serve(b *mailbox[E]) {
 			if !stillRunner {
 				return
 			}
-		} else if onWorker && total >= slice {
+		} else if onWorker && total >= workerShare {
 			m.dispatch() // to the back of the worker's queue
 			return
 		}
@@ -154,7 +154,7 @@ func (m *Machine[S, D, E]) take(b *mailbox[E]) *E {
 	ev := &b.out.events[b.pos]
 	b.pos++
 	b.taken.Add(1)
-	if m.p.crowded.Load() {
+	if m.p.hasBlocked.Load() {
 		m.makeRoom(b)
 	}
 	return ev
@@ -171,13 +171,13 @@ func (m *Machine[S, D, E]) makeRoom(b *mailbox[E]) {
 // steps change nothing.
 func (m *Machine[S, D, E]) handleRun(b *mailbox[E]) (handled int) {
 	start := b.pos
-	end := min(len(b.out.events), start+slice)
+	end := min(len(b.out.events), start+workerShare)
 	if b.mark < len(b.out.marks) {
 		end = min(end, b.out.marks[b.mark].at)
 	}
 	defer func() {
 		if handled == 0 { // the handler has not returned
-			m.blame(b.out.events[b.pos-1])
+			m.noteFailedEvent(b.out.events[b.pos-1])
 		}
 	}()
 	nested := m.eng.Nested()
@@ -213,8 +213,8 @@ func (m *Machine[S, D, E]) handle(it *engine.Item[E]) {
 	returned := false
 	defer func() {
 		if !returned {
-			m.blame(it.Event)
-			m.keepCall(it.Call, 0) // so that the stop fails it
+			m.noteFailedEvent(it.Event)
+			m.holdCall(it.Call, 0) // so that the stop fails it
 		}
 	}()
 	m.handled++
@@ -226,29 +226,29 @@ func (m *Machine[S, D, E]) handle(it *engine.Item[E]) {
 		returned = true
 		m.applied(out, it)
 	} else if it.Call.Open() {
-		m.keepCall(it.Call, 0)
+		m.holdCall(it.Call, 0)
 	}
 }
 
 // applied does what follows from a step. hand is nil if it was not OnEvent's.
 func (m *Machine[S, D, E]) applied(out engine.Outcome[E], hand *engine.Item[E]) {
 	if out.Changed {
-		m.moved(hand)
+		m.recordTransition(hand)
 	}
 	if hand != nil {
 		// A postponed call is kept even if its caller has just given up, so that its
 		// event is known to be the first to make way for others.
 		postponedCall := out.Serial != 0 && hand.Call.IsCall()
 		if postponedCall || hand.Call.Open() {
-			m.keepCall(hand.Call, out.Serial)
+			m.holdCall(hand.Call, out.Serial)
 		}
 		if out.Reason != nil {
-			m.blame(hand.Event)
+			m.noteFailedEvent(hand.Event)
 		}
 	}
 	if !out.Stopped && !m.eng.Lean() {
 		m.setAlarm()
-		m.show()
+		m.publishCounts()
 	}
 	if out.Stopped || out.Dropped != nil {
 		life := m.lifecycle()
@@ -256,8 +256,8 @@ func (m *Machine[S, D, E]) applied(out engine.Outcome[E], hand *engine.Item[E]) 
 	}
 }
 
-// runInline handles an event, and what follows from it, on the sender's goroutine.
-// The caller has made itself the runner.
+// runInline handles an event that has not passed through the mailbox, and what follows
+// from it. The caller has borrowed the machine.
 func (m *Machine[S, D, E]) runInline(it *engine.Item[E]) {
 	returned := false
 	defer func() {
@@ -266,11 +266,17 @@ func (m *Machine[S, D, E]) runInline(it *engine.Item[E]) {
 		}
 		m.p.mu.Lock()
 		m.p.lender = nil
-		m.release()
+		m.releaseAndUnlock(mayLinger)
 	}()
 	m.handle(it)
+	m.catchUpUntilAlert()
+	returned = true
+}
+
+// catchUpUntilAlert runs the callbacks that follow from a step, for a runner that has
+// only borrowed the machine. It leaves an alert to the next runner.
+func (m *Machine[S, D, E]) catchUpUntilAlert() {
 	for m.eng.Busy() && !m.p.alert.Load() {
 		m.catchUp()
 	}
-	returned = true
 }

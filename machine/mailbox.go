@@ -5,7 +5,6 @@ import (
 	"math"
 	"reflect"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"github.com/heddle-go/heddle/internal/container/fifo"
@@ -16,29 +15,27 @@ import (
 )
 
 // A mailbox is two batches of bare events. Senders append to one under the
-// machine's lock; the runner works through the other with no lock, and then
-// swaps them. Whatever else there is to know about an event is in a mark
-// beside it, so a run of events from one context costs only the events.
+// machine's lock. The runner works through the other with no lock, and then swaps
+// them, so it takes the lock once for a batch where a channel does for each event.
 //
-// It also holds everything else that an idle machine can do without.
+// Whatever else there is to know about an event is in a mark beside it, so a run of
+// events from one context costs only the events.
+//
+// A mailbox also holds whatever else an idle machine can do without.
 type mailbox[E any] struct {
 	// Guarded by proc.mu.
 	in       batch[E]
-	room     int             // in may grow to this length with no further checks
+	room     int             // in may grow to this length with no checks; 0 if each send needs them
 	latest   context.Context // the sender in force at the end of in
-	swapped  uint64          // events in all earlier batches
-	stamping bool            // see alarm.go
-	blocked  list.List[*blocked[E]]
-	spare    *blocked[E]
-	requests list.List[*request]
+	swapped  uint64          // how many events were in all the batches before in
+	stamping bool            // a timeout may have expired; see alarm.go
 
-	held      map[call.Ticket]heldCall // see held.go
-	abandoned fifo.Queue[uint64]       // serials of postponed calls that nobody waits for
-
-	wake               chan struct{} // see idle.go
-	linger             *time.Timer
-	period             time.Duration
-	lingering, stirred bool
+	blocked      list.List[*blockedSender[E]] // oldest first; see blocked.go
+	spareBlocked *blockedSender[E]            // one to use again, or nil
+	requests     list.List[*request]          // oldest first; see requests.go
+	held         map[call.Ticket]heldCall     // see held.go
+	abandoned    fifo.Queue[uint64]           // serials of postponed calls that nobody waits for
+	linger       linger                       // see idle.go
 
 	// Where in begins, so that waking for one event is one allocation. They also
 	// keep the senders' fields and the runner's on different cache lines.
@@ -47,24 +44,23 @@ type mailbox[E any] struct {
 
 	// The runner's.
 	out       batch[E]
-	pos, mark int             // how far it has come in out
+	pos, mark int             // the indexes of the next event and the next mark in out
 	sender    context.Context // the sender in force at pos
-	slack     int             // batches in a row that used little of their memory
-	taken     atomic.Uint64   // events ever taken, which senders read when room runs out
+	underused int             // how many batches in a row have used little of their memory
+	taken     atomic.Uint64   // how many events it has ever taken; senders read it when room runs out
 }
 
+// A batch is a run of events, and the marks that go between them.
 type batch[E any] struct {
 	events []E
-	marks  []mark
+	marks  []mark // in the order of their indexes
 }
 
-func (b *batch[E]) empty() bool { return len(b.events) == 0 && len(b.marks) == 0 }
-
-// A mark precedes the event at its index.
+// A mark comes just before the event at its index, or after the last event.
 type mark struct {
 	at   int
 	kind markKind
-	n    uint64
+	n    uint64 // what it means depends on the kind
 	engine.Origin
 }
 
@@ -78,49 +74,53 @@ const (
 	markDrained                 // a normal stop was asked for: all that was accepted by then precedes this
 )
 
-// needBox returns the mailbox. The caller holds the lock.
+// needBox returns the mailbox, which it makes if need be. The caller holds the lock.
 func (m *Machine[S, D, E]) needBox() *mailbox[E] {
 	if m.box == nil {
 		b := new(mailbox[E])
-		b.in, m.box = batch[E]{b.firstEvent[:0], b.firstMark[:0]}, b
+		b.in = batch[E]{b.firstEvent[:0], b.firstMark[:0]}
+		m.box = b
 	}
 	return m.box
 }
+
+// The senders' side. Each of these methods needs the lock.
 
 // waiting returns the number of events that count towards the capacity.
 func (b *mailbox[E]) waiting() int {
 	return int(b.swapped-b.taken.Load()) + len(b.in.events)
 }
 
-// hasRoom also works out how many more events will need no check.
-func (b *mailbox[E]) hasRoom(capacity int32) bool {
+// measureRoom reports whether there is room for another event. It also sets b.room,
+// so that the next few sends need not read taken, which the runner's core keeps writing.
+func (b *mailbox[E]) measureRoom(capacity int32) bool {
 	free := math.MaxInt32
 	if capacity >= 0 {
 		free = int(capacity) - b.waiting()
 	}
 	b.room = 0
 	if !b.stamping && b.blocked.Front() == nil {
-		b.room = len(b.in.events) + b.in.claim(free)
+		b.room = len(b.in.events) + b.in.prefetch(free)
 	}
 	return free > 0
 }
 
-// claim returns how many events, up to free, to append before it is called
-// again. In a long batch it writes to their places now: the runner's core read
-// those last, and fetching the cache lines together is far quicker than waiting
-// for one at each unlock.
-func (b *batch[E]) claim(free int) int {
-	const long, bytes = 16, 4096
+// prefetch returns how many events, up to free, to append before it is called again.
+// In a long batch it writes to their places now. The runner's core read those last, and
+// fetching the cache lines together is far quicker than waiting for one at each unlock.
+func (b *batch[E]) prefetch(free int) int {
+	const longBatch, bytesAhead = 16, 4096
 	n := len(b.events)
-	if n < long {
-		return min(free, long)
+	if n < longBatch {
+		return min(free, longBatch)
 	}
-	ahead := max(0, min(free, 1+bytes/max(1, int(unsafe.Sizeof(b.events[0])))))
+	eventSize := max(1, int(unsafe.Sizeof(b.events[0])))
+	ahead := max(0, min(free, 1+bytesAhead/eventSize))
 	clear(b.events[n:min(n+ahead, cap(b.events))])
 	return ahead
 }
 
-// push accepts an event, from a sender or from the task of that generation.
+// push accepts an event from a sender, or from the task of that generation.
 func (b *mailbox[E]) push(ev E, from engine.Origin, task uint64) {
 	b.stampIfNeeded()
 	if from.Call.IsCall() || task != 0 || !identical(from.Sender, b.latest) {
@@ -130,26 +130,41 @@ func (b *mailbox[E]) push(ev E, from engine.Origin, task uint64) {
 	b.in.events = append(b.in.events, ev)
 }
 
-// stampIfNeeded marks the time, if a timeout may have expired. See alarm.go.
+// stampIfNeeded marks the time, if a timeout may have expired.
 func (b *mailbox[E]) stampIfNeeded() {
 	if b.stamping {
-		b.note(markTime, uint64(clock.Now()))
+		b.addMark(markTime, uint64(clock.Now()))
 	}
 }
 
-func (b *mailbox[E]) note(kind markKind, n uint64) {
+// addMark adds a mark that is not about any one event.
+func (b *mailbox[E]) addMark(kind markKind, n uint64) {
 	b.in.marks = append(b.in.marks, mark{at: len(b.in.events), kind: kind, n: n})
 }
 
 // identical reports whether a and b are copies of one interface value. Comparing
 // them with == would panic on a context whose type is not comparable.
+//
+// It relies on an interface being two words, a type and a pointer to a value that never
+// changes. No document promises that, so mailbox_test.go checks it.
 func identical(a, b context.Context) bool {
-	type words struct{ tab, data unsafe.Pointer }
-	return *(*words)(unsafe.Pointer(&a)) == *(*words)(unsafe.Pointer(&b))
+	return *(*interfaceWords)(unsafe.Pointer(&a)) == *(*interfaceWords)(unsafe.Pointer(&b))
 }
 
-// spent reports whether the runner has come to the end of its batch.
-func (b *mailbox[E]) spent() bool { return b.pos == len(b.out.events) && b.mark == len(b.out.marks) }
+type interfaceWords struct{ methods, value unsafe.Pointer }
+
+// The runner's side.
+
+// exhausted reports whether the runner has come to the end of its batch.
+func (b *mailbox[E]) exhausted() bool {
+	return b.pos == len(b.out.events) && b.mark == len(b.out.marks)
+}
+
+// hasWork reports whether anything is left in either batch, or the clock must be read.
+// The caller holds the lock.
+func (b *mailbox[E]) hasWork() bool {
+	return len(b.in.events) > 0 || len(b.in.marks) > 0 || !b.exhausted() || b.stamping
+}
 
 // nextMark returns the mark that precedes the next event, or nil.
 func (b *mailbox[E]) nextMark() *mark {
@@ -159,47 +174,70 @@ func (b *mailbox[E]) nextMark() *mark {
 	return nil
 }
 
-// recycle empties a spent batch, and lets go of memory that a burst left behind.
+// recycle empties an exhausted batch, so that it keeps nothing alive and senders can
+// fill it again.
 func (b *mailbox[E]) recycle() {
-	const large, patience = 1024, 1024
+	// Asking about the type costs more than clearing a short batch.
+	const longBatch = 256
 	out := &b.out
-	switch size := max(cap(out.events), cap(out.marks)); {
-	case size <= large:
-	case max(b.pos, b.mark) > size/8:
-		b.slack = 0
-	case b.slack < patience:
-		b.slack++
-	default:
+	if b.hasOutgrownNeed() {
 		*out = batch[E]{}
 	}
-	if len(out.events) < 256 || !flat(reflect.TypeFor[E]()) {
+	if len(out.events) < longBatch || !pointerFree(reflect.TypeFor[E]()) {
 		clear(out.events)
 	}
 	clear(out.marks)
-	out.events, out.marks, b.pos, b.mark = out.events[:0], out.marks[:0], 0, 0
+	out.events, out.marks = out.events[:0], out.marks[:0]
+	b.pos, b.mark = 0, 0
 }
 
-// flat reports whether values of t are known to keep nothing alive, so that a
-// long batch of them need not be cleared.
-func flat(t reflect.Type) bool {
+// hasOutgrownNeed counts an exhausted batch, and reports whether its memory is left over
+// from a burst that is long past. A machine that is never idle is never trimmed, and would
+// otherwise keep that for ever.
+func (b *mailbox[E]) hasOutgrownNeed() bool {
+	const large, patience = 1024, 1024
+	size := max(cap(b.out.events), cap(b.out.marks))
+	switch {
+	case size <= large:
+	case max(b.pos, b.mark) > size/8:
+		b.underused = 0
+	case b.underused < patience:
+		b.underused++
+	default:
+		return true
+	}
+	return false
+}
+
+// pointerFree reports whether values of t are known to keep nothing alive.
+func pointerFree(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Array:
-		return flat(t.Elem())
+		return pointerFree(t.Elem())
 	case reflect.Struct:
 		for i := range t.NumField() {
-			if !flat(t.Field(i).Type) {
+			if !pointerFree(t.Field(i).Type) {
 				return false
 			}
 		}
 		return true
 	}
-	return t.Kind() <= reflect.Complex128
+	return t.Kind() <= reflect.Complex128 // a boolean or a number
 }
 
-// swap gives the runner, whose batch is recycled, what has arrived. The caller
-// holds the lock.
+// swap gives the runner, whose batch is recycled, what has arrived. The caller holds
+// the lock.
 func (b *mailbox[E]) swap() {
 	b.room = max(0, b.room-len(b.in.events))
 	b.swapped += uint64(len(b.in.events))
 	b.in, b.out = b.out, b.in
+}
+
+// dropBatches lets go of the memory of an empty mailbox that is kept for its other
+// fields. The caller holds the lock, and there is no other runner.
+func (b *mailbox[E]) dropBatches() {
+	b.in, b.out = batch[E]{}, batch[E]{}
+	b.pos, b.mark = 0, 0
+	b.firstEvent, b.firstMark = [1]E{}, [1]mark{}
+	b.latest, b.sender = nil, nil
 }

@@ -23,7 +23,7 @@ type Name[E any] struct {
 type holder[E any] interface {
 	Ref[E]
 	Process
-	native[E]
+	directRef[E]
 }
 
 // NewName returns a name with no holder. The label is only for errors: two
@@ -46,11 +46,11 @@ func (n *Name[E]) TrySend(ev E) error {
 	return labelled(n.label, ErrNoHolder)
 }
 
-//nolint:unused // called through native
+//nolint:unused // called through directRef
 func (n *Name[E]) is(r Ref[E]) bool { return r == Ref[E](n) }
 
-//nolint:unused // called through native
-func (n *Name[E]) deliver(p post, ev E) (receipt, error) {
+//nolint:unused // called through directRef
+func (n *Name[E]) deliver(p delivery, ev E) (receipt, error) {
 	if h := n.holder.Load(); h != nil {
 		return (*h).deliver(p, ev)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
 )
 
 // A Process is a machine of any type: every *[Machine] is one, and documents
@@ -88,10 +89,10 @@ func (p *proc) result() (known bool, reason error) {
 func (p *proc) done() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r := p.rarely()
+	r := p.needExtras()
 	if r.done == nil {
 		r.done = make(chan struct{})
-		if p.over {
+		if p.doneClosed {
 			close(r.done)
 		}
 	}
@@ -101,9 +102,9 @@ func (p *proc) done() <-chan struct{} {
 func (p *proc) closeDone() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.over = true
-	if p.rare != nil && p.rare.done != nil {
-		close(p.rare.done)
+	p.doneClosed = true
+	if p.extras != nil && p.extras.done != nil {
+		close(p.extras.done)
 	}
 }
 
@@ -111,7 +112,7 @@ func (p *proc) closeDone() {
 func (p *proc) wait(ctx context.Context, op string) error {
 	done := p.done()
 	if known, _ := p.result(); !known {
-		wait, err := p.block(ctx, op)
+		wait, err := waitgraph.Begin(ctx, op, p)
 		if err != nil {
 			return err
 		}

@@ -16,14 +16,14 @@ type Ref[E any] interface {
 	TrySend(ev E) error
 }
 
-// A native is a Ref of this package, which can be handed a call directly.
-type native[E any] interface {
+// A directRef is a Ref of this package, which can be handed a call directly.
+type directRef[E any] interface {
 	// is tells the Ref itself from a user's type that embeds it. Such a type has
 	// these methods too, but its own Send must not be bypassed.
 	is(Ref[E]) bool
 
 	// deliver sends the event of a call.
-	deliver(p post, ev E) (receipt, error)
+	deliver(p delivery, ev E) (receipt, error)
 }
 
 // A receipt says what became of a call's event.
@@ -34,8 +34,8 @@ type receipt struct {
 }
 
 // deliver sends the event of a call through any Ref.
-func deliver[E any](to Ref[E], p post, ev E) (receipt, error) {
-	if n, ok := to.(native[E]); ok && n.is(to) {
+func deliver[E any](to Ref[E], p delivery, ev E) (receipt, error) {
+	if n, ok := to.(directRef[E]); ok && n.is(to) {
 		return n.deliver(p, ev)
 	}
 	if p.block != nil {
@@ -45,7 +45,7 @@ func deliver[E any](to Ref[E], p post, ev E) (receipt, error) {
 }
 
 // relay is deliver through a Ref from outside this package.
-func relay[E any](to Ref[E], p post, ev E) (receipt, error) {
+func relay[E any](to Ref[E], p delivery, ev E) (receipt, error) {
 	mayWait := p.mode != modeTry
 	if remote, ok := to.(call.Remote[E]); ok {
 		return receipt{to: remote.Machine()}, remote.Deliver(p.ctx, ev, p.call, mayWait)
@@ -59,22 +59,20 @@ func relay[E any](to Ref[E], p post, ev E) (receipt, error) {
 
 // relayBlocking is relay for a caller that must announce its waits. There is no
 // telling whether a foreign Ref will wait, so all of it counts as one.
-func relayBlocking[E any](to Ref[E], p post, ev E) (r receipt, err error) {
+func relayBlocking[E any](to Ref[E], p delivery, ev E) (r receipt, err error) {
 	p.block(func() { r, err = relay(to, p, ev) })
 	return r, err
 }
 
-// sendClaimed is Send to a native Ref with a context that carries a call, on its
+// sendClaimed is Send to a directRef Ref with a context that carries a call, on its
 // way through a user's Ref.
-func sendClaimed[E any](ctx context.Context, to native[E], claim *call.Claim, ev E) error {
-	_, err := to.deliver(post{ctx: ctx, call: claim.Ticket(), mode: modeCall}, ev)
+func sendClaimed[E any](ctx context.Context, to directRef[E], claim *call.Claim, ev E) error {
+	_, err := to.deliver(delivery{ctx: ctx, call: claim.Ticket(), mode: modeCall}, ev)
 	if err != nil {
 		claim.GiveBack()
 	}
 	return err
 }
-
-type claimKey = call.ClaimKey
 
 // Adapt returns a Ref that turns each T into an E and passes it on, so that a
 // sender need not know the receiver's events. as runs on the sender's goroutine.
@@ -99,8 +97,8 @@ type adapter[T, E any] struct {
 func (a *adapter[T, E]) Send(ctx context.Context, v T) error { return a.to.Send(ctx, a.as(v)) }
 func (a *adapter[T, E]) TrySend(v T) error                   { return a.to.TrySend(a.as(v)) }
 
-//nolint:unused // called through native
+//nolint:unused // called through directRef
 func (a *adapter[T, E]) is(Ref[T]) bool { return true } // nobody can embed it
 
-//nolint:unused // called through native
-func (a *adapter[T, E]) deliver(p post, v T) (receipt, error) { return deliver(a.to, p, a.as(v)) }
+//nolint:unused // called through directRef
+func (a *adapter[T, E]) deliver(p delivery, v T) (receipt, error) { return deliver(a.to, p, a.as(v)) }

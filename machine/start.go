@@ -70,7 +70,7 @@ func newMachine[S comparable, D, E any](scope owner.Scope, public *Spec[S, D, E]
 	m := &Machine[S, D, E]{name: public.Name, callbacks: spec.Callbacks(), data: spec.Data}
 
 	p := &m.p
-	p.sched, p.since = busy, clock.Now()
+	p.busy, p.since = true, clock.Now()
 	p.scope, p.label, p.unlinked = scope, spec.Label, spec.Unlinked
 	p.capacity = int32(min(spec.Capacity(), math.MaxInt32))
 	p.runner, p.inline = exec.Of(public.On)
@@ -78,13 +78,13 @@ func newMachine[S comparable, D, E any](scope owner.Scope, public *Spec[S, D, E]
 		p.observers.Store(new(inherited))
 	}
 	if options := spec.Options(); options != nil {
-		p.rarely().options = options
+		p.needExtras().options = options
 		p.hasOptions = true
 	}
 
 	life := m.lifecycle()
 	life.Reset(spec)
-	m.trail[trailLen-1] = m.eng.State()
+	m.recent[recentStates-1] = m.eng.State()
 	return m
 }
 
@@ -118,8 +118,8 @@ func (m *Machine[S, D, E]) runInit(init lifecycle.EntryFunc[S, D, E]) {
 		}
 		m.p.mu.Lock()
 		m.p.status.EndInit()
-		m.trail[trailLen-1] = m.eng.State()
-		m.release()
+		m.recent[recentStates-1] = m.eng.State()
+		m.releaseAndUnlock(mayLinger)
 	}()
 	life := m.lifecycle()
 	m.applied(life.Init(init), nil)

@@ -41,7 +41,7 @@ func (m *Machine[S, D, E]) exitAndUnlock(reason error, kind lifecycle.ExitKind) 
 	}
 	var report *crashReport
 	if effects.Report {
-		report = m.report(reason)
+		report = m.newCrashReport(reason)
 	}
 	p.alert.Store(true)
 	m.wakeAndUnlock()
@@ -104,9 +104,9 @@ func (m *Machine[S, D, E]) drain() {
 	}
 	p.suspended = false
 	m.closeMailbox()
-	m.needBox().note(markDrained, 0)
+	m.needBox().addMark(markDrained, 0)
 	if limit := m.options().ShutdownLimit(); limit > 0 {
-		p.rare.shutdownTimer = time.AfterFunc(limit, func() { m.Exit(ErrShutdownTimeout) })
+		p.extras.shutdownTimer = time.AfterFunc(limit, func() { m.Exit(ErrShutdownTimeout) })
 	}
 	m.wakeAndUnlock()
 }
@@ -169,8 +169,8 @@ func (h *inner[S, D, E]) Join() (ended bool) {
 	m, p := h.outer(), &h.p
 	var children *task.Scope
 	p.mu.Lock()
-	if p.rare != nil {
-		children = p.rare.children
+	if p.extras != nil {
+		children = p.extras.children
 	}
 	p.mu.Unlock()
 	if children == nil {
@@ -196,14 +196,14 @@ func (h *inner[S, D, E]) Leftover() (engine.Item[E], bool) {
 			}
 			continue
 		}
-		if !b.spent() {
+		if !b.exhausted() {
 			return engine.Item[E]{Event: *m.take(b), Origin: engine.Origin{Sender: b.sender}}, true
 		}
 		b.recycle()
 		m.p.mu.Lock()
 		b.swap()
 		m.p.mu.Unlock()
-		if b.spent() {
+		if b.exhausted() {
 			return engine.Item[E]{}, false
 		}
 	}
@@ -215,19 +215,24 @@ func (m *Machine[S, D, E]) depart(b *mailbox[E]) {
 	if m.name != nil {
 		m.name.release(m)
 	}
+	holder := p.holder()
+	if holder != nil {
+		holder.vacate()
+	}
 	p.mu.Lock()
 	p.status.Finish()
 	m.dismantle(b)
 	links := p.takeLinks()
 	reason, failed := p.status.Reason(), p.status.Failed()
-	crashed := failed && !p.status.Starting() // otherwise Start returns the reason
+	startFailed := p.status.Starting() && holder == nil // then Start returns the reason
+	crashed := failed && !startFailed
 	dropped, reported := 0, false
-	if r := p.rare; r != nil {
+	if r := p.extras; r != nil {
 		dropped, reported = r.dropped, r.reported
 	}
 	var report *crashReport
 	if crashed && p.unlinked && !reported {
-		report = m.report(reason) // the scope is not told, so nobody else may ever hear of it
+		report = m.newCrashReport(reason) // the scope is not told, so nobody else may ever hear of it
 	}
 	p.mu.Unlock()
 
@@ -263,11 +268,11 @@ func (m *Machine[S, D, E]) dismantle(b *mailbox[E]) {
 		b.requests.Remove(e)
 		e.Value.give(p.errStopped())
 	}
-	if b.linger != nil {
-		b.linger.Stop()
+	if b.linger.timer != nil {
+		b.linger.timer.Stop()
 	}
-	if p.rare != nil && p.rare.shutdownTimer != nil {
-		p.rare.shutdownTimer.Stop()
+	if p.extras != nil && p.extras.shutdownTimer != nil {
+		p.extras.shutdownTimer.Stop()
 	}
 	m.box = nil
 	m.eng.Forget()

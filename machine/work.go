@@ -81,7 +81,7 @@ func (h *inner[S, D, E]) CancelTask(t engine.Task) {
 // A work is a task that has a goroutine, and has not returned. Apart from link, it
 // never changes.
 type work struct {
-	link   list.Element[*work] // in rare.works
+	link   list.Element[*work] // in extras.works
 	name   string
 	fn     any     // the user's function
 	site   uintptr // of the call that started it
@@ -97,17 +97,17 @@ func (w *work) describe() observe.Task {
 // countTasks returns how many tasks are running, and how many have been cancelled
 // and have not returned. The caller holds the lock.
 func (p *proc) countTasks() (running, ending int) {
-	if p.rare == nil {
+	if p.extras == nil {
 		return 0, 0
 	}
-	for e := range p.rare.works.All() {
+	for e := range p.extras.works.All() {
 		if e.Value.ctx.Err() == nil {
 			running++
 		} else {
 			ending++
 		}
 	}
-	for range p.rare.feeds.All() {
+	for range p.extras.feeds.All() {
 		running++
 	}
 	return running, ending
@@ -131,7 +131,7 @@ func (m *Machine[S, D, E]) startWork(t engine.Task, worker source.Worker[E], sit
 	j.ctx, j.cancel = context.WithCancelCause(scope)
 
 	m.p.mu.Lock()
-	m.p.rare.works.PushBack(&j.link)
+	m.p.extras.works.PushBack(&j.link)
 	m.p.mu.Unlock()
 	scope.Place(j)
 	return &j.work
@@ -150,9 +150,9 @@ func (j *workJob[S, D, E]) Run(context.Context) error {
 func (j *workJob[S, D, E]) Settle(error) {
 	m := j.m
 	m.p.mu.Lock()
-	m.p.rare.works.Remove(&j.link)
-	m.needBox().note(markDone, j.gen)
-	m.mailAndUnlock()
+	m.p.extras.works.Remove(&j.link)
+	m.needBox().addMark(markDone, j.gen)
+	m.wakeForEventAndUnlock()
 	j.cancel(nil)
 }
 
@@ -163,7 +163,7 @@ func (j *workJob[S, D, E]) emit(ev E) bool {
 	m := j.m
 	if j.ctx.Err() == nil {
 		m.p.mu.Lock()
-		err := m.accept(&post{ctx: j.ctx, mode: modeEmit, task: j.gen}, ev)
+		err := m.acceptAndUnlock(&delivery{ctx: j.ctx, mode: modeEmit, task: j.gen}, ev)
 		if err == nil {
 			return j.ctx.Err() == nil
 		}
@@ -177,6 +177,6 @@ func (j *workJob[S, D, E]) emit(ev E) bool {
 		return false // the Work has returned, and some goroutine has kept its emit
 	}
 	m.needBox().push(ev, engine.Origin{}, neverLive)
-	m.mailAndUnlock()
+	m.wakeForEventAndUnlock()
 	return false
 }

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
@@ -56,9 +55,7 @@ func (p *proc) Name() string {
 	return fmt.Sprintf("%q", p.label)
 }
 
-func (p *proc) Refuses() bool { return p.refuses() }
-
-func (p *proc) refuses() bool {
+func (p *proc) Refuses() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return !p.status.TakesSends()
@@ -86,14 +83,8 @@ func (p *proc) pendingWaits() (waits []*waitgraph.Wait) {
 	return waits
 }
 
-// block declares that ctx is about to wait for p. Unless it returns an error,
-// the caller must end the wait, which may be nil.
-func (p *proc) block(ctx context.Context, op string) (*waitgraph.Wait, error) {
-	return waitgraph.Begin(ctx, op, p)
-}
-
 func (c *callbackContext) Machine() waitgraph.Machine { return c.p }
-func (c *callbackContext) Running() bool              { return c.p.typed().turns() == c.turn }
+func (c *callbackContext) Running() bool              { return c.p.machine().turns() == c.turn }
 
 // WillWait records that the callback which has lent its goroutine to an Inline
 // machine is held up along with it. Doing so on the first wait, and not on every
@@ -133,17 +124,4 @@ func (p *proc) endLoan() {
 		state.loan.End()
 		state.loan = nil
 	}
-}
-
-// A response is how a blocked sender or a request is answered.
-type response struct {
-	answer chan error      // has room for the one answer
-	wait   *waitgraph.Wait // nil unless a callback is waiting
-}
-
-// give answers. It ends the wait first, since the machine may call the waiter
-// before the waiter's goroutine wakes, and that is no cycle.
-func (r *response) give(err error) {
-	r.wait.End()
-	r.answer <- err
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
 	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
@@ -103,7 +104,7 @@ func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() err
 			return err
 		}
 	}
-	wait, err := p.block(ctx, op)
+	wait, err := waitgraph.Begin(ctx, op, p)
 	if err != nil {
 		return err
 	}

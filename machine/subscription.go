@@ -1,0 +1,147 @@
+package machine
+
+import (
+	"math"
+	"sync/atomic"
+
+	"github.com/heddle-go/heddle/internal/hook/exec"
+	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/source"
+)
+
+// Subscribe returns the task that turns a topic's values into events. It only
+// notes the topic's position: whenever the task is run, it delivers in order what
+// was published after this call, until it is cancelled. as runs between the
+// machine's callbacks, and a panic in it fails the machine.
+//
+// The events take no room in the mailbox, and take turns with those that do. A
+// subscriber that falls further behind than the topic's buffer loses the oldest
+// values, and missed is the number lost just before v. After a closed topic's last
+// value, as is called once with ok false, and the task ends.
+func Subscribe[T, E any](t *Topic[T], as func(v T, missed int, ok bool) E) Source[E] {
+	t.check("Subscribe")
+	checkFunc("Subscribe", as == nil)
+	return Source[E](source.FromPuller(&subscription[T, E]{topic: t, start: t.published.Load(), as: as}))
+}
+
+// A subscription is the result of Subscribe. It never changes, and the topic does
+// not know of it, so one that is never run costs nothing.
+type subscription[T, E any] struct {
+	topic *Topic[T]
+	start uint64
+	as    func(v T, missed int, ok bool) E
+}
+
+func (s *subscription[T, E]) Func() any  { return s.as }
+func (s *subscription[T, E]) Topic() any { return s.topic }
+
+func (s *subscription[T, E]) Open(w source.Waker, _ exec.Runner) source.Feed[E] {
+	f := &topicFeed[T, E]{as: s.as}
+	f.init(s.topic, s.start, w)
+	return f
+}
+
+// A topicFeed is one run of a subscription.
+type topicFeed[T, E any] struct {
+	reader[T]
+	as func(v T, missed int, ok bool) E
+}
+
+func (f *topicFeed[T, E]) Next() (ev E, result source.Result) {
+	v, missed, result := f.read()
+	if result != source.Empty {
+		ev = f.as(v, missed, result == source.More)
+	}
+	return ev, result
+}
+
+// A reader is a position in a topic's log. One goroutine at a time reads with it.
+type reader[T any] struct {
+	// Fixed.
+	topic *Topic[T]
+	waker source.Waker
+	live  source.LiveWaker // waker, if it is one
+
+	next   atomic.Uint64 // the position to read; atomic for the inspector
+	chunk  *chunk[T]     // the one last read from, or nil
+	index  int           // among the topic's waiters; guarded by topic.mu
+	missed uint64        // in all; guarded by topic.mu
+}
+
+func (r *reader[T]) init(t *Topic[T], start uint64, w source.Waker) {
+	r.topic, r.waker = t, w
+	r.live, _ = w.(source.LiveWaker)
+	r.next.Store(start)
+}
+
+// read returns the next value with More, or Last if the topic is closed and has
+// none. Otherwise it returns Empty, and r's waker will be woken.
+func (r *reader[T]) read() (v T, missed int, result source.Result) {
+	t, c, next := r.topic, r.chunk, r.next.Load()
+	behind := t.published.Load() - next
+	if behind == 0 || behind > t.buffer || c == nil || next-c.first >= uint64(len(c.values)) {
+		return r.readLocking()
+	}
+	r.next.Store(next + 1)
+	return c.values[next-c.first], 0, source.More
+}
+
+// readLocking is read for a reader that has caught up, fallen too far behind, or
+// come to the end of its chunk.
+func (r *reader[T]) readLocking() (v T, missed int, result source.Result) {
+	t, next := r.topic, r.next.Load()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if next == t.published.Load() {
+		if t.closed {
+			return v, 0, source.Last
+		}
+		r.waiters().add(r)
+		return v, 0, source.Empty
+	}
+	position := max(next, t.oldest())
+	lost := position - next
+	r.missed += lost
+	r.chunk = t.chunkAt(position)
+	r.next.Store(position + 1)
+	return r.chunk.values[position-r.chunk.first], int(min(lost, math.MaxInt)), source.More
+}
+
+// waiters returns the set in which r waits.
+func (r *reader[T]) waiters() *waiters[T] {
+	if r.live != nil {
+		return &r.topic.machines
+	}
+	return &r.topic.others
+}
+
+// Run wakes r's machine, as a job of the topic's queue.
+func (r *reader[T]) Run() { r.live.WakeHere() }
+
+// Ready reports whether read would return a value, or the end of the topic.
+func (r *reader[T]) Ready() bool {
+	t := r.topic
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.closed || r.next.Load() != t.published.Load()
+}
+
+// Close makes the topic forget r.
+func (r *reader[T]) Close() {
+	r.topic.mu.Lock()
+	defer r.topic.mu.Unlock()
+	r.waiters().remove(r)
+	r.chunk = nil
+}
+
+// Subscription describes r for the inspector, from any goroutine.
+func (r *reader[T]) Subscription() *observe.Subscription {
+	t := r.topic
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	published := t.published.Load()
+	return &observe.Subscription{
+		Topic: t, Buffer: int(t.buffer), Lag: published - r.next.Load(), Missed: r.missed,
+		Published: published, Closed: t.closed,
+	}
+}
