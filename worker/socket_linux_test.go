@@ -1,9 +1,11 @@
 package worker_test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"runtime"
 	"strings"
 	"sync"
@@ -153,6 +155,33 @@ func TestReadGoesOnPastUrgentDataAndPassedDescriptors(t *testing.T) {
 			return nil
 		})
 		isErr(t, "Read", read(), nil)
+	})
+}
+
+// This pins what epoller.poll assumes of Go's sysmon thread. The byte comes from
+// another process, when this one has long been idle, so that nothing else wakes it.
+func TestComputationBegunByASocketIsPreempted(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	onEach(t, []transport{overUnix}, func(t *testing.T, l link) {
+		file, err := l.peer.(*net.UnixConn).File()
+		must(t, err)
+		defer file.Close()
+		sender := exec.Command("sh", "-c", "sleep 0.1; echo")
+		sender.Stdout = file
+		must(t, sender.Start())
+		defer func() { must(t, sender.Wait()) }()
+
+		must(t, l.start(l.s, func(w *worker.Task) error {
+			_, err := l.conn.Read(w, make([]byte, 1))
+			var fired atomic.Bool
+			time.AfterFunc(ms, func() { fired.Store(true) })
+			for start := time.Now(); !fired.Load(); {
+				if time.Since(start) > 20*time.Second {
+					return errors.New("the task kept the only core")
+				}
+			}
+			return err
+		})())
 	})
 }
 
