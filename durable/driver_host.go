@@ -195,7 +195,7 @@ func (d *driverHost) advance(delivery *cell.Delivery, position format.Position) 
 	must(err)
 	w.Replies, w.Statements = nil, nil
 	for _, statement := range sealed.Statements {
-		d.statements = append(d.statements, Statement(statement.(cell.Statement)))
+		d.statements = append(d.statements, Statement(statement))
 	}
 	if done {
 		w.Consumed = []format.Position{position}

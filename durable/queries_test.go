@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/durable/internal/cell"
+	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )
@@ -219,7 +220,7 @@ func TestAFleetForcesAndTellsTheHistory(t *testing.T) {
 func TestADriverRecordsTheStatementsOfStepsThatCommit(t *testing.T) {
 	var kept context.Context
 	exec := func(ctx context.Context, sql string) error {
-		return cell.AddStatement(ctx, cell.Statement{SQL: sql}, func(string) error { return nil })
+		return cell.AddStatement(ctx, format.Statement{SQL: sql}, func(string) error { return nil })
 	}
 	d := drive(t, func(_ *account, m bankTurn, ev custom) bankStep {
 		kept = m.Context()

@@ -20,7 +20,7 @@ type effects struct {
 	mail       []Mail
 	dead       []format.DeadLetter
 	history    []format.Change
-	statements []any
+	statements []format.Statement
 	savepoint  *savepoint // set if there are statements
 
 	// For after it.
@@ -87,7 +87,7 @@ type Commit struct {
 	SpilledIDs []format.ID // each replaces any with the same ID
 	Dead       []format.DeadLetter
 	Mail       []Mail
-	Statements []any // from AddStatement; see Reject
+	Statements []format.Statement // from AddStatement; see Reject
 
 	// Replies are for the owner to send once the commit is stored.
 	Replies []format.Reply

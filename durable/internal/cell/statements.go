@@ -13,18 +13,12 @@ import (
 // that has statements ends its commit, and the cell remembers how things stood
 // before it.
 
-// A Statement is SQL, and copies of its arguments.
-type Statement struct {
-	SQL  string
-	Args []any
-}
-
 // DriverHome begins the Home of a durable.Driver, which records statements.
 const DriverHome = "driver "
 
 // AddStatement adds a statement to the step that ctx derives from. It first passes
 // accepts the Home of the step's storage, and returns any error from that.
-func AddStatement(ctx context.Context, statement any, accepts func(home string) error) error {
+func AddStatement(ctx context.Context, statement format.Statement, accepts func(home string) error) error {
 	errNoStep := errors.New("the context is not the m.Context() of a durable step that is running")
 	s := runningStep(ctx)
 	if s == nil {

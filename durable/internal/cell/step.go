@@ -46,7 +46,7 @@ const (
 type output struct {
 	replies    []format.Reply
 	mail       []Mail
-	statements []any
+	statements []format.Statement
 }
 
 // Mail is an encoded message that is stored by the commit of its sender's step.

@@ -239,8 +239,8 @@ type Write struct {
 	// keep only format.Keepable of them for that.
 	Replies []format.Reply
 
-	// Statements are the backend's own: see [Transactor].
-	Statements []any
+	// Statements run in the same transaction: see [Transactor].
+	Statements []format.Statement
 
 	// Results.
 	Tag Tag // of the record, if it was written or removed

@@ -17,17 +17,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
 )
-
-// A Statement is SQL that a program has added to a step's commit.
-type Statement struct {
-	SQL  string
-	Args []any
-}
 
 // statementLimits keeps a program's statements from holding up the other writes of
 // their batch. One that meets a lock is tried again later.
@@ -44,7 +40,7 @@ type commit struct {
 	writes []*store.Write
 	tags   []store.Tag // of each write's record, once it is stored
 
-	statements []Statement
+	statements []format.Statement
 	tokens     map[int32]int64 // of the claims, by partition
 	discards   []discard
 	changes
@@ -106,9 +102,7 @@ func (c *commit) addClaimed(index int, w *store.Write) error {
 	for _, d := range w.DeadLetters {
 		c.deadLetters.add(held.kind, d)
 	}
-	for _, s := range w.Statements {
-		c.statements = append(c.statements, s.(Statement))
-	}
+	c.statements = append(c.statements, w.Statements...)
 	for _, r := range w.Replies {
 		c.b.replies.addRemote(&c.replies, r)
 	}
@@ -192,10 +186,19 @@ func (c *commit) run(ctx context.Context, conn *pgx.Conn, w *writer) error {
 		return closeErr
 	}
 	isOwn := firstOwn <= failedAt && failedAt < endOwn
-	if len(c.statements) > 0 && !isOwn && !conn.IsClosed() && ctx.Err() == nil {
+	isAnswered := !conn.IsClosed() && ctx.Err() == nil
+	if len(c.statements) > 0 && !isOwn && (isAnswered || isBadArgument(err)) {
 		return &statementError{err}
 	}
 	return err
+}
+
+// isBadArgument reports whether pgx could not encode a statement's arguments. It
+// then sends nothing, but closes the connection, which would pass for a broken one.
+// Only the error's text tells this from a failure to prepare the statement.
+func isBadArgument(err error) bool {
+	failed, ok := errors.AsType[pgx.ErrPreprocessingBatch](err)
+	return ok && strings.HasPrefix(failed.Error(), "error preprocessing batch (build)")
 }
 
 // queueOwn adds the backend's own statements.

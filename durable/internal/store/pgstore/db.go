@@ -82,7 +82,8 @@ func (b *backend) once(ctx context.Context, use func(context.Context, *pgx.Conn)
 	if err == nil {
 		return nil
 	}
-	broken := conn.IsClosed()
+	_, byStatement := errors.AsType[*statementError](err)
+	broken := conn.IsClosed() && !byStatement
 	if (broken && ctx.Err() == nil) || sqlState(err) == codeReadOnly {
 		b.db.Reset() // the other connections lead to the same server
 	}
