@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
@@ -43,7 +44,7 @@ func (m *Machine[S, D, E]) setAlarm() {
 	a := &m.p.needActivity().alarm
 	switch {
 	case a.timer == nil:
-		a.timer, a.at = time.AfterFunc(until(first), m.ring), first
+		a.timer, a.at = sched.AfterFunc(until(first), m.who(), m.ring), first
 	case first < a.at:
 		a.at = first
 		a.timer.Reset(until(first))

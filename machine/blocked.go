@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A blockedSender is waiting for room in a mailbox. It leaves its event on the
@@ -87,12 +88,11 @@ func (p *proc) awaitAdmission(d delivery, r *response) (answered bool, err error
 			return false, err
 		}
 	}
-	select {
-	case err := <-r.answer:
-		return true, err
-	case <-d.ctx.Done():
-		return false, abort.Check(d.ctx)
+	err, answered = sched.Receive("waits for room in", p.who(), r.answer, d.ctx.Done(), nil)
+	if !answered {
+		err = abort.Check(d.ctx)
 	}
+	return answered, err
 }
 
 // awaitAdmissionOffWorker is a function of its own so that only a worker's task pays for

@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/hook/future"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -17,13 +18,17 @@ import (
 type Reply[R any] call.Reply[R]
 
 // Send answers the call with v. It never blocks.
-func (r Reply[R]) Send(v R) { call.Reply[R](r).Answer(v) }
+func (r Reply[R]) Send(v R) {
+	sched.Enter()
+	call.Reply[R](r).Answer(v)
+}
 
 // Fail answers the call with err, which must not be nil.
 func (r Reply[R]) Fail(err error) {
 	if err == nil {
 		panic("machine: Reply.Fail with a nil error")
 	}
+	sched.Enter()
 	call.Reply[R](r).Ticket().Fail(err)
 }
 
@@ -67,6 +72,9 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 	if err != nil {
 		failUnsent(ticket, receipt, err)
 	}
+	if sched.Active() && ticket.Open() {
+		receipt.beforeReply()
+	}
 	return call.Await[R](ctx, ticket, receipt.home)
 }
 
@@ -85,6 +93,7 @@ func failUnsent(ticket call.Ticket, r receipt, err error) {
 func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *task.Future[R] {
 	checkRef("Ask", to)
 	checkFunc("Ask", request == nil)
+	sched.Enter()
 	p, ticket := newPromise[R]()
 	result := (*task.Future[R])(&p.result)
 	if err := abort.Check(ctx); err != nil {
@@ -107,7 +116,8 @@ func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *ta
 		return result // it was traced as a Call, and its caller watches the context
 	}
 	if ctx.Done() != nil && ticket.Open() {
-		p.onClose(context.AfterFunc(ctx, func() { ticket.Abandon(abort.Check(ctx)) }))
+		abandon := func() { ticket.Abandon(abort.Check(ctx)) }
+		p.onClose(context.AfterFunc(ctx, sched.Callback(sched.Who{Kind: "Ask"}, abandon)))
 	}
 	if target := receipt.to; target != nil {
 		p.result.SetGuard(func(ctx context.Context) (func(), error) { return ticket.TraceAwait(ctx, target) })

@@ -8,12 +8,14 @@ import (
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/task"
 )
 
 // Scope returns the scope of the machine's tasks and children, which it opens on
 // first use. Any goroutine may call it.
 func (h *inner[S, D, E]) Scope() *task.Scope {
+	sched.Enter() // here, since task.Open must not park under the lock
 	p := &h.p
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -41,14 +43,14 @@ const stuckAfter = 5 * time.Second
 // that ignores its context can keep it waiting for ever, and only a log shows why.
 func (p *proc) joinChildren(children *task.Scope) {
 	logged := make(chan struct{})
-	timer := time.AfterFunc(stuckAfter, func() {
+	timer := sched.AfterFunc(stuckAfter, p.who(), func() {
 		defer close(logged)
 		p.logStuckTasks(children)
 	})
 	_ = children.Close() // its errors have come through childFailed
 	stoppedInTime := timer.Stop()
 	if !stoppedInTime {
-		<-logged
+		sched.Await("waits for its log", sched.Who{}, logged)
 	}
 }
 

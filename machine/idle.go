@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/internal/support/runqueue"
 )
@@ -83,6 +84,8 @@ func (m *Machine[S, D, E]) startRunnerAndUnlock(b *mailbox[E]) {
 func (m *Machine[S, D, E]) dispatch() {
 	if m.p.runner != nil {
 		m.p.runner.Submit(m.inner())
+	} else if sched.Active() {
+		sched.Go(m.who(), m.runOnNewGoroutine)
 	} else {
 		go m.runOnNewGoroutine()
 	}
@@ -211,6 +214,9 @@ func (m *Machine[S, D, E]) lingerOrTrim() {
 	p.idleAt = now
 	if gap > maxLinger/2 {
 		p.briefIdles = 0
+	}
+	if sched.Active() && sched.Current().Simulated() {
+		p.briefIdles = 0 // lingering would only add steps
 	}
 	if p.briefIdles < lingerAfter {
 		p.briefIdles++

@@ -80,6 +80,7 @@ func NewKeyed[K, S comparable, D, E any](s *task.Scope, spec func(K) Spec[S, D, 
 		panic("machine: NewKeyed with a nil Scope")
 	}
 	checkFunc("NewKeyed", spec == nil)
+	sched.Enter()
 	k := &Keyed[K, E]{scope: owner.Of(s.Context()), spec: spec, making: map[K]chan struct{}{}}
 	k.newMachine = func(mb *member[K, E]) keyedMachine[E] { return newKeyedMachine(mb, spec(mb.key)) }
 	if err := k.scope.Adopt(&k.service, (*keyedService[K, E])(k), false); err != nil {
@@ -96,11 +97,15 @@ func NewKeyed[K, S comparable, D, E any](s *task.Scope, spec func(K) Spec[S, D, 
 func (k *Keyed[K, E]) Ref(key K) Ref[E] { return keyRef[K, E]{k, key} }
 
 // Len returns the number of keys that have a machine, be it starting or stopping.
-func (k *Keyed[K, E]) Len() int { return k.newest.Len() }
+func (k *Keyed[K, E]) Len() int {
+	sched.Enter()
+	return k.newest.Len()
+}
 
 // Lookup returns the machine of a key, if it has one. While one machine waits for
 // another to stop, that is the one that waits.
 func (k *Keyed[K, E]) Lookup(key K) (Process, bool) {
+	sched.Enter()
 	if m, ok := k.newest.Load(key); ok {
 		return m.process(), true
 	}
@@ -163,6 +168,7 @@ func (r keyRef[K, E]) deliver(p delivery, ev E) (receipt, error) {
 // send is deliver for an event that is no call, with a short way to a running machine.
 // ctx is nil for TrySend.
 func (k *Keyed[K, E]) send(key K, ctx context.Context, how sendMode, ev E) error {
+	sched.Enter()
 	if m, ok := k.newest.Load(key); ok && k.refusal.Load() == nil {
 		err := m.sendThrough(&k.queue, ctx, how, ev)
 		if !isRefusal(m, ctx, err) {
@@ -175,6 +181,7 @@ func (k *Keyed[K, E]) send(key K, ctx context.Context, how sendMode, ev E) error
 
 // deliver is steps 1 and 2.
 func (k *Keyed[K, E]) deliver(key K, p delivery, ev E) (receipt, error) {
+	sched.Enter()
 	for {
 		if refusal := k.refusal.Load(); refusal != nil {
 			return receipt{refused: true}, *refusal

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // Link ties two machines together: an abnormal stop of either, even a past
@@ -18,6 +19,7 @@ func Link(a, b Process) {
 	if p == nil || q == nil {
 		panic("machine: Link with a machine that is not live, such as one under machinetest")
 	}
+	sched.Enter()
 	if p == q {
 		return
 	}

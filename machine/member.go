@@ -259,6 +259,9 @@ func (f firstEvent[E]) Run() { f.to.runFirst(f.sender, f.ev) }
 // lingering is woken as usual, since it is likely to have a goroutine.
 func (h *inner[S, D, E]) sendThrough(q *runqueue.Queue[firstEvent[E]], ctx context.Context, how sendMode, ev E) error {
 	m, p := h.outer(), &h.p
+	if sched.Active() {
+		m.beforeSend(how)
+	}
 	p.mu.Lock()
 	if m.box == nil && !p.inline && p.status.TakesSends() && m.borrow() {
 		p.mu.Unlock()

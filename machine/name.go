@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A Name is a [Ref] to whichever machine holds it now, so senders need not
@@ -32,6 +33,7 @@ func NewName[E any](label string) *Name[E] { return &Name[E]{label: label} }
 
 // Send is [Machine.Send] to the holder.
 func (n *Name[E]) Send(ctx context.Context, ev E) error {
+	sched.Enter()
 	if h := n.holder.Load(); h != nil {
 		return (*h).Send(ctx, ev)
 	}
@@ -40,6 +42,7 @@ func (n *Name[E]) Send(ctx context.Context, ev E) error {
 
 // TrySend is [Machine.TrySend] to the holder.
 func (n *Name[E]) TrySend(ev E) error {
+	sched.Enter()
 	if h := n.holder.Load(); h != nil {
 		return (*h).TrySend(ev)
 	}
@@ -51,6 +54,7 @@ func (n *Name[E]) is(r Ref[E]) bool { return r == Ref[E](n) }
 
 //nolint:unused // called through directRef
 func (n *Name[E]) deliver(p delivery, ev E) (receipt, error) {
+	sched.Enter()
 	if h := n.holder.Load(); h != nil {
 		return (*h).deliver(p, ev)
 	}
@@ -68,6 +72,7 @@ func (n *Name[E]) Holder() (Process, bool) {
 
 // Wait returns the holder as soon as there is one, unless ctx ends first.
 func (n *Name[E]) Wait(ctx context.Context) (Process, error) {
+	sched.Enter()
 	n.mu.Lock()
 	n.waiters++
 	n.mu.Unlock()
@@ -89,9 +94,8 @@ func (n *Name[E]) Wait(ctx context.Context) (Process, error) {
 		if held {
 			return p, nil
 		}
-		select {
-		case <-claimed:
-		case <-ctx.Done():
+		_, ok := sched.Receive("waits for a holder of", sched.Who{Kind: "name", Label: n.label, ID: n}, claimed, ctx.Done(), nil)
+		if !ok {
 			return nil, abort.Check(ctx)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A Process is a machine of any type: every *[Machine] is one, and documents
@@ -42,6 +43,7 @@ func (m *Machine[S, D, E]) proc() *proc {
 //
 // Stop then waits as Wait does; ctx bounds only that wait.
 func (m *Machine[S, D, E]) Stop(ctx context.Context) error {
+	sched.Yield("stops", m.who())
 	m.drain()
 	return m.p.wait(ctx, "Stop")
 }
@@ -52,13 +54,17 @@ func (m *Machine[S, D, E]) Stop(ctx context.Context) error {
 // at once. A nil reason does nothing.
 func (m *Machine[S, D, E]) Exit(reason error) {
 	if reason != nil {
+		sched.Enter()
 		m.inner().Exit(reason, lifecycle.BySignal)
 	}
 }
 
 // Kill is an Exit with [ErrKilled] that cannot be trapped, and that also cancels
 // the contexts of OnExit and OnStop.
-func (m *Machine[S, D, E]) Kill() { m.inner().Exit(ErrKilled, lifecycle.ByKill) }
+func (m *Machine[S, D, E]) Kill() {
+	sched.Enter()
+	m.inner().Exit(ErrKilled, lifecycle.ByKill)
+}
 
 // Done returns a channel that is closed once the machine has stopped: its
 // children have ended, OnStop has returned and its name is free.
@@ -110,6 +116,7 @@ func (p *proc) closeDone() {
 
 // wait is Wait. op names the caller's method, for a report of a call cycle.
 func (p *proc) wait(ctx context.Context, op string) error {
+	sched.Enter()
 	done := p.done()
 	if known, _ := p.result(); !known {
 		wait, err := waitgraph.Begin(ctx, op, p)
@@ -118,10 +125,7 @@ func (p *proc) wait(ctx context.Context, op string) error {
 		}
 		defer wait.End()
 	}
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
+	sched.Receive("waits for the end of", p.who(), done, ctx.Done(), nil)
 	known, reason := p.result()
 	if !known {
 		return abort.Check(ctx)
@@ -129,7 +133,7 @@ func (p *proc) wait(ctx context.Context, op string) error {
 	if errors.Is(context.Cause(ctx), reason) {
 		// The machine's failure has cancelled ctx, a moment before Done closes. The
 		// caller may rely on Done being closed once it has the reason.
-		<-done
+		sched.Await("waits for the end of", p.who(), done)
 	}
 	return reason
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // Status describes a machine between two events.
@@ -99,6 +100,9 @@ type request struct {
 
 func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() error) error {
 	p := &m.p
+	if sched.Active() {
+		sched.Yield("calls "+op+" of", m.who())
+	}
 	if err := abort.Check(ctx); err != nil {
 		if known, _ := p.result(); !known {
 			return err
@@ -122,10 +126,9 @@ func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() err
 	p.alert.Store(true)
 	m.wakeAndUnlock()
 
-	select {
-	case err := <-r.answer:
+	err, answered := sched.Receive("waits for an answer from", m.who(), r.answer, ctx.Done(), nil)
+	if answered {
 		return err
-	case <-ctx.Done():
 	}
 	p.mu.Lock()
 	withdrawn := b.requests.Remove(&r.link)
@@ -133,7 +136,8 @@ func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() err
 	if withdrawn {
 		return abort.Check(ctx)
 	}
-	return <-r.answer // fn is running, and may be using the caller's variables
+	// fn is running, and may be using the caller's variables.
+	return sched.Await("waits for an answer from", m.who(), r.answer)
 }
 
 // answerRequests answers those that have arrived, but not those that follow,

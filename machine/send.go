@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // Send puts ev in the mailbox, waiting while that is full. If it returns nil,
@@ -16,6 +17,9 @@ import (
 // With a callback's context it may also be [ErrCallCycle], or [ErrMailboxFull]
 // if the full mailbox is that callback's own.
 func (m *Machine[S, D, E]) Send(ctx context.Context, ev E) error {
+	if sched.Active() {
+		m.beforeSend(modeSend)
+	}
 	if ctx.Err() != nil {
 		return abort.Check(ctx)
 	}
@@ -40,6 +44,7 @@ func (m *Machine[S, D, E]) Send(ctx context.Context, ev E) error {
 // TrySend is Send that fails with [ErrMailboxFull] rather than wait. It never
 // runs a handler, even of an [Inline] machine.
 func (m *Machine[S, D, E]) TrySend(ev E) error {
+	sched.Enter()
 	m.p.mu.Lock()
 	return m.acceptAndUnlock(&delivery{mode: modeTry}, ev)
 }
@@ -81,6 +86,9 @@ func (d *delivery) origin() engine.Origin {
 func (m *Machine[S, D, E]) is(r Ref[E]) bool { return r == Ref[E](m) }
 
 func (m *Machine[S, D, E]) deliver(d delivery, ev E) (receipt, error) {
+	if sched.Active() {
+		m.beforeSend(d.mode)
+	}
 	var err error
 	if d.mode == modeCall || d.mode == modeWorkerCall {
 		// This comes first, since a call that would close a cycle is not delivered.

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/exec"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/task"
 )
@@ -29,6 +30,7 @@ func Start[S comparable, D, E any](s *task.Scope, spec Spec[S, D, E]) (*Machine[
 		panic("machine: Start with a nil Scope")
 	}
 	spec.check()
+	sched.Enter()
 	m := newMachine(owner.Of(s.Context()), &spec)
 	if err := m.enterScope(); err != nil {
 		return nil, err
@@ -133,7 +135,7 @@ func (m *Machine[S, D, E]) launchInit(init lifecycle.EntryFunc[S, D, E], over fu
 	if m.p.runner != nil {
 		m.p.runner.Submit(job)
 	} else {
-		go job.Run()
+		sched.Go(m.who(), job.Run)
 	}
 }
 
@@ -161,14 +163,14 @@ func (m *Machine[S, D, E]) awaitInit(init lifecycle.EntryFunc[S, D, E], limit ti
 	timeout := time.NewTimer(limit)
 	defer timeout.Stop()
 	await := func(done <-chan struct{}) (gaveUp error) {
-		select {
-		case <-done:
+		_, ok := sched.Receive("waits for the Init of", m.who(), done, p.scope.Done(), timeout.C)
+		switch {
+		case ok:
 			return nil
-		case <-timeout.C:
-			return fmt.Errorf("%w after %v", ErrInitTimeout, limit)
-		case <-p.scope.Done():
+		case p.scope.Err() != nil:
 			return abort.Check(p.scope)
 		}
+		return fmt.Errorf("%w after %v", ErrInitTimeout, limit)
 	}
 
 	over := make(chan struct{})

@@ -2,10 +2,10 @@ package machine
 
 import (
 	"io"
-	"time"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/task"
 )
@@ -53,7 +53,7 @@ func (m *Machine[S, D, E]) exitAndUnlock(reason error, kind lifecycle.ExitKind) 
 	}
 	effects.Cancel()
 	if effects.Seized != nil {
-		go m.closeSeized(effects.Seized)
+		sched.Go(m.who(), func() { m.closeSeized(effects.Seized) })
 	}
 }
 
@@ -69,7 +69,7 @@ func (m *Machine[S, D, E]) closeSeized(resources *engine.Resources) {
 			recovered := recover()
 			m.inner().Exit(panics.ToError[task.PanicError](recovered), lifecycle.ByChild)
 			if recovered == nil {
-				go m.closeSeized(resources) // runtime.Goexit is ending this goroutine
+				sched.Go(m.who(), func() { m.closeSeized(resources) }) // runtime.Goexit is ending this goroutine
 			}
 		}()
 		m.inner().CloseResource(c)
@@ -106,7 +106,7 @@ func (m *Machine[S, D, E]) drain() {
 	m.closeMailbox()
 	m.needBox().addMark(markDrained, 0)
 	if limit := m.options().ShutdownLimit(); limit > 0 {
-		p.extras.shutdownTimer = time.AfterFunc(limit, func() { m.Exit(ErrShutdownTimeout) })
+		p.extras.shutdownTimer = sched.AfterFunc(limit, m.who(), func() { m.Exit(ErrShutdownTimeout) })
 	}
 	m.wakeAndUnlock()
 }
@@ -176,12 +176,12 @@ func (h *inner[S, D, E]) Join() (ended bool) {
 	if children == nil {
 		return true
 	}
-	go func() {
+	sched.Go(m.who(), func() {
 		p.joinChildren(children)
 		p.mu.Lock()
 		p.status.Joined()
 		m.wakeAndUnlock()
-	}()
+	})
 	return false
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-go/heddle/internal/hook/exec"
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/hook/source"
 )
 
@@ -21,6 +22,7 @@ import (
 func Subscribe[T, E any](t *Topic[T], as func(v T, missed int, ok bool) E) Source[E] {
 	t.check("Subscribe")
 	checkFunc("Subscribe", as == nil)
+	sched.Enter()
 	return Source[E](source.FromPuller(&subscription[T, E]{topic: t, start: t.published.Load(), as: as}))
 }
 

@@ -3,6 +3,9 @@ package machine
 import (
 	"context"
 
+	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
 )
@@ -12,7 +15,8 @@ import (
 // senders to use. Without a Label, the machine takes id.
 //
 // The child is ready when Init has returned. When the supervisor stops it, the
-// machine drains until the child's shutdown deadline, and is then killed.
+// machine gets a normal stop, and is killed at the child's shutdown deadline. If it
+// has an OnShutdown, the deadline of a [task.Grace] that passes meanwhile ends it too.
 func Supervised[S comparable, D, E any](id string, spec func() Spec[S, D, E]) supervisor.Child {
 	checkFunc("Supervised", spec == nil)
 	return supervisor.Child{ID: id, Run: func(ctx context.Context, ready func()) error {
@@ -30,20 +34,43 @@ func Supervised[S comparable, D, E any](id string, spec func() Spec[S, D, E]) su
 				return nil
 			}
 			ready()
-			select {
-			case <-m.Done():
-			case <-ctx.Done():
-				m.drain()
-				select {
-				case <-m.Done():
-				case <-supervisor.StopContext(ctx).Done():
-					m.Kill()
-					<-m.Done()
-				}
+			stopped := m.awaitStop(ctx.Done())
+			if !stopped {
+				m.stopAsChild(ctx, spec.OnShutdown != nil)
 			}
 			reason = m.Err()
 			return nil
 		}, task.Label(id))
 		return reason
 	}}
+}
+
+// stopAsChild stops the machine of a child whose context, ctx, has been cancelled,
+// and waits for it.
+func (m *Machine[S, D, E]) stopAsChild(ctx context.Context, hasOnShutdown bool) {
+	deadline := supervisor.StopContext(ctx)
+	m.drain()
+
+	// Once a grace period is over, all is as it would be without one. So only a
+	// deadline that is still to come applies.
+	if grace := owner.GraceOf(ctx); grace != nil && hasOnShutdown {
+		if over := grace.Over(); over.Err() == nil {
+			stopped := m.awaitStop(over.Done())
+			if !stopped && deadline.Err() == nil {
+				m.inner().Shutdown(abort.Check(ctx))
+			}
+		}
+	}
+	stopped := m.awaitStop(deadline.Done())
+	if !stopped {
+		m.Kill()
+		m.awaitStop(nil)
+	}
+}
+
+// awaitStop waits until the machine has stopped or giveUp, which may be nil, is
+// closed. It reports whether the machine has stopped.
+func (m *Machine[S, D, E]) awaitStop(giveUp <-chan struct{}) bool {
+	_, stopped := sched.Receive("waits for the end of", m.who(), m.Done(), giveUp, nil)
+	return stopped
 }

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/heddle-go/heddle/internal/container/fifo"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/hook/source"
 	"github.com/heddle-go/heddle/internal/support/runqueue"
 )
@@ -71,6 +72,7 @@ func NewTopic[T any](buffer int) *Topic[T] {
 // nothing that it points to may change afterwards. After Close it does nothing.
 func (t *Topic[T]) Publish(v T) {
 	t.check("Publish")
+	sched.Enter()
 	t.mu.Lock()
 	if t.closed {
 		t.mu.Unlock()
@@ -84,6 +86,7 @@ func (t *Topic[T]) Publish(v T) {
 // told. Closing it again does nothing.
 func (t *Topic[T]) Close() {
 	t.check("Close")
+	sched.Enter()
 	t.mu.Lock()
 	t.closed = true
 	t.wakeAndUnlock()
@@ -95,6 +98,7 @@ func (t *Topic[T]) Close() {
 // ctx to tell which.
 func (t *Topic[T]) All(ctx context.Context) iter.Seq2[T, int] {
 	t.check("All")
+	sched.Enter()
 	start := t.published.Load()
 	return func(yield func(v T, missed int) bool) {
 		woken := make(signal, 1)
@@ -102,6 +106,7 @@ func (t *Topic[T]) All(ctx context.Context) iter.Seq2[T, int] {
 		r.init(t, start, woken)
 		defer r.Close()
 		for ctx.Err() == nil {
+			sched.Enter()
 			v, missed, result := r.read()
 			switch result {
 			case source.More:
@@ -109,10 +114,7 @@ func (t *Topic[T]) All(ctx context.Context) iter.Seq2[T, int] {
 					return
 				}
 			case source.Empty:
-				select {
-				case <-woken:
-				case <-ctx.Done():
-				}
+				sched.Receive("waits for", sched.Who{Kind: "topic", ID: t}, woken, ctx.Done(), nil)
 			case source.Last:
 				return
 			}

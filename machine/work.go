@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/hook/source"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
@@ -45,10 +46,9 @@ func ExitOf[E any](p Process, as func(reason error) E) Work[E] {
 		panic("machine: ExitOf with a nil Process")
 	}
 	return func(ctx context.Context, emit func(E) bool) {
-		select {
-		case <-p.Done():
+		_, stopped := sched.Receive("waits for a machine to stop", sched.Who{}, p.Done(), ctx.Done(), nil)
+		if stopped {
 			emit(as(p.Err()))
-		case <-ctx.Done():
 		}
 	}
 }
@@ -137,7 +137,10 @@ func (m *Machine[S, D, E]) startWork(t engine.Task, worker source.Worker[E], sit
 	return &j.work
 }
 
-func (j *workJob[S, D, E]) Launch()   { go j.scope.Execute(j) }
+func (j *workJob[S, D, E]) Launch() {
+	sched.Go(sched.Who{Kind: "task", Label: j.name, Func: j.fn, Owner: j.scope}, func() { j.scope.Execute(j) })
+}
+
 func (j *workJob[S, D, E]) Func() any { return j.fn }
 
 func (j *workJob[S, D, E]) Run(context.Context) error {
@@ -161,6 +164,9 @@ const neverLive = math.MaxUint64
 
 func (j *workJob[S, D, E]) emit(ev E) bool {
 	m := j.m
+	if sched.Active() {
+		m.beforeSend(modeEmit)
+	}
 	if j.ctx.Err() == nil {
 		m.p.mu.Lock()
 		err := m.acceptAndUnlock(&delivery{ctx: j.ctx, mode: modeEmit, task: j.gen}, ev)

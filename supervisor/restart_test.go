@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
-	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
 )
@@ -37,7 +37,7 @@ func TestPanicAndGoexitAreCrashes(t *testing.T) {
 		}
 		crash <- runtime.Goexit
 		b.lists(sup, "a:running")
-		if got := sup.Children()[0]; got.Restarts != 2 || got.LastErr != owner.ErrGoexit {
+		if got := sup.Children()[0]; got.Restarts != 2 || got.LastErr != panics.ErrGoexit {
 			b.Errorf("status is %+v", got)
 		}
 	})

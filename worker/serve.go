@@ -175,7 +175,7 @@ func mayPass(err error) bool {
 // logFailure logs the error or panic of one connection's task or machine.
 func (a *acceptLoop) logFailure(err error) {
 	_, panicked := errors.AsType[*task.PanicError](err)
-	if !panicked && owner.Echo(a.ctx, err) {
+	if !panicked && owner.RepeatsCancellation(a.ctx, err) {
 		return // it was only cancelled
 	}
 	level := slog.LevelError

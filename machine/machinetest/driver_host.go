@@ -209,7 +209,7 @@ func (h *driverHost[S, D, E]) Scope() *task.Scope {
 }
 
 func (h *driverHost[S, D, E]) childFailed(err error) {
-	if !owner.Echo(h.ctx, err) {
+	if !owner.RepeatsCancellation(h.ctx, err) {
 		h.process.Exit(err)
 	}
 }

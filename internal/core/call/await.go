@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // records holds the Records of blocking calls that are over.
@@ -57,16 +58,22 @@ func (t Ticket) requestToken(home uint64) bool {
 
 // awaitToken waits for the call to close, and reports false if it abandoned it.
 func (t Ticket) awaitToken(ctx context.Context) bool {
-	if done := ctx.Done(); done != nil {
-		select {
-		case <-t.r.wake:
-			return true
-		case <-done:
-		}
-		if t.Abandon(abort.Check(ctx)) {
-			return false
-		}
+	done := ctx.Done()
+	if done == nil {
+		<-t.r.wake
+		sched.Resume()
+		return true
 	}
-	<-t.r.wake
-	return true
+	select {
+	case <-t.r.wake:
+		sched.Resume()
+		return true
+	case <-done:
+		sched.Resume()
+	}
+	abandoned := t.Abandon(abort.Check(ctx))
+	if !abandoned {
+		<-t.r.wake // it has closed, so the token is there or on its way
+	}
+	return !abandoned
 }

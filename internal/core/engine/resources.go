@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // Resources is the record of the io.Closers that a machine owns. Whoever takes one
@@ -174,7 +175,12 @@ func (r *Resources) CloseSeized(closeOne func(io.Closer)) {
 	}
 	// This is a channel and not a mutex because it is held while a user's Close
 	// runs, and testing/synctest must see a goroutine that waits for it as blocked.
-	closing <- struct{}{}
+	select {
+	case closing <- struct{}{}:
+	default:
+		closing <- struct{}{}
+		sched.Resume()
+	}
 	defer func() { <-closing }()
 	for c := r.takeUnclosed(); c != nil; c = r.takeUnclosed() {
 		closeOne(c)

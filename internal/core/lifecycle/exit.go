@@ -158,5 +158,5 @@ func IsEcho(ctx context.Context, refusing bool, err error) bool {
 	}
 	// A child may get ErrStopped from the machine before it sees its context
 	// cancelled. Both result from the stop.
-	return refusing && errors.Is(err, ErrStopped) || owner.Echo(ctx, err)
+	return refusing && errors.Is(err, ErrStopped) || owner.RepeatsCancellation(ctx, err)
 }

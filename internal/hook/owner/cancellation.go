@@ -49,6 +49,3 @@ func matches(err, target error) bool {
 	own, ok := err.(interface{ Is(error) bool })
 	return ok && own.Is(target)
 }
-
-// Echo is [RepeatsCancellation].
-func Echo(ctx context.Context, err error) bool { return RepeatsCancellation(ctx, err) }

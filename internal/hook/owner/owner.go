@@ -10,7 +10,6 @@ import (
 
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/hook/observe"
-	"github.com/heddle-go/heddle/internal/support/panics"
 )
 
 // Config is what a task.Option sets.
@@ -89,7 +88,7 @@ type Job interface {
 	Run(ctx context.Context) error
 
 	// Settle is called once, after the scope has recorded err: what Run
-	// returned, a *task.PanicError, ErrGoexit, or why the task was skipped.
+	// returned, a *task.PanicError, panics.ErrGoexit, or why the task was skipped.
 	Settle(err error)
 
 	// Func returns the user's function or its observe.Code, to name the task by.
@@ -103,6 +102,3 @@ type Placed interface {
 	// Launch arranges for Scope.Execute to be called. It must not block.
 	Launch()
 }
-
-// ErrGoexit stands for a call of runtime.Goexit where an error is needed.
-var ErrGoexit = panics.ErrGoexit

@@ -147,6 +147,16 @@ func Enter() {
 //go:noinline
 func enter() { Current().Enter() }
 
+// Resume is [Goroutine.Resume] for the caller.
+func Resume() {
+	if Active() {
+		resume()
+	}
+}
+
+//go:noinline
+func resume() { Current().Resume() }
+
 // Yield is [Goroutine.Yield] for the caller.
 func Yield(verb string, object Who) { Current().Yield(verb, object) }
 
@@ -160,7 +170,12 @@ func Wait(verb string, object Who) Goroutine {
 }
 
 // Callback is [Goroutine.Callback] for the caller.
-func Callback(who Who, fn func()) func() { return Current().Callback(who, fn) }
+func Callback(who Who, fn func()) func() {
+	if !Active() {
+		return fn
+	}
+	return Current().Callback(who, fn)
+}
 
 // Go is a go statement.
 func Go(who Who, fn func()) {

@@ -15,6 +15,7 @@ package runqueue
 import (
 	"sync"
 
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/cursor"
 )
 
@@ -46,6 +47,13 @@ const maxIdleJobs = 2048
 
 // Submit has the jobs run soon, on other goroutines. It never blocks.
 func (q *Queue[J]) Submit(jobs ...J) {
+	if g := sched.Current(); g.Simulated() {
+		// With a goroutine each, a simulator can start them in any order.
+		for _, job := range jobs {
+			go g.Callback(sched.Who{Kind: "runner"}, job.Run)()
+		}
+		return
+	}
 	q.mu.Lock()
 	q.ready = append(q.ready, jobs...)
 	q.callSpareAndUnlock()
