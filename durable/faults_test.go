@@ -21,6 +21,7 @@ import (
 var (
 	faultRounds = flag.Int("faults", 1, "how often each fault test repeats its fault")
 	faultSeed   = flag.Uint64("seed", 1, "seed of the fault tests' choices")
+	long        = flag.Bool("long", false, "also run the tests that wait for long, or use much memory")
 )
 
 // A trial is one namespace of a cluster, with three hosts and a workload.
@@ -55,12 +56,8 @@ func TestFaults(t *testing.T) {
 }
 
 func startTrial(t *testing.T, c *cluster, namespace string) *trial {
-	tr := &trial{T: t, cluster: c, namespace: namespace, rand: rand.New(rand.NewPCG(*faultSeed, 0))}
-	var err error
-	tr.nc, err = nats.Connect(c.url, clusterOptions...)
-	ok(t, err)
-	t.Cleanup(tr.nc.Close)
-	tr.engine, err = durable.Connect(open(t), tr.nc, durable.Namespace(namespace), durable.Partitions(6))
+	tr := newTrial(t, c, namespace)
+	_, err := durable.Connect(open(t), tr.nc, durable.Namespace(namespace), durable.Partitions(6))
 	ok(t, err)
 	for range 3 {
 		tr.hosts = append(tr.hosts, launch(t, role{Host: &hostRole{c.url, namespace, 0}}))
@@ -68,9 +65,25 @@ func startTrial(t *testing.T, c *cluster, namespace string) *trial {
 	for _, h := range tr.hosts {
 		h.ready()
 	}
-	tr.workload = startWorkload(t, client(t, tr.engine), *faultSeed)
-	tr.progress()
+	tr.begin()
 	return tr
+}
+
+// newTrial returns one that has no hosts and no workload yet.
+func newTrial(t *testing.T, c *cluster, namespace string) *trial {
+	nc, err := nats.Connect(c.url, clusterOptions...)
+	ok(t, err)
+	t.Cleanup(nc.Close)
+	return &trial{T: t, cluster: c, namespace: namespace, nc: nc, rand: rand.New(rand.NewPCG(*faultSeed, 0))}
+}
+
+// begin starts the workload.
+func (tr *trial) begin() {
+	var err error
+	tr.engine, err = durable.Connect(open(tr), tr.nc, durable.Namespace(tr.namespace))
+	ok(tr, err)
+	tr.workload = startWorkload(tr, client(tr, tr.engine), *faultSeed)
+	tr.progress()
 }
 
 func (tr *trial) newHost(version int) *child {
@@ -180,7 +193,7 @@ func killLeaders(tr *trial) {
 		})
 		// This deadline passes during the election.
 		key := name("reminder", round)
-		ok(tr, tr.insist(deadline(tr), key, "once", remind{After: time.Second, Text: "due"}))
+		ok(tr, tr.sendUntilStored(deadline(tr), key, "once", remind{After: time.Second, Text: "due"}))
 		tr.pick()
 		tr.cluster.servers[leader].kill()
 		tr.progress()

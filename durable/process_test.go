@@ -4,6 +4,7 @@ package durable_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,8 +13,10 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -34,11 +37,14 @@ type role struct {
 	Server   *serverRole
 	Host     *hostRole
 	Embedded *embeddedRole
+
+	Program string `json:"-"` // another test binary to run, if not this one
 }
 
 type serverRole struct {
 	Name, Dir, Routes string
 	Port, RoutePort   int
+	Quota             int64
 }
 
 type hostRole struct {
@@ -81,6 +87,10 @@ func (r *serverRole) play(s *task.Scope) error {
 		opts.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: r.RoutePort, PoolSize: -1}
 		opts.Routes = server.RoutesFromStr(r.Routes)
 	}
+	if r.Quota > 0 {
+		opts.JetStreamMaxStore, opts.JetStreamMaxMemory = r.Quota, 1<<20
+	}
+	starveOnSignal(s)
 	srv, err := server.NewServer(opts)
 	if err != nil {
 		return err
@@ -93,6 +103,35 @@ func (r *serverRole) play(s *task.Scope) error {
 	fmt.Println("ready")
 	<-s.Context().Done()
 	return nil
+}
+
+// starveOnSignal leaves the process without file descriptors from SIGUSR1 to SIGUSR2.
+func starveOnSignal(s *task.Scope) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGUSR1, syscall.SIGUSR2)
+	s.Service(func(ctx context.Context) (err error) {
+		for err == nil {
+			select {
+			case <-ctx.Done():
+				return nil
+			case sig := <-signals:
+				err = starve(sig == syscall.SIGUSR1)
+			}
+		}
+		return err
+	})
+}
+
+func starve(on bool) error {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	limit.Cur = min(limit.Max, 10_000)
+	if on {
+		limit.Cur = 3
+	}
+	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 }
 
 func (r *hostRole) play(s *task.Scope) error {
@@ -153,7 +192,7 @@ func launch(t testing.TB, r role) *child {
 	ok(t, err)
 	self, err := os.Executable()
 	ok(t, err)
-	c := &child{t: t, cmd: exec.Command(self)}
+	c := &child{t: t, cmd: exec.Command(cmp.Or(r.Program, self))}
 	c.cmd.Env = append(os.Environ(), roleVariable+"="+string(text), "GORACE=atexit_sleep_ms=0")
 	c.cmd.Stderr, c.wait = &c.stderr, sync.OnceValue(c.cmd.Wait)
 	c.stdin, err = c.cmd.StdinPipe()
@@ -207,7 +246,7 @@ func startCluster(t testing.TB) *cluster {
 	c.url = fmt.Sprintf("nats://127.0.0.1:%d,nats://127.0.0.1:%d,nats://127.0.0.1:%d", ports[0], ports[1], ports[2])
 	routes := fmt.Sprintf("nats://127.0.0.1:%d,nats://127.0.0.1:%d,nats://127.0.0.1:%d", ports[3], ports[4], ports[5])
 	for i, name := range []string{"a", "b", "c"} {
-		c.roles[name] = &serverRole{name, t.TempDir(), routes, ports[i], ports[3+i]}
+		c.roles[name] = &serverRole{Name: name, Dir: t.TempDir(), Routes: routes, Port: ports[i], RoutePort: ports[3+i]}
 		c.servers[name] = launch(t, role{Server: c.roles[name]})
 	}
 	for _, s := range c.servers {
@@ -216,10 +255,14 @@ func startCluster(t testing.TB) *cluster {
 	return c
 }
 
+// lastPort is the last that freePorts has tried, less its first.
+var lastPort atomic.Int32
+
 // freePorts looks below the range that the system gives out by itself, so that a
 // port stays free until its server starts, and while that is down.
 func freePorts(t testing.TB, n int) (ports []int) {
-	for port := 20000 + os.Getpid()%500*20; len(ports) < n; port++ {
+	for len(ports) < n {
+		port := 20000 + os.Getpid()%200*50 + int(lastPort.Add(1))
 		if port > 32000 {
 			t.Fatal("no free ports")
 		}

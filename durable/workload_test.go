@@ -9,6 +9,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -44,6 +46,9 @@ type workload struct {
 	mu      sync.Mutex
 	history []porcupine.Operation
 	hung    int // calls that were never answered
+
+	// If storage has lost its tail: how many notes had been begun before it came back.
+	beforeLoss *[diaries]int
 }
 
 func name(prefix string, i int) string { return fmt.Sprint(prefix, i) }
@@ -53,7 +58,7 @@ func startWorkload(t testing.TB, f *bankFleet, seed uint64) *workload {
 	w := &workload{t: t, bank: f, scope: task.Open(ctx)}
 	t.Cleanup(func() { cancel(); _ = w.scope.Close() })
 	for i := range accounts {
-		ok(t, w.insist(deadline(t), name("account", i), "open", add{N: opening}))
+		ok(t, w.sendUntilStored(deadline(t), name("account", i), "open", add{N: opening}))
 	}
 	loop := func(step func(ctx context.Context, n int, r *rand.Rand) error) {
 		seed++
@@ -68,12 +73,12 @@ func startWorkload(t testing.TB, f *bankFleet, seed uint64) *workload {
 	for i := range diaries {
 		loop(func(ctx context.Context, n int, _ *rand.Rand) error {
 			defer w.notes[i].Add(1)
-			return w.insist(ctx, name("diary", i), name("", n), note{name("", n)})
+			return w.sendUntilStored(ctx, name("diary", i), name("", n), note{name("", n)})
 		})
 	}
 	loop(func(ctx context.Context, n int, r *rand.Rand) error {
 		defer w.transfers.Add(1)
-		return w.insist(ctx, name("account", r.IntN(accounts)), name("", n), transfer{To: name("account", r.IntN(accounts)), N: r.IntN(opening / 2)})
+		return w.sendUntilStored(ctx, name("account", r.IntN(accounts)), name("", n), transfer{To: name("account", r.IntN(accounts)), N: r.IntN(opening / 2)})
 	})
 	calling, hangUp := context.WithCancel(ctx)
 	w.hangUp = hangUp
@@ -87,8 +92,8 @@ func startWorkload(t testing.TB, f *bankFleet, seed uint64) *workload {
 	return w
 }
 
-// insist sends until the event is acknowledged, as a user would.
-func (w *workload) insist(ctx context.Context, key, id string, ev bankEvent) error {
+// sendUntilStored sends until the event is acknowledged, as a user would.
+func (w *workload) sendUntilStored(ctx context.Context, key, id string, ev bankEvent) error {
 	for w.bank.Ref(key).Send(durable.WithID(ctx, id), ev) != nil {
 		if err := task.Sleep(ctx, pace); err != nil {
 			return err
@@ -104,7 +109,11 @@ const unknown = -1 // the output of a call that failed, and may or may not count
 func (w *workload) call(ctx context.Context, start time.Time, caller int, in registerOp) {
 	op := porcupine.Operation{ClientId: caller, Input: in, Call: int64(time.Since(start))}
 	out, err := machine.Call(ctx, w.bank.Ref(name("register", in.key)), adding(in.n))
-	if op.Output, op.Return = out, int64(time.Since(start)); err != nil {
+	op.Output, op.Return = out, int64(time.Since(start))
+	if err != nil && strings.Contains(err.Error(), "storage is full") {
+		return // it was refused, and each call in doubt doubles the checker's work
+	}
+	if err != nil {
 		op.Output, op.Return = unknown, math.MaxInt64
 	} else {
 		w.answers[caller].Add(1)
@@ -179,9 +188,17 @@ func (w *workload) verify(lostServer bool, read func(key string) account) {
 
 	for i := range diaries {
 		log := read(name("diary", i)).Log
-		equal(t, len(log), int(w.notes[i].Load()))
+		first := 0
+		if w.beforeLoss != nil {
+			first = w.beforeLoss[i]
+			log = slices.DeleteFunc(log, func(text string) bool {
+				n, _ := strconv.Atoi(text)
+				return n < first
+			})
+		}
+		equal(t, len(log), int(w.notes[i].Load())-first)
 		for n, text := range log {
-			equal(t, text, name("", n))
+			equal(t, text, name("", first+n))
 		}
 	}
 	total, moved := 0, false
@@ -197,7 +214,9 @@ func (w *workload) verify(lostServer bool, read func(key string) account) {
 		answers += w.answers[i].Load()
 	}
 	equal(t, answers > 0, true)
-	equal(t, porcupine.CheckOperationsTimeout(registerModel, w.history, patience), porcupine.Ok)
+	if w.beforeLoss == nil {
+		equal(t, porcupine.CheckOperationsTimeout(registerModel, w.history, patience), porcupine.Ok)
+	}
 	equal(t, len(deadLetters(t, w.bank)), 0)
 	t.Logf("%d transfers, %d notes to each diary, %d of %d calls answered", w.transfers.Load(), w.notes[0].Load(), answers, len(w.history))
 }

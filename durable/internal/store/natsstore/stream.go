@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
@@ -108,7 +109,8 @@ func (s *Store) createStream(ctx context.Context, js jetstream.JetStream, want s
 		Storage:     jetstream.FileStorage,
 		Replicas:    max(want.Replicas, 1),
 		MaxBytes:    s.env.MaxBytes,
-		Discard:     jetstream.DiscardNew, // at MaxBytes, refuse writes and keep the machines
+		Discard:     jetstream.DiscardNew,   // at MaxBytes, refuse writes and keep the machines
+		Duplicates:  100 * time.Millisecond, // the least; a server that starts reads every message in this window
 		AllowRollup: true, AllowMsgTTL: true, AllowAtomicPublish: true, AllowDirect: true,
 		Metadata: map[string]string{
 			metaFormat:     strconv.Itoa(format.Current),

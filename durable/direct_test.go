@@ -1,0 +1,243 @@
+package durable_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/heddle-go/heddle/durable"
+	"github.com/heddle-go/heddle/durable/internal/host"
+	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/durable/internal/store/memstore"
+	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/task"
+)
+
+// These tests run hosts on the memory backend, in virtual time.
+
+// A node is an engine on a memstore, whose writes a test can watch and delay.
+type node struct {
+	*memstore.Conn
+	engine *durable.Engine
+	scope  *task.Scope
+
+	latency                 atomic.Int64 // of each call of Write
+	calls, records, letters atomic.Int64
+	bytes                   atomic.Int64 // of records
+}
+
+func (n *node) Write(ctx context.Context, writes []*store.Write) {
+	n.calls.Add(1)
+	for _, w := range writes {
+		n.letters.Add(int64(len(w.Messages)))
+		n.records.Add(int64(min(len(w.Record), 1)))
+		n.bytes.Add(int64(len(w.Record)))
+	}
+	time.Sleep(time.Duration(n.latency.Load()))
+	n.Conn.Write(ctx, writes)
+}
+
+func newNode(t *testing.T, db *memstore.DB, opts ...durable.Option) *node {
+	n := &node{scope: open(t)}
+	options := host.Configure(append([]durable.Option{durable.Partitions(2)}, opts...))
+	h, err := host.Start(n.scope, options, func(ctx context.Context, cfg store.Config, env store.Env) (_ store.Backend, err error) {
+		n.Conn, err = db.Connect(ctx, cfg, env)
+		return n, err
+	})
+	ok(t, err)
+	n.engine = (*durable.Engine)(h)
+	return n
+}
+
+// hostOn returns once the host has its share.
+func hostOn(t *testing.T, n *node, onCustom hook, adjust ...func(*bankKind)) *bankFleet {
+	f := hostBank(t, n.engine, onCustom, adjust...)
+	time.Sleep(100 * time.Millisecond)
+	synctest.Wait()
+	return f
+}
+
+func TestACallToAnIdleKeyOfThisProcessIsOneCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t, memstore.New(nil))
+		f := hostOn(t, n, nil)
+		for i := range 10 {
+			got, err := machine.Call(t.Context(), f.Ref("a"), adding(1))
+			ok(t, err)
+			equal(t, got, i+1)
+		}
+		equal(t, fmt.Sprint(n.calls.Load(), n.records.Load(), n.letters.Load()), "10 10 0")
+	})
+}
+
+func TestConcurrentCallsShareAWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t, memstore.New(nil))
+		f := hostOn(t, n, nil)
+		n.latency.Store(int64(time.Millisecond))
+		_, err := task.Map(t.Context(), upTo(64), 0, func(ctx context.Context, i int) (int, error) {
+			return machine.Call(ctx, f.Ref(fmt.Sprint(i)), adding(1))
+		})
+		ok(t, err)
+		equal(t, n.calls.Load() <= 2, true)
+	})
+}
+
+func TestADirectCallOvertakesNothing(t *testing.T) {
+	t.Parallel()
+	url := startServer(t, nil)
+	e, _ := connect(t, url)
+	elsewhere, _ := connect(t, url)
+	f, remote := hostBank(t, e, nil), client(t, elsewhere)
+	for i := range 60 {
+		if i%2 == 0 {
+			send(t, remote.Ref("a"), add{N: 1})
+		} else {
+			machine.Ask(deadline(t), f.Ref("a"), adding(1)) // which is not even stored yet
+		}
+		equal(t, balance(t, f.Ref("a")), i+1)
+	}
+}
+
+func TestADirectCallFollowsItsKeyToAnotherHost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := memstore.New(nil)
+		old := hostOn(t, newNode(t, db), func(_ *account, m bankTurn, ev custom) bankStep {
+			<-m.Context().Done()
+			ev.Reply.Send(-1)
+			return m.Keep()
+		})
+		answer := make(chan int)
+		go func() {
+			n, _ := machine.Call(t.Context(), old.Ref("a"), customCall(""))
+			answer <- n
+		}()
+		synctest.Wait()
+		hostOn(t, newNode(t, db), func(_ *account, m bankTurn, ev custom) bankStep {
+			ev.Reply.Send(2)
+			return m.Keep()
+		}, func(k *bankKind) { k.Version = 1 })
+		equal(t, <-answer, 2)
+	})
+}
+
+func TestADirectCallWhoseCommitIsInDoubtFailsAndIsNotRepeated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t, memstore.New(nil))
+		f := hostOn(t, n, nil)
+		n.Inject(func(op memstore.Op) memstore.Fault {
+			if op == memstore.OpWrite {
+				return memstore.LoseAnswer
+			}
+			return memstore.NoFault
+		})
+		_, err := machine.Call(t.Context(), f.Ref("a"), adding(1))
+		is(t, err, memstore.ErrInjected)
+		n.Inject(nil)
+		equal(t, balance(t, f.Ref("a")), 1)
+	})
+}
+
+func TestAnAbandonedDirectCallStillTakesEffect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := hostOn(t, newNode(t, memstore.New(nil)), func(a *account, m bankTurn, _ custom) bankStep {
+			time.Sleep(time.Second)
+			a.Balance++
+			return m.Keep()
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		_, err := machine.Call(ctx, f.Ref("a"), customCall(""))
+		is(t, err, context.DeadlineExceeded)
+		equal(t, balance(t, f.Ref("a")), 1)
+	})
+}
+
+func TestDeadlinesAndTasksSurviveCrashesAndFailedReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := memstore.New(nil)
+		startJob := func(_ *account, m bankTurn, _ custom) bankStep {
+			return m.Keep().NamedTask("job", func(ctx context.Context, _ func(bankEvent) bool) { <-ctx.Done() })
+		}
+		first := newNode(t, db)
+		f := hostOn(t, first, startJob, resumable(func(context.Context, func(bankEvent) bool) {}))
+		send(t, f.Ref("timer"), remind{After: 5 * time.Second, Text: "due"})
+		send(t, f.Ref("task"), custom{})
+		synctest.Wait()
+		first.Crash()
+
+		second := newNode(t, db)
+		f = hostOn(t, second, startJob, resumable(func(context.Context, func(bankEvent) bool) {}))
+		time.Sleep(4 * time.Second)
+		equal(t, fmt.Sprint(load(t, f, "task").Data.Log), `[lost["job"]]`)
+		second.Inject(func(memstore.Op) memstore.Fault { return memstore.Refuse })
+		time.Sleep(5 * time.Second)
+		second.Inject(nil)
+		time.Sleep(3 * time.Second)
+		equal(t, fmt.Sprint(load(t, f, "timer").Data.Log), "[due]")
+	})
+}
+
+func TestAStreamOfEventsDoesNotRewriteALargeRecordForEach(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t, memstore.New(nil))
+		f := hostOn(t, n, nil)
+		const size, events = 200 << 10, 300
+		send(t, f.Ref("a"), note{strings.Repeat("x", size)}, moveTo{"frozen"})
+		for range events {
+			send(t, f.Ref("a"), add{N: 1})
+			time.Sleep(time.Millisecond)
+		}
+		send(t, f.Ref("a"), moveTo{"open"})
+		start := time.Now()
+		equal(t, balance(t, f.Ref("a")), events)
+		equal(t, time.Since(start), 0) // a caller does not wait for that
+		equal(t, n.bytes.Load() < events*size/20, true)
+	})
+}
+
+func TestStepsThatWaitForAKeyWithNoWorkerDoNotDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		released := make(chan struct{})
+		f := hostOn(t, newNode(t, memstore.New(nil), durable.Partitions(1)), func(_ *account, m bankTurn, ev custom) bankStep {
+			if ev.Text == "release" {
+				close(released)
+			}
+			<-released
+			return m.Keep()
+		})
+		for i := range 130 {
+			send(t, f.Ref(fmt.Sprint(i)), custom{})
+		}
+		send(t, f.Ref("last"), custom{Text: "release"})
+		<-released
+	})
+}
+
+func TestASendInATransactionNeedsADatabase(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inStep := make(chan error, 1)
+		f := hostOn(t, newNode(t, memstore.New(nil)), func(a *account, m bankTurn, _ custom) bankStep {
+			inStep <- a.Refs("b").Send(store.WithTx(m.Context(), t), add{})
+			return m.Keep()
+		})
+		ctx := store.WithTx(t.Context(), t)
+		mentions(t, f.Ref("a").Send(ctx, add{}), "not on PostgreSQL")
+		_, err := machine.Call(ctx, f.Ref("a"), adding(1))
+		mentions(t, err, "use Send")
+		send(t, f.Ref("a"), custom{})
+		mentions(t, <-inStep, "a step cannot")
+	})
+}
+
+func TestAnEngineOnALabelledScopeThatHasEndedIsRefused(t *testing.T) {
+	s := task.Open(t.Context(), task.Label("ended"))
+	ok(t, s.Close())
+	_, err := durable.Embedded(s, t.TempDir())
+	equal(t, errors.Is(err, task.ErrEnded), true)
+}
