@@ -72,11 +72,25 @@ func (f *framer) Close() {
 	c.wakeLocked(&c.in)
 }
 
-// Ready reports whether the framer may have a frame.
+// Ready reports whether the framer may have a frame, or its last error. It looks at
+// the socket if need be, so that the handler of the latest frame can find the machine
+// idle.
 func (f *framer) Ready() bool {
 	f.conn.mu.Lock()
-	defer f.conn.mu.Unlock()
-	return !f.asleep
+	asleep := f.asleep
+	f.conn.mu.Unlock()
+	switch {
+	case asleep:
+		return false
+	case f.atEOF, f.sawFinal, len(f.input) > 0 && !f.needsInput:
+		return true
+	}
+	// The machine is due to call nextFrame, which will find whatever this reads.
+	err := f.fill()
+	if err != nil {
+		f.returnBuffer()
+	}
+	return err != errWouldBlock
 }
 
 // wakeLocked tells the machine to call nextFrame, unless it will do so anyway.

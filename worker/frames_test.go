@@ -2,12 +2,14 @@ package worker_test
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -137,6 +139,69 @@ func TestMachineChangesItsFramingAndLosesNothing(t *testing.T) {
 		equal(t, "body", <-got, "a\nb")
 		expect(t, l.conn.For(nil), []byte(withLength("the rest")))
 	})
+}
+
+func TestStopIfIdleWaitsOnlyForFramesThatHaveArrived(t *testing.T) {
+	onEachExecutor(t, func(t *testing.T, l link, on machine.Executor) {
+		var handled []string
+		spec := sessionSpec(l.conn, on, nil)
+		spec.OnEvent = func(_ *int, m frameTurn, ev received) frameStep {
+			handled = append(handled, ev.text)
+			return m.StopIfIdle()
+		}
+		m := start(t, l.s, spec)
+		l.send("one\ntwo\nthree\n")
+		must(t, m.Wait(l.s.Context()))
+		equal(t, "handled", strings.Join(handled, " "), "one two three")
+	})
+}
+
+// This is a server's whole shutdown: it says goodbye, waits for the answer, and closes.
+func TestSessionsFinishTheirTalkWithinAGracePeriod(t *testing.T) {
+	listener := listen(t, "tcp")
+	ctx, terminate := context.WithCancel(t.Context())
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	err := try(ctx, two, func(s *task.Scope, p *worker.Pool) {
+		worker.Accept(s, listener, p.Pinned, func(conns *task.Scope, at worker.Place, c *worker.Conn) error {
+			spec := sessionSpec(c, at, nil)
+			spec.OnEvent = func(_ *int, m frameTurn, ev received) frameStep {
+				if ev.text == "hello" {
+					isErr(t, "TryWrite", c.TryWrite([]byte("welcome")), nil)
+					return m.Keep()
+				}
+				isErr(t, "last TryWrite", c.TryWrite(large), nil)
+				return m.Stop()
+			}
+			spec.OnShutdown = func(_ *int, m frameEntry) frameStep {
+				isErr(t, "TryWrite in OnShutdown", c.TryWrite([]byte("closing")), nil)
+				return m.Keep()
+			}
+			spec.ShutdownTimeout = time.Minute
+			spec.Unlinked = true // so that they stop together
+			_, err := machine.Start(conns, spec)
+			return err
+		})
+		var toldOfClosing sync.WaitGroup
+		for range 3 {
+			c := dial(t, listener)
+			fmt.Fprintln(c, "hello")
+			expect(t, c, []byte("welcome"))
+			toldOfClosing.Add(1)
+			clients.Go(func() {
+				expect(t, c, []byte("closing"))
+				toldOfClosing.Done()
+				toldOfClosing.Wait()
+				fmt.Fprintln(c, "bye")
+				expect(t, c, large)
+				expectEOF(t, c)
+			})
+		}
+		terminate()
+	}, task.Grace(time.Minute))
+	if err != nil && !errors.Is(err, context.Canceled) {
+		t.Error(err)
+	}
 }
 
 func TestPanicInSplitFailsOnlyItsMachine(t *testing.T) {

@@ -30,12 +30,26 @@ import (
 func Serve(s *task.Scope, l net.Listener, place func() Place, handle func(w *Task, c *Conn) error) {
 	checkServe("Serve", l, place == nil || handle == nil)
 	startAccepting(s, l, place, func(conns *task.Scope, at Place, c *Conn) {
-		Go(conns, at, func(w *Task) error {
-			defer c.Close()
-			return c.annotate(handle(w, c))
-		})
+		j := &connTask{conn: c, handle: handle}
+		j.place(conns, at, j)
 	})
 }
+
+// A connTask is a task made by Serve. Logs and the inspector name it by handle.
+type connTask struct {
+	spawned
+	conn   *Conn
+	handle func(*Task, *Conn) error
+}
+
+func (j *connTask) Run(ctx context.Context) error {
+	defer j.conn.Close()
+	err := j.handle(j.begin(ctx), j.conn)
+	return j.conn.annotate(err)
+}
+
+func (j *connTask) Settle(error) { j.task.finish() }
+func (j *connTask) Func() any    { return j.handle }
 
 // Accept is [Serve] for connections that outlive a function, such as those that
 // machines own. It calls start for each, as an ordinary task. If start returns nil,
@@ -43,7 +57,8 @@ func Serve(s *task.Scope, l net.Listener, place func() Place, handle func(w *Tas
 //
 // conns is the scope for whatever serves the connection. The failures of its tasks
 // and machines are logged, and disturb nothing else. It ends when the accepting has
-// stopped and its tasks have returned, and its machines are stopped then.
+// stopped and its tasks have returned, and its machines are stopped then: those that
+// are Unlinked together, and the rest one at a time.
 func Accept(s *task.Scope, l net.Listener, place func() Place, start func(conns *task.Scope, at Place, c *Conn) error) {
 	checkServe("Accept", l, place == nil || start == nil)
 	startAccepting(s, l, place, func(conns *task.Scope, at Place, c *Conn) {

@@ -134,6 +134,23 @@ func TestServeWaitsOutPassingErrorsAndReportsALastingOne(t *testing.T) {
 	log.expectOne(t, "level=WARN", syscall.EMFILE.Error())
 }
 
+func napOnConn(*worker.Task, *worker.Conn) error {
+	time.Sleep(time.Second)
+	return nil
+}
+
+func TestConnectionTaskIsNamedByItsHandler(t *testing.T) {
+	log, logger := logging()
+	bubble(t, one, func(s *task.Scope, p *worker.Pool) {
+		l := newScriptedListener()
+		defer l.Close()
+		worker.Serve(s, l, p.Pinned, napOnConn)
+		l.dial()
+		l.dial()
+	}, logger)
+	log.expectOne(t, "task=worker_test.napOnConn")
+}
+
 func TestAcceptClosesOnlyWhatWasNotHandedOn(t *testing.T) {
 	bubble(t, two, func(s *task.Scope, p *worker.Pool) {
 		l := newScriptedListener()

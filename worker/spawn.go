@@ -36,7 +36,7 @@ func checkSpawn(op string, at Place, nilFunc bool) {
 	}
 }
 
-// spawned is what the two kinds of task have in common. With one of them around
+// spawned is what the kinds of task have in common. With one of them around
 // it, it is an owner.Placed: the scope calls Launch when the task may start, Run
 // from within Task.execute, and Settle when it has ended or been skipped.
 type spawned struct {
