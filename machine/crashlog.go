@@ -27,7 +27,9 @@ func (m *Machine[S, D, E]) recordTransition(hand *engine.Item[E]) {
 	p, to, now := &m.p, m.eng.State(), clock.Now()
 	p.mu.Lock()
 	from := m.recent[recentStates-1]
-	copy(m.recent[:], m.recent[1:])
+	for i := range recentStates - 1 {
+		m.recent[i] = m.recent[i+1]
+	}
 	m.recent[recentStates-1] = to
 	p.transitions = min(p.transitions+1, recentStates-1)
 	p.since = now

@@ -17,11 +17,17 @@ import (
 
 // lifecycle returns the machine as package lifecycle sees it. It is made on the
 // stack for each use, so that an idle machine pays nothing for its pointers.
-func (m *Machine[S, D, E]) lifecycle() lifecycle.Machine[S, D, E] {
-	return lifecycle.Machine[S, D, E]{
-		Callbacks: &m.callbacks, Options: m.options(), Data: &m.data, Engine: &m.eng, Host: m.inner(),
-		Mu: &m.p.mu, Status: &m.p.status,
-	}
+func (m *Machine[S, D, E]) lifecycle() (life lifecycle.Machine[S, D, E]) {
+	m.fillLifecycle(&life)
+	return life
+}
+
+// fillLifecycle is lifecycle for the paths that every step takes, where copying the
+// result would show.
+func (m *Machine[S, D, E]) fillLifecycle(life *lifecycle.Machine[S, D, E]) {
+	life.Callbacks, life.Options, life.Data = &m.callbacks, m.options(), &m.data
+	life.Engine, life.Host = &m.eng, m.inner()
+	life.Mu, life.Status = &m.p.mu, &m.p.status
 }
 
 // options returns nil for most machines. It needs no lock.

@@ -131,20 +131,25 @@ func (m *Machine[S, D, E]) followMark(b *mailbox[E], k *mark) int {
 	case markDrained:
 		b.mark++
 		life := m.lifecycle()
-		m.applied(life.Drained(), nil)
+		out := life.Drained()
+		m.applied(&out, nil)
 	}
 	return 1
 }
 
 // catchUp runs one callback of those that precede the mailbox.
 func (m *Machine[S, D, E]) catchUp() {
-	var it engine.Item[E]
-	life := m.lifecycle()
-	out, isEvent := life.CatchUp(&it)
-	if isEvent {
+	if !m.eng.Entering() {
+		it, _ := m.eng.Next()
 		m.handle(&it)
-	} else {
-		m.applied(out, nil)
+		return
+	}
+	var life lifecycle.Machine[S, D, E]
+	var out engine.Outcome[E]
+	m.fillLifecycle(&life)
+	kept := life.Enter(&out)
+	if !kept {
+		m.applied(&out, nil)
 	}
 }
 
@@ -191,8 +196,9 @@ func (m *Machine[S, D, E]) handleRun(b *mailbox[E]) (handled int) {
 		applied := m.eng.Kept(step) || m.eng.Extended(step)
 		if !applied {
 			it := engine.Item[E]{Event: *ev, Origin: engine.Origin{Sender: b.sender}}
-			life := m.lifecycle()
-			m.applied(life.ApplyAnswer(step, &it), &it)
+			var out engine.Outcome[E]
+			m.apply(step, &it, &out)
+			m.applied(&out, &it)
 			if m.eng.Busy() {
 				break
 			}
@@ -219,19 +225,29 @@ func (m *Machine[S, D, E]) handle(it *engine.Item[E]) {
 	}()
 	m.handled++
 	step := m.callbacks.OnEvent(&m.data, m.eng.Offer(it.Sender), it.Event)
-	returned = m.eng.Kept(step)
+	if m.eng.Nested() {
+		step = m.callbacks.AskParents(&m.eng, &m.data, step, &it.Event)
+	}
+	returned = m.eng.Kept(step) || m.eng.Extended(step)
 	if !returned {
-		life := m.lifecycle()
-		out := life.ApplyAnswer(step, it)
+		var out engine.Outcome[E]
+		m.apply(step, it, &out)
 		returned = true
-		m.applied(out, it)
+		m.applied(&out, it)
 	} else if it.Call.Open() {
 		m.holdCall(it.Call, 0)
 	}
 }
 
+// apply applies a step of OnEvent's, and fills in out.
+func (m *Machine[S, D, E]) apply(step engine.Step[S, E], hand *engine.Item[E], out *engine.Outcome[E]) {
+	var life lifecycle.Machine[S, D, E]
+	m.fillLifecycle(&life)
+	life.Apply(step, hand, out)
+}
+
 // applied does what follows from a step. hand is nil if it was not OnEvent's.
-func (m *Machine[S, D, E]) applied(out engine.Outcome[E], hand *engine.Item[E]) {
+func (m *Machine[S, D, E]) applied(out *engine.Outcome[E], hand *engine.Item[E]) {
 	if out.Changed {
 		m.recordTransition(hand)
 	}
@@ -252,7 +268,7 @@ func (m *Machine[S, D, E]) applied(out engine.Outcome[E], hand *engine.Item[E]) 
 	}
 	if out.Stopped || out.Dropped != nil {
 		life := m.lifecycle()
-		life.Conclude(out)
+		life.Conclude(*out)
 	}
 }
 

@@ -75,7 +75,8 @@ var errNoReturn = errors.New("the handler panicked or called runtime.Goexit")
 
 // handleObserved is handle with observers around the handler.
 func (m *Machine[S, D, E]) handleObserved(it *engine.Item[E], observers []observe.Observer) {
-	m.applied(m.callObserved(it, observers), it)
+	out := m.callObserved(it, observers)
+	m.applied(&out, it)
 }
 
 func (m *Machine[S, D, E]) callObserved(it *engine.Item[E], observers []observe.Observer) engine.Outcome[E] {

@@ -124,7 +124,8 @@ func (m *Machine[S, D, E]) runInit(init lifecycle.EntryFunc[S, D, E]) {
 		m.releaseAndUnlock(mayLinger)
 	}()
 	life := m.lifecycle()
-	m.applied(life.Init(init), nil)
+	out := life.Init(init)
+	m.applied(&out, nil)
 	returned = true
 }
 

@@ -56,7 +56,9 @@ func (e *Engine[S, E]) Start(s engine.Step[S, E], now engine.Time) engine.Outcom
 func (e *Engine[S, E]) Apply(s engine.Step[S, E], hand *engine.Item[E], now engine.Time) engine.Outcome[E] {
 	e.host.now, e.from = now, e.State()
 	e.Claim(s)
-	return e.Machine.Apply(s, hand, nil)
+	var out engine.Outcome[E]
+	e.Machine.Apply(s, hand, nil, &out)
+	return out
 }
 
 // Reset makes m a machine of spec that has not started.

@@ -42,24 +42,23 @@ type taskRequest[E any] struct {
 
 // An arena lends actions for one turn, so that building a Step allocates
 // nothing once the machine is warm.
-type arena[S comparable, E any] struct {
-	block []action[S, E]
-	stack []*action[S, E] // scratch for reversing a list; empty between steps
-}
+type arena[S comparable, E any] []action[S, E]
 
 func (a *arena[S, E]) alloc() *action[S, E] {
-	if len(a.block) == cap(a.block) {
-		// The old block cannot be moved. It lives on through the Steps that use it.
-		a.block = make([]action[S, E], 0, max(2, min(2*len(a.block), 256)))
+	if len(*a) == cap(*a) {
+		// The old array cannot be moved. It lives on through the Steps that use it.
+		*a = make(arena[S, E], 0, max(2, min(2*len(*a), 256)))
 	}
-	n := len(a.block)
-	a.block = a.block[:n+1]
-	return &a.block[n]
+	n := len(*a)
+	*a = (*a)[:n+1]
+	return &(*a)[n]
 }
 
 func (a *arena[S, E]) reset() {
-	clear(a.block)
-	a.block = a.block[:0]
+	if len(*a) > 0 {
+		clear(*a)
+		*a = (*a)[:0]
+	}
 }
 
 // perform carries out the actions of s in the order written. They belong to the
@@ -70,32 +69,51 @@ func (m *Machine[S, E]) perform(s Step[S, E], level int) {
 	if s.word&armsTimeout != 0 {
 		now = m.host.Clock()
 	}
-	// The list runs newest first. Pushing injected events as they come leaves them
-	// on top of the stack in the order written, and pushing the rest reverses them.
-	reversed := &w.actions.stack
+	if s.last.prev == nil {
+		m.act(s.last, level, now)
+		return
+	}
+
+	// The list runs newest first. Injecting events as they come leaves them on top of
+	// the pending stack in the order written. The other actions have to be reversed.
+	others := make([]*action[S, E], 0, 16) // on the goroutine's stack, for any ordinary step
 	for a := s.last; a != nil; a = a.prev {
 		if a.op == opInject {
-			w.pending = append(w.pending, Item[E]{Event: a.event})
+			w.inject(&a.event)
 		} else {
-			*reversed = append(*reversed, a)
+			others = append(others, a)
 		}
 	}
-	for len(*reversed) > 0 {
-		switch a := pop(reversed); a.op {
-		case opIn:
-			level, _ = m.LevelOf(a.state) // checkIn has made sure that it is active
-		case opArm:
-			m.arm(a.kind, a.name, level, deadline(now, a.after), a.after).event = a.event
-		case opDisarm:
-			m.disarm(a.kind, a.name, level)
-		case opStartTask:
-			m.startTask(a.kind, a.name, level, a.value.(*taskRequest[E]))
-		case opCancelTask:
-			m.cancelNamedTask(a.name)
-		case opOwn:
-			m.own(a.value.(io.Closer), a.kind, a.name, level)
-		case opClose:
-			m.closeNamed(a.name)
-		}
+	for i := len(others) - 1; i >= 0; i-- {
+		level = m.act(others[i], level, now)
 	}
+}
+
+// act carries out one action, and returns the level that the next belongs to.
+func (m *Machine[S, E]) act(a *action[S, E], level int, now Time) int {
+	switch a.op {
+	case opInject:
+		m.work.inject(&a.event)
+	case opIn:
+		level, _ = m.LevelOf(a.state) // checkIn has made sure that it is active
+	case opArm:
+		t := m.arm(a.kind, a.name, level, deadline(now, a.after), a.after)
+		t.event = a.event
+	case opDisarm:
+		m.disarm(a.kind, a.name, level)
+	case opStartTask:
+		m.startTask(a.kind, a.name, level, a.value.(*taskRequest[E]))
+	case opCancelTask:
+		m.cancelNamedTask(a.name)
+	case opOwn:
+		m.own(a.value.(io.Closer), a.kind, a.name, level)
+	case opClose:
+		m.closeNamed(a.name)
+	}
+	return level
+}
+
+// inject makes *ev the next event.
+func (w *work[S, E]) inject(ev *E) {
+	w.pending = append(w.pending, Item[E]{Event: *ev})
 }

@@ -32,7 +32,7 @@ func (m *Machine[S, E]) Kept(s Step[S, E]) bool {
 	if s.last != nil || s.word&verbMask != keep {
 		return false
 	}
-	if w := m.work; w != nil && (w.disturbed || len(w.actions.block) > 0) {
+	if w := m.work; w != nil && (w.disturbed || len(w.actions) > 0) {
 		return false
 	}
 	m.EndTurn()
@@ -47,8 +47,11 @@ func (m *Machine[S, E]) Extended(s Step[S, E]) bool {
 		return false
 	}
 	a, w := s.last, m.work
+	if a.prev != nil || a.kind != OfState || w.disturbed || w.timers == nil {
+		return false
+	}
 	t := &w.timers.state
-	if a.prev != nil || a.kind != OfState || w.disturbed || t.gen == 0 || t.deadline == Immediately {
+	if t.gen == 0 || t.deadline == Immediately {
 		return false
 	}
 	later := deadline(m.host.Clock(), a.after)
@@ -71,31 +74,40 @@ func (m *Machine[S, E]) PassUp(s Step[S, E]) (parent Turn[S, E], ok bool) {
 	if s.verb() != unhandled || n == nil {
 		return parent, false
 	}
-	turn := m.Turns()
+	turn := m.turn.Load()
 	level := n.askedLevel(turn)
 	if level == 0 {
 		return parent, false
 	}
 	if s.last != nil {
-		m.Claim(s)
-		m.checkCurrent(s)
-		m.checkIn(s, route[S]{level: level})
-		m.rearmTick()
-		m.perform(s, level)
-		m.work.disturbed = true
+		m.performBeforeParent(s, level)
 	}
 	n.ask(level-1, turn)
 	return Turn[S, E]{Entry[S, E]{m, turn, n.levels[level-1].state}}, true
 }
 
+// performBeforeParent performs the actions of a step that passes its event up.
+func (m *Machine[S, E]) performBeforeParent(s Step[S, E], level int) {
+	if m.stale(s) {
+		panic(staleStep)
+	}
+	m.Claim(s)
+	m.checkIn(s, &route[S]{level: level})
+	if m.work.timers.isTicking() {
+		m.rearmTick()
+	}
+	m.perform(s, level)
+	m.work.disturbed = true
+}
+
 // Start applies Init's step, or the zero Step, and makes the initial enter
 // calls due. A transition only picks the initial state: nothing is left.
-func (m *Machine[S, E]) Start(s Step[S, E]) Outcome[E] {
+func (m *Machine[S, E]) Start(s Step[S, E]) (out Outcome[E]) {
 	n := m.nesting()
 	if s.verb() == transition {
 		m.setPath(s.to)
 	}
-	out := m.Apply(s, nil, nil)
+	m.Apply(s, nil, nil, &out)
 	if !out.Stopped {
 		m.from = m.state
 		if n != nil {
@@ -106,50 +118,49 @@ func (m *Machine[S, E]) Start(s Step[S, E]) Outcome[E] {
 	return out
 }
 
-// Apply applies a callback's step, which has been given to Claim. hand is the
-// event in hand, or nil if the callback is not OnEvent.
+// Apply applies a callback's step, which has been given to Claim. hand is the event
+// in hand, or nil if the callback is not OnEvent. It fills in out, which must be
+// zero: copying an Outcome up through its callers would take as long as the step.
 //
 // It panics, as the callback might have, if the step is not one that the callback
 // could return, or if the states cannot be compared.
-func (m *Machine[S, E]) Apply(s Step[S, E], hand *Item[E], exit ExitFunc[S]) (out Outcome[E]) {
-	m.checkCurrent(s)
+func (m *Machine[S, E]) Apply(s Step[S, E], hand *Item[E], exit ExitFunc[S], out *Outcome[E]) {
 	verb := s.verb()
+	if m.stale(s) {
+		panic(staleStep)
+	}
 	if hand == nil && verb >= postpone {
 		panic("machine: a Step that needs an event in hand was returned by a callback that has none")
 	}
-	asked := m.askedLevel()
+	var r route[S]
+	if n := m.nesting(); n != nil {
+		r.level = n.askedLevel(m.turn.Load())
+	}
 	m.EndTurn()
 
-	r := route[S]{level: asked}
 	switch verb {
-	case stop:
-		return Outcome[E]{Stopped: true}
-	case fail:
-		return Outcome[E]{Stopped: true, Reason: s.reason()}
-	case unhandled:
-		reason := fmt.Errorf("%w: %s in state %s", ErrUnhandled, describe.Event(hand.Event), m.describePath())
-		return Outcome[E]{Stopped: true, Unhandled: true, Reason: reason}
-	case stopIfIdle:
-		out.IfIdle = true
-		if m.holdsNothing() && !hand.Call.Open() {
-			out.Stopped = m.host.StopIfIdle()
-		}
-		if out.Stopped {
-			return out
-		}
 	case transition, postponeInto:
-		r = m.routeTo(s.to)
+		m.routeTo(s.to, &r)
 	case reenter:
-		r = m.routeAgain(asked)
+		m.routeAgain(&r)
+	case stop, fail, unhandled, stopIfIdle:
+		m.decideStop(s, hand, out)
+		if out.Stopped {
+			return
+		}
 	}
-	m.checkIn(s, r)
+	if s.word&hasIn != 0 {
+		m.checkIn(s, &r)
+	}
 
-	m.rearmTick()
+	if w := m.work; w != nil && w.timers.isTicking() {
+		m.rearmTick()
+	}
 	if verb == postpone || verb == postponeInto {
 		out.Serial, out.Dropped = m.postpone(hand, r.changes)
 	}
 	if r.changes {
-		m.change(r, exit)
+		m.change(&r, exit)
 		out.Changed = true
 	}
 	if s.last != nil {
@@ -158,30 +169,49 @@ func (m *Machine[S, E]) Apply(s Step[S, E], hand *Item[E], exit ExitFunc[S]) (ou
 	if w := m.work; w != nil {
 		w.endStep()
 	}
-	return out
+}
+
+// decideStop fills in out for a step that stops the machine, or may.
+func (m *Machine[S, E]) decideStop(s Step[S, E], hand *Item[E], out *Outcome[E]) {
+	out.Stopped = true
+	switch s.verb() {
+	case fail:
+		out.Reason = s.reason()
+	case unhandled:
+		out.Unhandled = true
+		out.Reason = fmt.Errorf("%w: %s in state %s", ErrUnhandled, describe.Event(hand.Event), m.describePath())
+	case stopIfIdle:
+		out.IfIdle = true
+		out.Stopped = m.holdsNothing() && !hand.Call.Open()
+		if out.Stopped {
+			out.Stopped = m.host.StopIfIdle()
+		}
+	}
 }
 
 // Force changes the state of a machine at rest, from outside. If to is active, it
 // is left and entered again.
 func (m *Machine[S, E]) Force(to S, exit ExitFunc[S]) Outcome[E] {
-	r := m.routeTo(to)
-	if !r.changes {
-		r = m.routeAgain(r.level)
-	}
-	m.change(r, exit)
+	m.change(m.forcedRoute(to), exit)
 	return Outcome[E]{Changed: true}
 }
 
 // Revive is Force for a restored machine that had stopped. That has left its
 // states already, so nothing is left now, and every state down to to is entered.
 func (m *Machine[S, E]) Revive(to S) Outcome[E] {
-	r := m.routeTo(to)
-	if !r.changes {
-		r = m.routeAgain(r.level)
-	}
+	r := m.forcedRoute(to)
 	r.kept = 0
 	m.change(r, nil)
 	return Outcome[E]{Changed: true}
+}
+
+func (m *Machine[S, E]) forcedRoute(to S) *route[S] {
+	r := new(route[S])
+	m.routeTo(to, r)
+	if !r.changes {
+		m.routeAgain(r)
+	}
+	return r
 }
 
 // holdsNothing reports whether no event is postponed, or due before the mailbox.
@@ -207,18 +237,11 @@ func (m *Machine[S, E]) stale(s Step[S, E]) bool {
 	return s.word&inArena != 0 && (s.m != m || !s.current())
 }
 
-func (m *Machine[S, E]) checkCurrent(s Step[S, E]) {
-	if m.stale(s) {
-		panic("machine: a Step with actions was kept from an earlier callback: build it anew")
-	}
-}
+const staleStep = "machine: a Step with actions was kept from an earlier callback: build it anew"
 
 // checkIn panics if s gives actions to a state that will not be active once the
 // machine has gone by r. It comes before any of the step's effects.
-func (m *Machine[S, E]) checkIn(s Step[S, E], r route[S]) {
-	if s.word&hasIn == 0 {
-		return
-	}
+func (m *Machine[S, E]) checkIn(s Step[S, E], r *route[S]) {
 	for a := s.last; a != nil; a = a.prev {
 		if a.op == opIn && !m.activeAfter(r, a.state) {
 			panic(fmt.Sprintf("machine: Step.In(%s): that state is not active after the step", describe.State(a.state)))

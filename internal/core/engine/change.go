@@ -16,47 +16,45 @@ package engine
 // A route is where a step takes the machine.
 type route[S comparable] struct {
 	level   int  // of the state that the step's actions belong to
-	changes bool // if not, the rest is zero
+	changes bool // if not, the rest means nothing
 	again   bool // the state at level is left and entered again
 	kept    int  // how many levels stay active
 	to      S
 	node    *node[S] // that of to, or nil if no hierarchy names it
 }
 
-// routeTo returns the route of a transition.
-func (m *Machine[S, E]) routeTo(to S) route[S] {
+// routeTo makes r the route of a transition.
+func (m *Machine[S, E]) routeTo(to S, r *route[S]) {
 	n := m.nesting()
 	var target *node[S]
 	if n != nil {
 		target = n.hierarchy.nodes[to]
 	}
+	r.to, r.node = to, target
 	if target == nil { // a root with no children
-		if to == m.state {
-			return route[S]{}
-		}
-		return route[S]{changes: true, to: to}
+		r.level, r.changes = 0, to != m.state
+		return
 	}
-	if n.isActive(target) {
-		return route[S]{level: target.level}
-	}
+	r.level, r.changes = target.level, !n.isActive(target)
+
 	outermost := target // of the states to enter
 	for outermost.parent != nil && !n.isActive(outermost.parent) {
 		outermost = outermost.parent
 	}
-	return route[S]{level: target.level, changes: true, kept: outermost.level, to: to, node: target}
+	r.kept = outermost.level
 }
 
-// routeAgain returns the route that leaves and enters the state at that level.
-func (m *Machine[S, E]) routeAgain(level int) route[S] {
-	r := route[S]{level: level, changes: true, again: true, kept: level, to: m.StateAt(level)}
+// routeAgain makes r the route that leaves and enters the state at r.level.
+func (m *Machine[S, E]) routeAgain(r *route[S]) {
+	r.changes, r.again = true, true
+	r.kept, r.to = r.level, m.StateAt(r.level)
 	if n := m.nesting(); n != nil {
-		r.node = n.levels[level].node
+		r.node = n.levels[r.level].node
 	}
-	return r
 }
 
 // activeAfter reports whether state will be active when the machine has gone by r.
-func (m *Machine[S, E]) activeAfter(r route[S], state S) bool {
+func (m *Machine[S, E]) activeAfter(r *route[S], state S) bool {
 	if !r.changes {
 		_, active := m.LevelOf(state)
 		return active
@@ -73,9 +71,11 @@ func (m *Machine[S, E]) activeAfter(r route[S], state S) bool {
 }
 
 // change is steps 1 to 3, and makes step 4 due.
-func (m *Machine[S, E]) change(r route[S], exit ExitFunc[S]) {
-	for level := m.Depth() - 1; level >= r.kept; level-- {
-		m.leave(level, exit)
+func (m *Machine[S, E]) change(r *route[S], exit ExitFunc[S]) {
+	if exit != nil || !m.Lean() { // otherwise leaving has no effect
+		for level := m.Depth() - 1; level >= r.kept; level-- {
+			m.leave(level, exit)
+		}
 	}
 
 	// A change in the middle of a descent only redirects it. The leaf that it was
@@ -84,8 +84,9 @@ func (m *Machine[S, E]) change(r route[S], exit ExitFunc[S]) {
 	if !redirected {
 		m.from = m.state
 	}
-	m.state = r.to
+	m.state, m.entered = r.to, false
 	if n := m.nesting(); n != nil {
+		n.entered = min(n.entered, r.kept)
 		n.initial = n.initial && redirected
 		n.reentered = noLevel
 		if r.again {
@@ -116,13 +117,22 @@ func (m *Machine[S, E]) beginDescent() {
 
 // leave leaves the state at that level. All the levels below have been left.
 func (m *Machine[S, E]) leave(level int, exit ExitFunc[S]) {
-	m.runExit(level, exit)
-	if m.Lean() {
+	if exit != nil {
+		m.runExit(level, exit)
+	}
+	w := m.work
+	if w == nil {
 		return
 	}
-	m.disarm(OfState, "", level)
-	m.cancelStateTasks(level)
-	m.closeStateResources(level)
+	if w.timers != nil {
+		m.disarm(OfState, "", level)
+	}
+	if w.tasks != nil {
+		m.cancelStateTasks(level)
+	}
+	if w.resources != nil {
+		m.closeStateResources(level)
+	}
 }
 
 // runExit calls exit for the state at that level, if it has been entered and not
@@ -134,7 +144,7 @@ func (m *Machine[S, E]) runExit(level int, exit ExitFunc[S]) {
 		entered = level < n.entered
 		n.entered = min(n.entered, level)
 	}
-	if entered && exit != nil {
+	if entered {
 		exit(m.StateAt(level))
 	}
 }
@@ -150,7 +160,9 @@ func (m *Machine[S, E]) LeaveAll(exit ExitFunc[S]) {
 	for level := m.Depth() - 1; level > 0; level-- {
 		m.leave(level, exit)
 	}
-	m.runExit(0, exit)
+	if exit != nil {
+		m.runExit(0, exit)
+	}
 	m.cancelStateTasks(0)
 	m.cancelNamedTasks()
 }

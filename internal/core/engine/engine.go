@@ -58,7 +58,7 @@ type work[S comparable, E any] struct {
 	actions   arena[S, E]
 	pending   []Item[E] // injected and replayed events, as a stack: the last is next
 	postponed backlog[E]
-	timers    timerSet[E]
+	timers    *timerSet[E]   // nil if there has been no timeout since the last Trim
 	tasks     *taskTable     // nil if there has been no task since the last Trim
 	resources *Resources     // the Host's; if it is nil, the machine owns nothing
 	nesting   *nesting[S, E] // nil for a flat machine, and otherwise never
@@ -198,7 +198,7 @@ func (m *Machine[S, E]) Offer(sender context.Context) Turn[S, E] {
 
 // OfferToLeaf is the short way of Offer, for an event that is not a timeout.
 func (m *Machine[S, E]) OfferToLeaf(sender context.Context) Turn[S, E] {
-	if w := m.work; w != nil && w.timers.event.gen != 0 {
+	if w := m.work; w != nil && w.timers != nil && w.timers.event.gen != 0 {
 		// Any event breaks the quiet that an event timeout measures.
 		w.timers.event = timer[E]{}
 		w.disturbed = true
@@ -213,18 +213,22 @@ func (m *Machine[S, E]) Trim() {
 	if w == nil || len(w.pending) > 0 {
 		return
 	}
+	if w.timers.len() == 0 {
+		w.timers = nil
+	} else {
+		w.timers.trim()
+	}
 	if w.tasks.len() == 0 {
 		w.tasks = nil
 	}
 	if w.resources.len() == 0 {
 		w.resources = nil
 	}
-	inUse := w.postponed.len() > 0 || w.timers.len() > 0 || w.tasks != nil || w.resources != nil
+	inUse := w.postponed.len() > 0 || w.timers != nil || w.tasks != nil || w.resources != nil
 	switch {
 	case inUse:
-		w.actions, w.pending = arena[S, E]{}, nil
+		w.actions, w.pending = nil, nil
 		w.postponed.trim()
-		w.timers.trim()
 	case w.nesting != nil:
 		*w = work[S, E]{nesting: w.nesting, bare: true}
 	default:

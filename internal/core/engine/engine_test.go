@@ -134,7 +134,9 @@ func compare(t failer, choices []byte) {
 			p.same("from", from, m.from)
 			plan := p.plan(false)
 			m.entering = false
-			p.check(p.eng.Apply(p.build(plan, entry, nil), nil, nil), m.apply(plan, 0, p.now))
+			var out engine.Outcome[int]
+			p.eng.Apply(p.build(plan, entry, nil), nil, nil, &out)
+			p.check(out, m.apply(plan, 0, p.now))
 		case m.busy():
 			it, _ := p.eng.Next()
 			p.handle(it, m.next())
@@ -248,7 +250,7 @@ func (p *pair) handle(it item, event int) {
 	s := p.build(plan, turn.Entry(), &turn)
 	var out engine.Outcome[int]
 	if first := p.eng.Deadline(); p.choose(3) == 2 || !p.eng.Kept(s) && !p.eng.Extended(s) {
-		out = p.eng.Apply(s, &it, nil)
+		p.eng.Apply(s, &it, nil, &out)
 	} else if p.eng.Deadline() < first {
 		p.t.Fatalf("a short way has brought the deadline forward, and no driver will set an alarm for it")
 	}

@@ -10,8 +10,14 @@ import (
 // Claim makes the machine responsible for what s owns. It comes before anything
 // else is done with a step that a callback has returned, even if that is nothing.
 func (m *Machine[S, E]) Claim(s Step[S, E]) {
-	if s.word&owns == 0 || m.stale(s) {
-		return
+	if s.word&owns != 0 {
+		m.claim(s)
+	}
+}
+
+func (m *Machine[S, E]) claim(s Step[S, E]) {
+	if m.stale(s) {
+		return // its actions are gone, and applying it will panic
 	}
 	var closers []io.Closer
 	for a := s.last; a != nil; a = a.prev {
@@ -72,9 +78,6 @@ func (m *Machine[S, E]) closeNamed(name string) {
 
 func (m *Machine[S, E]) closeStateResources(level int) {
 	r := m.resources()
-	if r == nil {
-		return
-	}
 	owner := ownerGroup(OfState, level)
 	for c := r.takeNewestOf(owner); c != nil; c = r.takeNewestOf(owner) {
 		m.host.CloseResource(c)

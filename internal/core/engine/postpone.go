@@ -10,8 +10,8 @@ import (
 // of their serials. Evicting one leaves a hole, until half of them are holes.
 type backlog[E any] struct {
 	entries []backlogEntry[E]
-	holes   int // how many entries are holes
-	taken   int // how many entries Leftover has taken from the front, once there are no holes
+	holes   int32 // how many entries are holes
+	taken   int32 // how many entries Leftover has taken from the front, once there are no holes
 }
 
 type backlogEntry[E any] struct {
@@ -19,7 +19,7 @@ type backlogEntry[E any] struct {
 	hole bool
 }
 
-func (b *backlog[E]) len() int { return len(b.entries) - b.holes - b.taken }
+func (b *backlog[E]) len() int { return len(b.entries) - int(b.holes+b.taken) }
 
 // add appends an event, with a serial that is greater than all the others.
 func (b *backlog[E]) add(it Item[E], serial uint64) {
@@ -53,7 +53,7 @@ func (b *backlog[E]) evict(serial uint64) *Item[E] {
 	it := b.entries[i].Item
 	b.entries[i] = backlogEntry[E]{Item: Item[E]{Serial: serial}, hole: true} // the serial is for the search
 	b.holes++
-	if b.holes > len(b.entries)/2 {
+	if int(b.holes) > len(b.entries)/2 {
 		b.removeHoles()
 	}
 	return &it

@@ -30,13 +30,20 @@ type Resources struct {
 	count  int                    // of the resources in all groups
 	age    uint64                 // that of the newest
 
-	// These are nil until there are more than a few resources, and from then on
-	// have them all.
+	index   *resourceIndex // nil until there are more than a few resources
+	seizure *seizure       // nil until Seize
+}
+
+// A resourceIndex finds any resource without a search.
+type resourceIndex struct {
 	byIdentity map[any]*resource
 	byName     map[string]*resource // those in namedGroup
+}
 
-	unclosed []io.Closer   // seized and yet to be closed, oldest first
-	closing  chan struct{} // nil until Seize; holds a token while CloseSeized runs
+// A seizure is the closing of what Seize has taken.
+type seizure struct {
+	unclosed []io.Closer   // oldest first; guarded by Resources.mu
+	closing  chan struct{} // holds a token while CloseSeized runs
 }
 
 // A group says who owns a resource.
@@ -151,14 +158,14 @@ func (r *Resources) takeNewest() io.Closer {
 func (r *Resources) Seize() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closing == nil {
-		r.closing = make(chan struct{}, 1)
+	if r.seizure == nil {
+		r.seizure = &seizure{closing: make(chan struct{}, 1)}
 	}
 	owned := r.ownedLocked()
 	for _, res := range owned {
 		r.removeLocked(res)
 		r.addLocked(res, seizedGroup, "")
-		r.unclosed = append(r.unclosed, res.closer)
+		r.seizure.unclosed = append(r.seizure.unclosed, res.closer)
 	}
 	return len(owned) > 0
 }
@@ -168,20 +175,20 @@ func (r *Resources) Seize() bool {
 // wait. If closeOne panics, the next caller carries on.
 func (r *Resources) CloseSeized(closeOne func(io.Closer)) {
 	r.mu.Lock()
-	closing := r.closing
+	s := r.seizure
 	r.mu.Unlock()
-	if closing == nil {
+	if s == nil {
 		return
 	}
 	// This is a channel and not a mutex because it is held while a user's Close
 	// runs, and testing/synctest must see a goroutine that waits for it as blocked.
 	select {
-	case closing <- struct{}{}:
+	case s.closing <- struct{}{}:
 	default:
-		closing <- struct{}{}
+		s.closing <- struct{}{}
 		sched.Resume()
 	}
-	defer func() { <-closing }()
+	defer func() { <-s.closing }()
 	for c := r.takeUnclosed(); c != nil; c = r.takeUnclosed() {
 		closeOne(c)
 	}
@@ -190,10 +197,10 @@ func (r *Resources) CloseSeized(closeOne func(io.Closer)) {
 func (r *Resources) takeUnclosed() io.Closer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.unclosed) == 0 {
+	if len(r.seizure.unclosed) == 0 {
 		return nil
 	}
-	return pop(&r.unclosed)
+	return pop(&r.seizure.unclosed)
 }
 
 // ownedLocked returns the resources that are not seized, oldest first.
@@ -208,8 +215,8 @@ func (r *Resources) ownedLocked() (owned []*resource) {
 }
 
 func (r *Resources) findLocked(identity any) *resource {
-	if r.byIdentity != nil {
-		return r.byIdentity[identity]
+	if r.index != nil {
+		return r.index.byIdentity[identity]
 	}
 	for g := range r.groups {
 		for e := range r.groups[g].All() {
@@ -222,8 +229,11 @@ func (r *Resources) findLocked(identity any) *resource {
 }
 
 func (r *Resources) findNamedLocked(name string) *resource {
-	if r.byName != nil || int(namedGroup) >= len(r.groups) {
-		return r.byName[name]
+	if r.index != nil {
+		return r.index.byName[name]
+	}
+	if r.count == 0 {
+		return nil // there may be no groups yet
 	}
 	for e := range r.groups[namedGroup].All() {
 		if e.Value.name == name {
@@ -243,34 +253,40 @@ func (r *Resources) addLocked(res *resource, to group, name string) {
 	r.groups[to].PushBack(&res.link)
 	r.count++
 
-	if r.byIdentity != nil {
-		r.indexLocked(res)
+	if r.index != nil {
+		r.index.add(res)
 	} else if r.count > few {
-		r.byIdentity, r.byName = make(map[any]*resource), make(map[string]*resource)
+		r.index = &resourceIndex{make(map[any]*resource), make(map[string]*resource)}
 		for g := range r.groups {
 			for e := range r.groups[g].All() {
-				r.indexLocked(e.Value)
+				r.index.add(e.Value)
 			}
 		}
-	}
-}
-
-func (r *Resources) indexLocked(res *resource) {
-	r.byIdentity[res.identity] = res
-	if res.group == namedGroup {
-		r.byName[res.name] = res
 	}
 }
 
 func (r *Resources) removeLocked(res *resource) {
 	r.groups[res.group].Remove(&res.link)
 	r.count--
-	delete(r.byIdentity, res.identity)
-	if res.group == namedGroup {
-		delete(r.byName, res.name)
-	}
 	if r.count == 0 {
-		r.byIdentity, r.byName = nil, nil // a map keeps the memory of a burst
+		r.index = nil // its maps would keep the memory of a burst
+	}
+	if r.index != nil {
+		r.index.remove(res)
+	}
+}
+
+func (x *resourceIndex) add(res *resource) {
+	x.byIdentity[res.identity] = res
+	if res.group == namedGroup {
+		x.byName[res.name] = res
+	}
+}
+
+func (x *resourceIndex) remove(res *resource) {
+	delete(x.byIdentity, res.identity)
+	if res.group == namedGroup {
+		delete(x.byName, res.name)
 	}
 }
 

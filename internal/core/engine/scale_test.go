@@ -40,7 +40,7 @@ func started(h *countingHost) (*engine.Machine[int, int], func(func(engine.Entry
 	return m, func(build func(engine.Entry[int, int]) step) {
 		s := build(m.Entry())
 		m.Claim(s)
-		m.Apply(s, nil, nil)
+		m.Apply(s, nil, nil, new(engine.Outcome[int]))
 	}
 }
 

@@ -53,7 +53,7 @@ func (m *Machine[S, E]) Save(s *Snapshot[S, E]) {
 // otherwise a sample of up to n. With n > 0, the first to expire is never left out.
 func (m *Machine[S, E]) Timers(dst []Timer[E], n int) []Timer[E] {
 	w := m.work
-	if w == nil {
+	if w == nil || w.timers == nil {
 		return dst
 	}
 	start := len(dst)
@@ -75,7 +75,7 @@ func (m *Machine[S, E]) Timers(dst []Timer[E], n int) []Timer[E] {
 // NamedTimer returns the timeout of that name, if it is armed.
 func (m *Machine[S, E]) NamedTimer(name string) (_ Timer[E], armed bool) {
 	if m.work != nil {
-		if t := m.work.timers.named[name]; t != nil {
+		if t := m.work.timer(Named, name, 0); t != nil {
 			return t.describe(), true
 		}
 	}
@@ -157,7 +157,6 @@ func (m *Machine[S, E]) Restore(s *Snapshot[S, E]) {
 		m.needWork().postponed.add(it, m.nextGen())
 	}
 	for _, t := range s.Timers {
-		m.needWork()
 		m.arm(t.Kind, t.Name, t.Level, t.Deadline, t.After).event = t.Event
 	}
 	for _, o := range s.Owned {
@@ -169,20 +168,26 @@ func (m *Machine[S, E]) Restore(s *Snapshot[S, E]) {
 // reset forgets everything but the nesting, and keeps most of the memory.
 func (w *work[S, E]) reset() {
 	w.endStep()
-	w.actions.stack, w.pending = w.actions.stack[:0], w.pending[:0]
+	w.pending = w.pending[:0]
 	w.postponed = backlog[E]{entries: w.postponed.entries[:0]}
 	w.resources = nil
 	if w.tasks != nil {
 		w.tasks.reset()
 	}
+	if w.timers != nil {
+		w.timers.reset()
+	}
+}
 
-	for _, t := range w.timers.queue {
+// reset forgets every timeout.
+func (s *timerSet[E]) reset() {
+	for _, t := range s.queue {
 		*t = timer[E]{} // it may be a level's, which is used again
 	}
-	named := w.timers.named
+	named := s.named
 	if len(named) > few {
 		named = nil // emptying a large map costs as much every time
 	}
 	clear(named)
-	w.timers = timerSet[E]{named: named, queue: w.timers.queue[:0]}
+	*s = timerSet[E]{named: named, queue: s.queue[:0]}
 }

@@ -37,6 +37,7 @@ func deadline(now Time, after time.Duration) Time {
 // handled, so there is no expiry in flight for a cancellation to miss.
 //
 // The two commonest timeouts have fields of their own, which spares them the queue.
+// The nil *timerSet is empty.
 type timerSet[E any] struct {
 	state   timer[E]             // a flat machine's state timeout
 	event   timer[E]             // the event timeout
@@ -62,6 +63,9 @@ func (t *timer[E]) before(u *timer[E]) bool {
 }
 
 func (s *timerSet[E]) len() int {
+	if s == nil {
+		return 0
+	}
 	n := len(s.queue)
 	if s.state.gen != 0 {
 		n++
@@ -77,6 +81,9 @@ func (s *timerSet[E]) len() int {
 
 // first returns the timeout that expires first, or nil.
 func (s *timerSet[E]) first() (t *timer[E]) {
+	if s == nil {
+		return nil
+	}
 	if len(s.queue) > 0 {
 		t = s.queue[0]
 	}
@@ -88,6 +95,9 @@ func (s *timerSet[E]) first() (t *timer[E]) {
 	}
 	return t
 }
+
+// isTicking reports whether the event in hand is that of an Every.
+func (s *timerSet[E]) isTicking() bool { return s != nil && s.ticking != nil }
 
 // queues reports whether t is one that is in the queue while it is armed.
 func (s *timerSet[E]) queues(t *timer[E]) bool { return t != &s.state && t != &s.event }
@@ -101,10 +111,12 @@ func (s *timerSet[E]) trim() {
 	}
 }
 
-// timer returns the place of a timeout, armed or not. A named one has a place only
-// while it is armed, and otherwise the result is nil.
+// timer returns the place of a timeout, armed or not, or nil if it has none yet. A
+// named one has a place only while it is armed.
 func (w *work[S, E]) timer(kind Kind, name string, level int) *timer[E] {
 	switch {
+	case w.timers == nil:
+		return nil
 	case kind == OfQuiet:
 		return &w.timers.event
 	case kind != OfState:
@@ -117,8 +129,11 @@ func (w *work[S, E]) timer(kind Kind, name string, level int) *timer[E] {
 
 // arm arms a timeout, and returns it for the caller to give it its event.
 func (m *Machine[S, E]) arm(kind Kind, name string, level int, deadline Time, after time.Duration) *timer[E] {
-	s := &m.work.timers
-	t := m.work.timer(kind, name, level)
+	w := m.needWork()
+	if w.timers == nil {
+		w.timers = new(timerSet[E])
+	}
+	s, t := w.timers, w.timer(kind, name, level)
 	if t == nil {
 		t = &timer[E]{name: name}
 		if s.named == nil {
@@ -148,7 +163,7 @@ func (m *Machine[S, E]) arm(kind Kind, name string, level int, deadline Time, af
 
 // disarm cancels a timeout, if it is armed.
 func (m *Machine[S, E]) disarm(kind Kind, name string, level int) {
-	s := &m.work.timers
+	s := m.work.timers
 	t := m.work.timer(kind, name, level)
 	if t == nil || t.gen == 0 {
 		return
@@ -182,10 +197,7 @@ func (m *Machine[S, E]) expire(t *timer[E]) Item[E] {
 // rearmTick begins the next period of an Every whose event has been handled. It
 // comes before the step's own actions, which may cancel or replace the Every.
 func (m *Machine[S, E]) rearmTick() {
-	if m.work == nil || m.work.timers.ticking == nil {
-		return
-	}
-	s := &m.work.timers
+	s := m.work.timers
 	t := s.ticking
 	s.ticking = nil
 	t.deadline = deadline(m.host.Clock(), t.after)

@@ -114,25 +114,31 @@ func (m *Machine[S, D, E]) CatchUp(next *engine.Item[E]) (out engine.Outcome[E],
 		*next, _ = m.Engine.Next()
 		return out, true
 	}
+	m.Enter(&out)
+	return out, false
+}
+
+// Enter makes the enter call that is due, and fills in out, which must be zero. It
+// reports whether the step has changed nothing at all.
+func (m *Machine[S, D, E]) Enter(out *engine.Outcome[E]) (kept bool) {
 	entry, from := m.Engine.BeginEnter()
-	return m.apply(m.Callbacks.onEnter(m.Data, entry, from), nil), false
+	step := m.Callbacks.onEnter(m.Data, entry, from)
+	kept = m.Engine.Kept(step)
+	if !kept {
+		m.Apply(step, nil, out)
+	}
+	return kept
 }
 
 // Handle gives one event to OnEvent, and applies the step.
 //
-// A driver's hot path may make the first call of OnEvent itself and try the engine's
-// short ways. If they fail, it goes on with ApplyAnswer.
-func (m *Machine[S, D, E]) Handle(it *engine.Item[E]) engine.Outcome[E] {
+// A driver's hot path may take these three steps itself, so as to try the engine's
+// short ways before the last.
+func (m *Machine[S, D, E]) Handle(it *engine.Item[E]) (out engine.Outcome[E]) {
 	step := m.Callbacks.OnEvent(m.Data, m.Engine.Offer(it.Sender), it.Event)
-	return m.ApplyAnswer(step, it)
-}
-
-// ApplyAnswer is the rest of Handle, given a step from OnEvent.
-func (m *Machine[S, D, E]) ApplyAnswer(step engine.Step[S, E], it *engine.Item[E]) engine.Outcome[E] {
-	if m.Engine.Nested() {
-		step = m.Callbacks.AskParents(m.Engine, m.Data, step, &it.Event)
-	}
-	return m.apply(step, it)
+	step = m.Callbacks.AskParents(m.Engine, m.Data, step, &it.Event)
+	m.Apply(step, it, &out)
+	return out
 }
 
 // AskParents offers an event to one ancestor after another, for as long as the
@@ -160,8 +166,10 @@ func (m *Machine[S, D, E]) Drained() engine.Outcome[E] {
 }
 
 // Call runs fn as a callback of a machine at rest, and applies its step.
-func (m *Machine[S, D, E]) Call(fn EntryFunc[S, D, E]) engine.Outcome[E] {
-	return m.apply(fn(m.Data, m.Engine.Entry()), nil)
+func (m *Machine[S, D, E]) Call(fn EntryFunc[S, D, E]) (out engine.Outcome[E]) {
+	step := fn(m.Data, m.Engine.Entry())
+	m.Apply(step, nil, &out)
+	return out
 }
 
 // Force changes the state of a machine at rest, as a step would. If to is active,
@@ -173,16 +181,18 @@ func (m *Machine[S, D, E]) Force(to S) engine.Outcome[E] {
 	return m.Engine.Force(to, m.runOnExit)
 }
 
-// apply applies the step that a callback has returned.
-func (m *Machine[S, D, E]) apply(step engine.Step[S, E], hand *engine.Item[E]) engine.Outcome[E] {
+// Apply applies the step that a callback has returned, and fills in out, which must
+// be zero. hand is the event in hand, or nil.
+func (m *Machine[S, D, E]) Apply(step engine.Step[S, E], hand *engine.Item[E], out *engine.Outcome[E]) {
 	m.Engine.Claim(step)
 	if m.Status.Interrupted() {
 		m.Engine.CloseSeized() // they come before any that this step closes
 	}
-	if !m.hasOnExit() {
-		return m.Engine.Apply(step, hand, nil)
+	if m.hasOnExit() {
+		m.Engine.Apply(step, hand, m.runOnExit, out)
+	} else {
+		m.Engine.Apply(step, hand, nil, out)
 	}
-	return m.Engine.Apply(step, hand, m.runOnExit)
 }
 
 // Conclude does what is left of a step: it stops the machine, or drops the event
