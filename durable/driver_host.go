@@ -20,8 +20,9 @@ type driverHost struct {
 	name    string // of the kind
 	env     cell.Env
 	clock   time.Time
-	backend *memstore.Conn
-	claim   *memstore.Claim
+	backend store.Backend
+	claim   store.Claim
+	take    func() []store.Delivery // what waits in the inbox, without blocking
 	newCell func(context.Context, *cell.Env, string) *cell.Cell
 
 	keys        map[string]*driverKey // every key that has had a message
@@ -53,9 +54,9 @@ func newDriverHost(kind string, log *slog.Logger) *driverHost {
 	var err error
 	d.backend, err = memstore.New(now).Connect(ctx, store.Config{Partitions: 1, Local: true}, env)
 	must(err)
-	claim, err := d.backend.Claim(ctx, kind, 0, "driver", store.Holder{})
+	d.claim, err = d.backend.Claim(ctx, kind, 0, "driver", store.Holder{})
 	must(err)
-	d.claim = claim.(*memstore.Claim)
+	d.take = d.claim.(*memstore.Claim).Take
 
 	info := d.backend.Info()
 	d.env = cell.Env{
@@ -160,7 +161,7 @@ func (d *driverHost) drain() {
 	}
 	d.busy = true
 	defer func() { d.busy = false }()
-	for taken := d.claim.Take(); len(taken) > 0; taken = d.claim.Take() {
+	for taken := d.take(); len(taken) > 0; taken = d.take() {
 		for _, stored := range taken {
 			m, err := format.Decode[format.Message](stored.Data)
 			must(err)

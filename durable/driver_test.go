@@ -16,26 +16,29 @@ import (
 	"github.com/heddle-go/heddle/task"
 )
 
+type traceDriver = durable.Driver[string, conformance.Uses, string]
+
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	for i, s := range conformance.Machines(t) {
 		if !s.Busy() {
 			t.Run(s.Name, func(t *testing.T) {
-				replay(t, &s, (*durable.Driver[string, conformance.Uses, string]).Crash)
+				replay(t, &s, (*traceDriver).Crash)
 				if i%4 == 0 { // and as a machine that stays in memory
-					replay(t, &s, func(*durable.Driver[string, conformance.Uses, string]) {})
+					replay(t, &s, func(*traceDriver) {})
 				}
 			})
 		}
 	}
 }
 
-func replay(t *testing.T, s *conformance.Scenario, afterStep func(*durable.Driver[string, conformance.Uses, string])) {
+// replay plays a trace on a new Driver, which it first passes to each of setUp.
+func replay(t *testing.T, s *conformance.Scenario, afterStep func(*traceDriver), setUp ...func(*traceDriver)) {
 	// The traces begin with a machine that has started. An event that is unhandled
 	// creates one, and commits nothing more.
 	const create = "create"
 	var (
-		d     *durable.Driver[string, conformance.Uses, string]
+		d     *traceDriver
 		start time.Time
 		trace []string
 	)
@@ -54,6 +57,9 @@ func replay(t *testing.T, s *conformance.Scenario, afterStep func(*durable.Drive
 		},
 	})
 	ok(t, err)
+	for _, f := range setUp {
+		f(d)
+	}
 	start = d.Now()
 	send := func(events []string) { ok(t, d.Send("key", events...)) }
 	d.AfterCommit(func() { afterStep(d) })

@@ -46,3 +46,27 @@ func ActivityResult[S comparable, D, E any](d *Driver[S, D, E], key string, ev E
 	m.Key = []byte(key)
 	return m
 }
+
+// StoreIn makes a new Driver keep its machines in the only partition of a kind of
+// another backend.
+func (d *Driver[S, D, E]) StoreIn(ctx context.Context, backend store.Backend, kind string) {
+	claim, err := backend.Claim(ctx, kind, 0, "driver", store.Holder{})
+	must(err)
+	delivered := make(chan []store.Delivery, 64)
+	go func() {
+		_ = claim.Follow(ctx, func(page []store.Delivery) { delivered <- page }) // until ctx ends
+		claim.Release(ctx)
+	}()
+	d.name, d.backend, d.claim = kind, backend, claim
+	d.take = func() (all []store.Delivery) {
+		must(backend.Poll(ctx, []store.Claim{claim}))
+		must(claim.CaughtUp(ctx))
+		for len(delivered) > 0 {
+			all = append(all, <-delivered...)
+		}
+		for i := range all {
+			all[i].Stored = d.clock.UnixNano()
+		}
+		return all
+	}
+}
