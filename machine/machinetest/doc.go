@@ -8,7 +8,8 @@
 //   - [ExploreSystem] does so for machines that send to each other, over a
 //     network that may reorder, lose and duplicate, and with crashes.
 //
-// A task's Work is never run: the test says what it emits.
+// A task's Work is not run: the test says what it emits. A [Recorder], a [Conn], a
+// [Process] and a channel from [NewChan] stand in for what a machine talks to.
 //
 // # What can be explored
 //
@@ -20,7 +21,8 @@
 // States compare with ==. They are not copied, and nor are errors, Heddle's own
 // Refs, Replies, contexts and loggers; errors that callbacks make compare by their
 // contents. A function, channel, timer or open file is a failure that names the field.
-// For one that never changes, or a pointer whose address matters, tag the field:
+// Use a stand-in for it. For one that never changes, or a pointer whose address
+// matters, tag the field:
 //
 //	now func() time.Time `machinetest:"shared"`
 //

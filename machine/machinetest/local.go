@@ -3,10 +3,12 @@ package machinetest
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
@@ -16,10 +18,10 @@ import (
 type frozen[D, E any] struct {
 	Data      *D
 	Postponed []E
-	Timeouts  []frozenTimeout[E] // sorted by kind and name
+	Timeouts  []frozenTimeout[E] // sorted by owner
 
-	// Tasks is sorted and has no repeats, since two equal tasks can do no more
-	// than one.
+	// Tasks is sorted. It has no repeats apart from activities, since two tasks that
+	// may each emit any number of times can do no more than one.
 	Tasks []frozenTask
 
 	// More is nil if it would be empty, as it mostly is, which saves time.
@@ -27,13 +29,14 @@ type frozen[D, E any] struct {
 }
 
 type frozenExtras[E any] struct {
-	Mailbox   []frozenMail[E]
-	Cancelled []cancelledTask // sorted
+	Mailbox      []frozenMail[E]
+	Cancelled    []cancelledTask // sorted
+	Owned        []engine.Owned  // oldest first
+	ShuttingDown bool
 }
 
 type frozenTimeout[E any] struct {
-	Kind  engine.Kind
-	Name  string
+	owner
 	Event E
 
 	// Behind says that it was armed while another's event was in the mailbox, so
@@ -41,9 +44,25 @@ type frozenTimeout[E any] struct {
 	Behind bool
 }
 
+// An owner says what a task or a timeout belongs to.
+type owner struct {
+	Kind  engine.Kind
+	Name  string
+	Level int
+}
+
+func compareOwners(a, b owner) int {
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Level, b.Level))
+}
+
 type frozenTask struct {
-	Kind engine.Kind
-	Name string
+	owner
+	Activity bool // it emits once, and ends
+}
+
+// freezeTask describes a node's task. Its Handle says whether it is an activity.
+func freezeTask(t engine.Task) frozenTask {
+	return frozenTask{owner{t.Kind, t.Name, t.Level}, t.Handle.(bool)}
 }
 
 type frozenMail[E any] struct {
@@ -54,8 +73,9 @@ type frozenMail[E any] struct {
 
 // A cancelledTask is one that may still emit, to OnDrop.
 type cancelledTask struct {
-	Emits uint32 // a list of inputs
-	Left  int    // how many more of them may change the machine
+	Emits    uint32 // a list of inputs
+	Left     int    // how many more of them may change the machine
+	Activity bool
 }
 
 // thawedDeadline is the deadline of a timeout that was armed in an earlier move.
@@ -63,7 +83,13 @@ type cancelledTask struct {
 const thawedDeadline = engine.Never - 1
 
 func compareTasks(a, b frozenTask) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	if a.owner != b.owner || a.Activity == b.Activity {
+		return compareOwners(a.owner, b.owner)
+	}
+	if a.Activity {
+		return 1
+	}
+	return -1
 }
 
 func (f *frozen[D, E]) extras() frozenExtras[E] {
@@ -82,7 +108,7 @@ func (f *frozen[D, E]) hasBacklog() bool {
 // freeze appends the key of the machine's local to dst, and leaves the local in
 // n.frozen.
 func (n *node[S, D, E]) freeze(dst []byte) ([]byte, error) {
-	n.frozen = frozen[D, E]{Data: n.Data}
+	n.frozen = frozen[D, E]{Data: n.life.Data}
 	stopped := uint32(1)
 	if !n.stopped {
 		stopped = 0
@@ -106,24 +132,26 @@ func splitLocal(key []byte) (state uint32, encoded []byte) {
 
 func (n *node[S, D, E]) freezeRunning(f *frozen[D, E]) {
 	s := &n.saved
-	n.Engine.Save(s)
+	n.life.Engine.Save(s)
 	for _, it := range s.Postponed {
 		f.Postponed = append(f.Postponed, it.Event)
 	}
 	for _, t := range s.Tasks {
-		f.Tasks = append(f.Tasks, frozenTask{t.Kind, t.Name})
+		f.Tasks = append(f.Tasks, freezeTask(t))
 	}
 	slices.SortFunc(f.Tasks, compareTasks)
-	f.Tasks = slices.Compact(f.Tasks)
+	f.Tasks = slices.CompactFunc(f.Tasks, func(a, b frozenTask) bool { return a == b && !a.Activity })
 
-	if len(n.mailbox.queue) > 0 || len(n.cancelled) > 0 {
-		f.More = new(frozenExtras[E])
+	shuttingDown := n.spec.OnShutdown != nil && !n.life.TakesSends()
+	if shuttingDown || len(n.mailbox.queue)+len(n.cancelled)+len(s.Owned) > 0 {
+		f.More = &frozenExtras[E]{ShuttingDown: shuttingDown}
+		f.More.Owned = append(f.More.Owned, s.Owned...)
 		f.More.Cancelled = append(f.More.Cancelled, n.cancelled...)
 		for _, m := range n.mailbox.queue {
 			mail := frozenMail[E]{Event: m.Event, From: m.from}
 			i := slices.IndexFunc(s.Tasks, func(t engine.Task) bool { return t.Gen == m.task })
 			if i >= 0 {
-				mail.Task = 1 + slices.Index(f.Tasks, frozenTask{s.Tasks[i].Kind, s.Tasks[i].Name})
+				mail.Task = 1 + slices.Index(f.Tasks, freezeTask(s.Tasks[i]))
 			}
 			f.More.Mailbox = append(f.More.Mailbox, mail)
 		}
@@ -131,11 +159,9 @@ func (n *node[S, D, E]) freezeRunning(f *frozen[D, E]) {
 
 	for _, t := range s.Timers {
 		behind := t.Deadline != thawedDeadline && f.hasBacklog()
-		f.Timeouts = append(f.Timeouts, frozenTimeout[E]{t.Kind, t.Name, t.Event, behind})
+		f.Timeouts = append(f.Timeouts, frozenTimeout[E]{owner{t.Kind, t.Name, t.Level}, t.Event, behind})
 	}
-	slices.SortFunc(f.Timeouts, func(a, b frozenTimeout[E]) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(f.Timeouts, func(a, b frozenTimeout[E]) int { return compareOwners(a.owner, b.owner) })
 }
 
 // thaw makes the machine the one that state and f describe.
@@ -146,17 +172,22 @@ func (n *node[S, D, E]) thaw(state S, f *frozen[D, E]) {
 		s.Postponed = append(s.Postponed, engine.Item[E]{Event: ev})
 	}
 	for _, t := range f.Timeouts {
-		timer := engine.Timer[E]{Kind: t.Kind, Name: t.Name, Deadline: thawedDeadline, After: time.Second, Event: t.Event}
+		timer := engine.Timer[E]{Kind: t.Kind, Name: t.Name, Level: t.Level, Deadline: thawedDeadline, After: time.Second, Event: t.Event}
 		if t.Behind {
 			timer.Deadline--
 		}
 		s.Timers = append(s.Timers, timer)
 	}
 	for i, t := range f.Tasks {
-		s.Tasks = append(s.Tasks, engine.Task{Gen: uint64(i + 1), Kind: t.Kind, Name: t.Name})
+		s.Tasks = append(s.Tasks, engine.Task{Gen: uint64(i + 1), Kind: t.Kind, Name: t.Name, Level: t.Level, Handle: t.Activity})
 	}
-	n.Engine.Restore(s)
-	n.revive(f.Data)
+	s.Owned = append(s.Owned[:0], f.extras().Owned...)
+	phase := lifecycle.Running
+	if f.extras().ShuttingDown {
+		phase = lifecycle.ShuttingDown
+	}
+	n.restore(s, phase, f.Data)
+	n.callbackState = state
 
 	if f.More != nil {
 		n.cancelled = f.More.Cancelled
@@ -168,6 +199,12 @@ func (n *node[S, D, E]) thaw(state S, f *frozen[D, E]) {
 
 func uncopyable(err *deep.Error) error {
 	advice := "if it never changes, tag its field `machinetest:\"shared\"`"
+	switch {
+	case err.Type.Kind() == reflect.Chan:
+		advice = "make a channel with machinetest.NewChan, or tag its field `machinetest:\"copy\"`; for a connection, use a machinetest.Conn"
+	case err.Type.PkgPath() == "internal/poll":
+		advice = "use a machinetest.Conn in place of a connection or a file"
+	}
 	return fmt.Errorf("%w: %w (%s)", ErrUnexplorable, err, advice)
 }
 
@@ -191,6 +228,15 @@ func (n *node[S, D, E]) formatLocal(state S, f *frozen[D, E]) string {
 	add("timeouts", timeouts)
 	for _, t := range f.Tasks {
 		text += ", " + taskName(t.Name)
+		if t.Kind == engine.OfState && n.spec.Hierarchy != nil {
+			text += " of " + deep.Format(n.path(state)[t.Level])
+		}
+	}
+	for _, owned := range f.extras().Owned {
+		text += ", owns " + resourceName(owned.Closer)
+	}
+	if f.extras().ShuttingDown {
+		text += ", shutting down"
 	}
 	return text
 }

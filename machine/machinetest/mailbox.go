@@ -1,9 +1,10 @@
 package machinetest
 
 import (
-	"cmp"
 	"sync"
 
+	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/core/drive"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/machine"
 )
@@ -12,9 +13,8 @@ import (
 type mailbox[E any] struct {
 	// mu guards the fields below. It is for the children in a Driver's
 	// machine's scope, which are real goroutines and may send to Self.
-	mu      sync.Mutex
-	queue   []mail[E]
-	refusal error // for every send, once the machine has stopped
+	mu    sync.Mutex
+	queue []mail[E]
 
 	// These two last for one move of a search or of a Replay.
 	full bool      // other senders have taken all the room
@@ -41,8 +41,8 @@ const (
 // String returns the word for such an event in a transcript.
 func (s sender) String() string { return [...]string{"self", "send", "deliver", "emit"}[s] }
 
-// reset empties the mailbox and opens it. No other goroutine may be using it.
-func (b *mailbox[E]) reset() { b.queue, b.refusal, b.full, b.late = nil, nil, false, nil }
+// reset empties the mailbox. No other goroutine may be using it.
+func (b *mailbox[E]) reset() { b.queue, b.full, b.late = nil, false, nil }
 
 func (b *mailbox[E]) len() int {
 	b.mu.Lock()
@@ -61,13 +61,26 @@ func (b *mailbox[E]) take() (m mail[E], ok bool) {
 	return m, true
 }
 
-// close refuses sends from here on, and returns what will never be handled.
-func (b *mailbox[E]) close(refusal error) []mail[E] {
+// waitingCalls returns the calls whose events are in the mailbox.
+func (b *mailbox[E]) waitingCalls() (calls []call.Ticket) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	left := append(b.queue, b.late...)
-	b.queue, b.late, b.refusal = nil, nil, refusal
-	return left
+	for _, m := range b.queue {
+		if m.Call.IsCall() {
+			calls = append(calls, m.Call)
+		}
+	}
+	return calls
+}
+
+// Leftover removes an event that a machine which is stopping will never handle.
+func (r *runner[S, D, E]) Leftover() (engine.Item[E], bool) {
+	b := &r.mailbox
+	m, ok := b.take()
+	if !ok && len(b.late) > 0 {
+		m, b.late, ok = b.late[0], b.late[1:], true
+	}
+	return m.Item, ok
 }
 
 // post accepts an event, or returns the error that its sender gets. Only the
@@ -77,10 +90,8 @@ func (r *runner[S, D, E]) post(m mail[E]) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
-	case b.refusal != nil:
-		return b.refusal
-	case r.draining.Load():
-		return r.labelled(machine.ErrStopped)
+	case m.from != fromTask && !r.life.TakesSends():
+		return r.life.Refusal()
 	case m.from == fromSelf && (b.full || !r.hasRoom(len(b.queue))):
 		return r.labelled(machine.ErrMailboxFull)
 	}
@@ -90,8 +101,8 @@ func (r *runner[S, D, E]) post(m mail[E]) error {
 
 // hasRoom reports whether the mailbox takes another event when that many are waiting.
 func (r *runner[S, D, E]) hasRoom(waiting int) bool {
-	const defaultCapacity = 1 << 16
-	return r.Spec.Mailbox == machine.Unbounded || waiting < cmp.Or(r.Spec.Mailbox, defaultCapacity)
+	capacity := drive.Internal(&r.spec).Capacity()
+	return capacity == machine.Unbounded || waiting < capacity
 }
 
 // handleMail handles the oldest event in the mailbox, and reports whether there
@@ -100,10 +111,24 @@ func (r *runner[S, D, E]) handleMail() bool {
 	m, ok := r.mailbox.take()
 	switch {
 	case !ok:
-	case m.from == fromTask && !r.Engine.Live(m.task):
-		r.discard(m.Event)
+	case m.from == fromTask:
+		r.deliverFromTask(m.task, m.Event)
 	default:
 		r.deliver(m.from.String(), m.Item)
 	}
 	return ok
+}
+
+// deliverFromTask handles what the task of that generation has emitted, or drops it
+// if the task has been cancelled.
+func (r *runner[S, D, E]) deliverFromTask(gen uint64, ev E) {
+	t, live := r.life.Engine.Task(gen)
+	if !live {
+		r.discard(ev)
+		return
+	}
+	if r.host.isLastEvent(t) {
+		r.life.Engine.Finished(gen)
+	}
+	r.deliver("emit", engine.Item[E]{Event: ev})
 }

@@ -18,10 +18,15 @@ type Model[S comparable, D, E any] struct {
 	// Emits returns what the machine may get from a running task in that state, any
 	// number of times. The name of a state task is "". Once the task is cancelled,
 	// what it could last emit may still come, and goes to OnDrop.
+	//
+	// Where states are nested, state is the one that owns a state task, and the
+	// innermost for a named task. A subscription is a task like any other. An activity
+	// emits once.
 	Emits func(state S, task string) []E
 
 	// Stops lets the world stop the machine at any time, as [machine.Machine.Stop]
 	// does, and Kills lets it kill the machine. Neither is a failure in itself.
+	// A machine with an OnShutdown is always tried as if Stops were set.
 	Stops, Kills bool
 
 	// Backlog is the most events that OnDrop gets from one cancelled task, or from
@@ -72,7 +77,8 @@ const defaultBacklog = 2
 //   - Its data or an event cannot be compared or copied ([ErrUnexplorable]).
 //
 // Failing those, it looks for a postponed event that no path goes on to handle
-// ([ErrNeverHandled]), and then at whether Reach was true ([ErrUnreached]).
+// ([ErrNeverHandled]), for a shutdown that no path goes on to finish
+// ([machine.ErrShutdownTimeout]), and then at whether Reach was true ([ErrUnreached]).
 func Explore[S comparable, D, E any](m Model[S, D, E]) Report {
 	if m.Spec == nil {
 		panic("machinetest: Model.Spec is nil")

@@ -2,9 +2,9 @@ package machinetest
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/value/deep"
 	"github.com/heddle-go/heddle/machine"
 )
@@ -48,6 +48,10 @@ type Move struct {
 	Name  string // of a named task or timeout
 	Event any    // nil for Crash, Shutdown and Kill
 
+	// In is the state that owns the state task or state timeout, in a machine with
+	// nested states. Otherwise it is nil.
+	In any
+
 	// Cancelled says that the task of an Emit had been cancelled, so that the
 	// event went to OnDrop.
 	Cancelled bool
@@ -74,11 +78,17 @@ func (m Move) String() string {
 	if m.Kind.hasEvent() {
 		text += " " + deep.Format(m.Event)
 	}
+	owner := ""
+	if m.In != nil {
+		owner = " of " + deep.Format(m.In)
+	}
 	switch {
 	case m.Kind == Emit && m.Cancelled:
-		text += " from cancelled " + taskName(m.Name)
+		text += " from cancelled " + taskName(m.Name) + owner
 	case m.Kind == Emit:
-		text += " from " + taskName(m.Name)
+		text += " from " + taskName(m.Name) + owner
+	case m.Kind == Expire && m.In != nil:
+		text += " (state timeout" + owner + ")"
 	case m.Kind == Expire && m.Name != "":
 		text += fmt.Sprintf(" (timeout %q)", m.Name)
 	case m.Kind == Expire && m.timer != "":
@@ -123,6 +133,7 @@ type cause struct {
 	kind        MoveKind
 	name        string      // of a task or a timeout
 	timer       engine.Kind // for Expire
+	level       int         // of the state that owns the task or the timeout
 	cancelled   bool        // for Emit
 	fromMailbox bool        // for Deliver: the event is the oldest in the mailbox
 	mailboxFull bool
@@ -157,7 +168,7 @@ func (r *runner[S, D, E]) placeBehind(s stimulus[E]) (possible bool) {
 		r.mailbox.late = append(r.mailbox.late, m)
 		return true
 	case s.kind == Emit:
-		m.from, m.task = fromTask, r.taskNamed(s.name)
+		m.from, m.task = fromTask, r.findTask(s.name, s.level).Gen
 		if m.task == 0 {
 			return false
 		}
@@ -171,11 +182,11 @@ func (r *runner[S, D, E]) react(s stimulus[E]) (possible bool) {
 	switch {
 	case s.kind == Shutdown:
 		r.log.add(r.now, "asked to stop")
-		r.draining.Store(true)
+		r.life.Drain()
 	case s.kind == Kill:
-		r.exit.Store(new(machine.ErrKilled))
+		r.life.Exit(machine.ErrKilled, lifecycle.ByKill)
 	case s.kind == Expire:
-		it, armed := r.Engine.Expire(s.timer, s.name)
+		it, armed := r.life.Engine.Expire(s.timer, s.name, s.level)
 		if !armed {
 			return false
 		}
@@ -184,26 +195,27 @@ func (r *runner[S, D, E]) react(s stimulus[E]) (possible bool) {
 		return r.handleMail()
 	case s.cancelled:
 		r.discard(s.event)
+	case s.kind == Emit:
+		t := r.findTask(s.name, s.level)
+		if t.Gen == 0 {
+			return false
+		}
+		r.deliverFromTask(t.Gen, s.event)
 	default:
 		r.deliver(s.kind.String(), engine.Item[E]{Event: s.event})
 	}
 	return true
 }
 
-// taskNamed returns the generation of a running task of that name, or 0.
-func (r *runner[S, D, E]) taskNamed(name string) uint64 {
-	tasks := r.snapshot().Tasks
-	i := slices.IndexFunc(tasks, func(t engine.Task) bool { return t.Name == name })
-	if i < 0 {
-		return 0
-	}
-	return tasks[i].Gen
-}
+// anyLevel matches the tasks of every state.
+const anyLevel = -1
 
-// snapshot describes a machine at rest. One that has stopped has nothing.
-func (r *runner[S, D, E]) snapshot() (s engine.Snapshot[S, E]) {
-	if !r.stopped {
-		r.Engine.Save(&s)
+// findTask returns the oldest running task of that name and level, or the zero Task.
+func (r *runner[S, D, E]) findTask(name string, level int) engine.Task {
+	for _, t := range r.snapshot().Tasks {
+		if t.Name == name && (level == anyLevel || t.Level == level) {
+			return t
+		}
 	}
-	return s
+	return engine.Task{}
 }

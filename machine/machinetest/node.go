@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle-go/heddle/internal/core/drive"
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/hook/source"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )
@@ -21,6 +21,7 @@ type node[S comparable, D, E any] struct {
 	index   int
 	ref     peer[S, D, E]
 	process process[S, D, E]
+	context nodeContext
 	events  []E // what the world may send to it
 
 	// The stepper's numbers.
@@ -33,9 +34,11 @@ type node[S comparable, D, E any] struct {
 	cancelled []cancelledTask
 
 	// What the step being taken has done.
-	callbackState S // the state in which its latest callback began
+	callbackState S // the innermost state when its latest callback began
 	readClock     bool
 	sentToSelf    bool
+	foundIdle     bool // StopIfIdle found nothing waiting
+	drained       bool // it was asked to stop
 
 	// Scratch.
 	saved  engine.Snapshot[S, E]
@@ -48,14 +51,13 @@ func newNodes[S comparable, D, E any](sys *System[S, D, E]) []*node[S, D, E] {
 	peers := make([]machine.Ref[E], sys.Nodes)
 	for i := range nodes {
 		n := &node[S, D, E]{index: i}
-		n.host, n.ref.to, n.process.runner = n, n, &n.runner
-		n.process.Process = drive.NotLive()
+		n.ref.to = n
+		n.process = process[S, D, E]{notLive: newNotLive(), runner: &n.runner}
+		n.context.current = n.life.Context
 		nodes[i], peers[i] = n, &n.ref
 	}
 	for i, n := range nodes {
-		spec := sys.Spec(i, slices.Clone(peers))
-		checkSpec(&spec)
-		n.Spec = &spec
+		n.setSpec(n, sys.Spec(i, slices.Clone(peers)))
 		if sys.Events != nil {
 			n.events = sys.Events(i)
 		}
@@ -66,10 +68,11 @@ func newNodes[S comparable, D, E any](sys *System[S, D, E]) []*node[S, D, E] {
 // feed gives an input to a copy of a local.
 func (n *node[S, D, E]) feed(local, inputID uint32) {
 	s := n.stepper
-	n.cancelled, n.readClock, n.sentToSelf = nil, false, false
+	n.cancelled = nil
+	n.readClock, n.sentToSelf, n.foundIdle, n.drained = false, false, false, false
 	if inputID == startInput || inputID == crashInput {
-		n.start(n.initialData(local, inputID))
-		n.obeySignals()
+		n.reset(n.initialData(local, inputID))
+		n.start()
 		return
 	}
 
@@ -79,6 +82,7 @@ func (n *node[S, D, E]) feed(local, inputID uint32) {
 		behind = append(behind, s.stimulus(s.inputList.List[id]))
 	}
 	n.thaw(s.open(local))
+	n.drained = in.kind == Shutdown
 	n.makeMove(s.stimulus(in), behind) // it is possible, being on the local's menu
 }
 
@@ -109,51 +113,61 @@ func (n *node[S, D, E]) raceOf(local uint32, in input) (r race) {
 		return r
 	}
 	before, behind := s.locals[local], s.lists[in.behind]
-	r.full = n.sentToSelf && n.Spec.Mailbox > 0 && len(behind) == 0
-	drained := n.draining.Load() && !before.closed
-	dropped := n.stopped && n.Spec.OnDrop != nil
-	if !drained && !dropped {
+	r.full = n.sentToSelf && n.spec.Mailbox > 0 && len(behind) == 0
+	dropped := n.stopped && n.spec.OnDrop != nil
+	looked := n.foundIdle || n.drained && !before.closed // at the mailbox, and acted on its being empty
+	if !looked && !dropped {
 		return r
 	}
 
 	// What cancelled tasks emit comes last, so nothing else follows it in a list.
 	afterLate := len(behind) > 0 && s.inputList.List[behind[len(behind)-1]].cancelled
-	accepts := !before.closed && !afterLate && n.hasRoom(int(before.waiting)+len(behind))
+	hasRoom := !afterLate && n.hasRoom(int(before.waiting)+len(behind))
 
+	// Behind a step that looked, one event is enough. Any before it could as well
+	// have been handled earlier.
 	var rivals []uint32
-	switch {
-	case !accepts:
-	case drained && len(behind) > 0:
-		// One is enough. Any before it could as well have been handled earlier.
-	case drained:
-		r.messages = true
-		rivals = append(rivals, n.sends...)
+	if hasRoom && (!looked || len(behind) == 0) {
+		if !before.closed {
+			r.messages = s.nodes > 1
+			rivals = append(rivals, n.sends...)
+		}
 		for _, id := range s.lists[before.menu] {
-			if s.inputs[id] == Emit && !s.inputList.List[id].cancelled {
+			if looked && s.inputs[id] == Emit && !s.inputList.List[id].cancelled {
 				rivals = append(rivals, id)
 			}
 		}
-	default:
-		r.messages = true
-		rivals = append(rivals, n.sends...)
 	}
 	if dropped {
-		for _, t := range n.cancelled {
-			rivals = append(rivals, s.lists[t.Emits]...)
-		}
+		rivals = append(rivals, n.lateEmitsAfter(behind)...)
 	}
-	r.messages = r.messages && s.nodes > 1
 	r.rivals = s.numberList(rivals)
 	return r
 }
 
+// lateEmitsAfter returns what the cancelled tasks may emit after these inputs.
+func (n *node[S, D, E]) lateEmitsAfter(behind []uint32) (inputs []uint32) {
+	for _, t := range n.cancelled {
+		emits := n.stepper.lists[t.Emits]
+		hasEmitted := slices.ContainsFunc(behind, func(id uint32) bool { return slices.Contains(emits, id) })
+		if !t.Activity || !hasEmitted {
+			inputs = append(inputs, emits...)
+		}
+	}
+	return inputs
+}
+
 // noteCancelled lets a task that has been cancelled go on emitting what it could
 // before.
-func (n *node[S, D, E]) noteCancelled(state S, name string) {
-	if n.Spec.OnDrop == nil {
+func (n *node[S, D, E]) noteCancelled(task frozenTask) {
+	if n.spec.OnDrop == nil {
 		return
 	}
-	emits, err := n.stepper.emitsOf(n, state, name, true)
+	state := n.callbackState
+	if task.Kind == engine.OfState {
+		state = n.life.Engine.StateAt(task.Level)
+	}
+	emits, err := n.stepper.emitsOf(n, state, task, true)
 	if err != nil {
 		_ = n.stepper.refuse(err)
 	}
@@ -164,9 +178,14 @@ func (n *node[S, D, E]) noteCancelled(state S, name string) {
 		return cmp.Compare(t.Emits, emits)
 	})
 	if !found {
-		n.cancelled = slices.Insert(n.cancelled, i, cancelledTask{Emits: emits})
+		n.cancelled = slices.Insert(n.cancelled, i, cancelledTask{Emits: emits, Activity: task.Activity})
 	}
-	n.cancelled[i].Left = n.stepper.backlog()
+	t := &n.cancelled[i]
+	if task.Activity {
+		t.Left = min(t.Left+1, n.stepper.backlog())
+	} else {
+		t.Left = n.stepper.backlog()
+	}
 }
 
 // spendLateEmit counts an input against the cancelled task that emitted it.
@@ -176,23 +195,44 @@ func (n *node[S, D, E]) spendLateEmit(inputID uint32) {
 		return slices.Contains(n.stepper.lists[t.Emits], inputID)
 	})
 	n.cancelled[i].Left--
-	if n.cancelled[i].Left == 0 {
-		n.cancelled = slices.Delete(n.cancelled, i, i+1)
+	if n.cancelled[i].Left > 0 {
+		return
+	}
+	if !n.cancelled[i].Activity {
 		n.stepper.omit(omittedBacklog)
 	}
+	n.cancelled = slices.Delete(n.cancelled, i, i+1)
+}
+
+// stateOf returns the state that o is or, if it is no state, the innermost.
+func (n *node[S, D, E]) stateOf(o owner) S {
+	if o.Kind == engine.OfState {
+		return n.life.Engine.StateAt(o.Level)
+	}
+	return n.state()
 }
 
 // countsPostponed reports whether what the machine does may depend on how many
 // events it has postponed.
-func (n *node[S, D, E]) countsPostponed() bool { return n.Engine.Counted() || n.Engine.Limited() }
+func (n *node[S, D, E]) countsPostponed() bool {
+	return n.life.Engine.Counted() || n.life.Engine.Limited()
+}
 
 // The methods of a host.
 
-func (n *node[S, D, E]) Context(uint64) context.Context { return context.Background() }
-func (n *node[S, D, E]) Self() machine.Ref[E]           { return &n.ref }
-func (n *node[S, D, E]) Process() machine.Process       { return &n.process }
+func (n *node[S, D, E]) Context(uint64) context.Context { return &n.context }
+func (n *node[S, D, E]) Self() engine.Ref[E]            { return &n.ref }
+func (n *node[S, D, E]) Process() engine.Process        { return &n.process }
 func (n *node[S, D, E]) Reclaim() (uint64, bool)        { return 0, false }
-func (n *node[S, D, E]) beforeDrop(E)                   {}
+func (n *node[S, D, E]) FailCalls()                     {}
+func (n *node[S, D, E]) Join()                          {}
+func (n *node[S, D, E]) isLastEvent(t engine.Task) bool { return freezeTask(t).Activity }
+
+func (n *node[S, D, E]) Idle() bool {
+	idle := n.mailbox.len() == 0
+	n.foundIdle = n.foundIdle || idle
+	return idle
+}
 
 func (n *node[S, D, E]) Now() time.Time {
 	n.readClock = true
@@ -204,19 +244,16 @@ func (n *node[S, D, E]) Scope() *task.Scope {
 	panic(n.stepper.refuse(err))
 }
 
-func (n *node[S, D, E]) CancelTask(t engine.Task) {
-	n.runner.CancelTask(t)
-	n.noteCancelled(n.callbackState, t.Name)
+// StartTask runs nothing. The handle that it returns says whether the task is an activity.
+func (n *node[S, D, E]) StartTask(t engine.Task, src source.Source[E], _ uintptr) any {
+	n.noteTask("start", t)
+	_, isActivity := src.Worker().(source.Activity[E])
+	return isActivity
 }
 
-func (n *node[S, D, E]) endTasks() {
-	if n.Spec.OnDrop == nil || n.reason != nil && n.exit.Load() == nil {
-		return
-	}
-	n.Engine.Save(&n.saved)
-	for _, t := range n.saved.Tasks {
-		n.noteCancelled(n.state(), t.Name)
-	}
+func (n *node[S, D, E]) CancelTask(t engine.Task) {
+	n.noteTask("cancel", t)
+	n.noteCancelled(freezeTask(t))
 }
 
 // signalled refuses a request from another node, since a step changes only its own.
@@ -224,22 +261,32 @@ func (n *node[S, D, E]) signalled() {
 	if n.stepper.active != n {
 		_ = n.stepper.refuse(fmt.Errorf("%w: a Stop or Exit of %v by another node: send it an event", ErrUnexplorable, &n.ref))
 	}
+	n.drained = true // if it is an exit instead, the step fails
 }
 
-func (n *node[S, D, E]) beforeEnter() { n.beginCallback() }
-
 func (n *node[S, D, E]) beforeEvent(it *engine.Item[E]) {
-	n.beginCallback()
+	n.beforeCallback(n.state())
 	n.stepper.coverage.before(n, it.Event, it.Serial != 0)
 }
 
-func (n *node[S, D, E]) beginCallback() {
+func (n *node[S, D, E]) beforeCallback(state S) {
 	n.callbackState = n.state()
 	if n.stepper.watchesStates {
-		n.stepper.states.Add(n.callbackState) // before the callback can modify it
+		n.stepper.states.Add(state) // before the callback can modify it
 	}
 }
 
 func (n *node[S, D, E]) afterEvent(it *engine.Item[E], postponed bool) {
 	n.stepper.coverage.after(n.index, it.Serial != 0, postponed)
 }
+
+// A nodeContext is a node's Entry.Context. The lifecycle makes a new context for
+// each step, and this stands for whichever is current, so that data which keeps the
+// context is equal from one run to the next.
+type nodeContext struct{ current func() context.Context }
+
+func (c *nodeContext) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (c *nodeContext) Done() <-chan struct{}       { return c.current().Done() }
+func (c *nodeContext) Err() error                  { return c.current().Err() }
+func (c *nodeContext) Value(key any) any           { return c.current().Value(key) }
+func (c *nodeContext) String() string              { return "context" }

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
@@ -15,6 +16,10 @@ type input struct {
 	cause
 	event  uint32
 	behind uint32 // the list of inputs that wait behind it
+
+	// in is one more than the number of the nested state that owns its task or
+	// timeout, or 0. It is only for Move.In.
+	in uint32
 }
 
 // plain returns the input that in is a variation of, or else in itself.
@@ -28,7 +33,7 @@ func (in input) plain() input {
 type emitter struct {
 	node      int
 	state     uint32
-	task      string
+	task      owner
 	cancelled bool
 }
 
@@ -73,14 +78,15 @@ func (s *stepper[S, D, E]) numberInput(in input) uint32 {
 	return id
 }
 
-// numberInputs returns an input for each of the events.
-func (s *stepper[S, D, E]) numberInputs(c cause, events []E) (ids []uint32, _ error) {
+// numberInputs returns an input like the given one for each of the events.
+func (s *stepper[S, D, E]) numberInputs(like input, events []E) (ids []uint32, _ error) {
 	for _, ev := range events {
-		event, err := s.numberEvent(ev)
+		var err error
+		like.event, err = s.numberEvent(ev)
 		if err != nil {
 			return nil, err
 		}
-		ids = append(ids, s.numberInput(input{cause: c, event: event}))
+		ids = append(ids, s.numberInput(like))
 	}
 	return ids, nil
 }
@@ -94,20 +100,31 @@ func (s *stepper[S, D, E]) stimulus(in input) stimulus[E] {
 	return stimulus[E]{in.cause, s.event(in.event)}
 }
 
-// emitsOf returns the list of inputs for what a task may emit.
-func (s *stepper[S, D, E]) emitsOf(n *node[S, D, E], state S, task string, cancelled bool) (list uint32, err error) {
+// numberOwner returns the input.in for what belongs to o, in that state.
+func (s *stepper[S, D, E]) numberOwner(n *node[S, D, E], o owner, state S) uint32 {
+	if o.Kind != engine.OfState || n.spec.Hierarchy == nil {
+		return 0
+	}
+	return 1 + s.states.Add(state)
+}
+
+// emitsOf returns the list of inputs for what a task may emit. state is the one that
+// owns it or, for a named task, the innermost.
+func (s *stepper[S, D, E]) emitsOf(n *node[S, D, E], state S, task frozenTask, cancelled bool) (list uint32, err error) {
 	if s.sys.Emits == nil {
 		s.omit(omittedEmits)
 		return 0, nil
 	}
-	key := emitter{n.index, s.states.Add(state), task, cancelled}
+	key := emitter{n.index, s.states.Add(state), task.owner, cancelled}
 	if list, ok := s.emits[key]; ok {
 		return list, nil
 	}
 	var ids []uint32
-	s.codec.Twice(func() {
-		ids, err = s.numberInputs(cause{kind: Emit, name: task, cancelled: cancelled}, s.sys.Emits(n.index, state, task))
-	})
+	like := input{
+		cause: cause{kind: Emit, name: task.Name, level: task.Level, cancelled: cancelled},
+		in:    s.numberOwner(n, task.owner, state),
+	}
+	s.codec.Twice(func() { ids, err = s.numberInputs(like, s.sys.Emits(n.index, state, task.Name)) })
 	if err != nil {
 		return 0, err
 	}
@@ -130,6 +147,10 @@ func (s *stepper[S, D, E]) numberLocal(n *node[S, D, E]) (uint32, error) {
 		owed = append(owed, s.numberHeldEvent(ev))
 	}
 	slices.Sort(owed)
+	shuttingDown := f.extras().ShuttingDown
+	if shuttingDown {
+		owed = append(owed[:0], unfinishedShutdown)
+	}
 
 	waiting := len(f.extras().Mailbox)
 	s.locals = append(s.locals, local{
@@ -137,7 +158,7 @@ func (s *stepper[S, D, E]) numberLocal(n *node[S, D, E]) (uint32, error) {
 		owed:    s.numberList(slices.Compact(owed)),
 		waiting: uint32(waiting),
 		stopped: n.stopped,
-		closed:  n.stopped,
+		closed:  n.stopped || shuttingDown,
 		backlog: f.hasBacklog(),
 		crowded: len(f.Postponed) >= crowd || waiting >= crowd,
 	})
@@ -156,9 +177,11 @@ func (s *stepper[S, D, E]) menuOf(n *node[S, D, E]) (uint32, error) {
 	// been accepted before it. Another's event need not be: the search also tries
 	// each of its rivals in its place.
 	if !f.hasBacklog() {
-		menu = append(menu, n.sends...)
+		if !extras.ShuttingDown {
+			menu = append(menu, n.sends...)
+		}
 		for _, t := range f.Tasks {
-			emits, err := s.emitsOf(n, n.state(), t.Name, false)
+			emits, err := s.emitsOf(n, n.stateOf(t.owner), t, false)
 			if err != nil {
 				return 0, err
 			}
@@ -170,15 +193,22 @@ func (s *stepper[S, D, E]) menuOf(n *node[S, D, E]) (uint32, error) {
 	}
 	for _, t := range f.Timeouts {
 		if !t.Behind {
-			expire := cause{kind: Expire, timer: t.Kind, name: t.Name}
-			menu = append(menu, s.numberInput(input{cause: expire, event: s.numberHeldEvent(t.Event)}))
+			menu = append(menu, s.numberInput(input{
+				cause: cause{kind: Expire, timer: t.Kind, name: t.Name, level: t.Level},
+				event: s.numberHeldEvent(t.Event),
+				in:    s.numberOwner(n, t.owner, n.stateOf(t.owner)),
+			}))
 		}
 	}
 	if len(extras.Mailbox) > 0 {
 		deliver := cause{kind: Deliver, fromMailbox: true}
 		menu = append(menu, s.numberInput(input{cause: deliver, event: s.numberHeldEvent(extras.Mailbox[0].Event)}))
 	}
-	menu = append(menu, n.signals...)
+	for _, signal := range n.signals {
+		if s.inputs[signal] == Kill || !extras.ShuttingDown {
+			menu = append(menu, signal)
+		}
+	}
 	return s.numberList(menu), nil
 }
 

@@ -28,7 +28,7 @@ func (s *stepper[S, D, E]) omissionList() (list []string) {
 		}
 	}
 	add(omittedEmits, "what tasks emit (set Emits)")
-	add(omittedSignals, "OnDrop and OnStop after a stop from outside (set Stops and Kills)")
+	add(omittedSignals, "some ways of being stopped from outside (set Stops and Kills)")
 	add(omittedBacklog, fmt.Sprintf("more than %d events for OnDrop from one stop or one cancelled task (raise Backlog)", s.backlog()))
 	add(omittedTime, "the passing of time: Now stood still (use a Driver)")
 	return list

@@ -77,6 +77,9 @@ func (x *search[S, D, E]) exportInput(node int, kind MoveKind, in input) Move {
 	if kind.hasEvent() {
 		m.Event = x.event(in.event)
 	}
+	if in.in != 0 {
+		m.In = x.states.List[in.in-1]
+	}
 	if kind == Expire {
 		m.timer = in.timer.String()
 	}

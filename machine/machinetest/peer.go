@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/waitgraph"
 	"github.com/heddle-go/heddle/internal/value/deep"
 )
 
@@ -43,7 +44,11 @@ func (p *peer[S, D, E]) TrySend(ev E) (err error) {
 	return err
 }
 
-// Deliver makes a peer a call.Remote, so that a call fails instead of hanging.
+// A peer is a call.Remote so that a call fails instead of hanging.
+var _ call.Remote[int] = (*peer[int, int, int])(nil)
+
+func (p *peer[S, D, E]) Machine() waitgraph.Machine { return nil }
+
 func (p *peer[S, D, E]) Deliver(context.Context, E, call.Ticket, bool) error {
 	err := fmt.Errorf("%w: a Call or Ask to %v: have it send its answer as an event", ErrUnexplorable, p)
 	if p.to.stepper == nil {

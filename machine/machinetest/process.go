@@ -5,34 +5,61 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/heddle-go/heddle/internal/core/drive"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/machine"
 )
 
-// A process stands in for the machine in Entry.Process. A callback can stop its
-// own machine through it, but there is no goroutine to wait for or suspend.
-type process[S comparable, D, E any] struct {
-	machine.Process // drive.NotLive: only for the unexported methods
-	runner          *runner[S, D, E]
-	done            chan struct{}
-}
+// notLive has the parts of a machine.Process that a machine with no goroutine
+// cannot offer.
+type notLive struct{ unexportedMethods }
+
+// unexportedMethods is embedded only for those of a machine.Process, through which
+// machine.Link and package inspect learn that it is not live.
+type unexportedMethods interface{ machine.Process }
+
+func newNotLive() notLive { return notLive{drive.NotLive()} }
 
 var errNoDebugPlane = fmt.Errorf("machinetest: a machine under test has no debug plane: %w", errors.ErrUnsupported)
+
+// Status fails with [errors.ErrUnsupported].
+func (notLive) Status(context.Context) (machine.Status, error) {
+	return machine.Status{}, errNoDebugPlane
+}
+
+// Suspend fails with [errors.ErrUnsupported].
+func (notLive) Suspend(context.Context) error { return errNoDebugPlane }
+
+// Resume fails with [errors.ErrUnsupported].
+func (notLive) Resume(context.Context) error { return errNoDebugPlane }
+
+// A process is what Entry.Process returns in a machine under test. A callback can
+// stop its own machine through it, but cannot wait for that.
+type process[S comparable, D, E any] struct {
+	notLive
+	runner *runner[S, D, E]
+	done   chan struct{} // nil in a search, where no other goroutine could wait for it
+}
 
 func (p *process[S, D, E]) Exit(reason error) {
 	if reason != nil {
 		p.runner.host.signalled()
-		p.runner.exit.CompareAndSwap(nil, &reason)
+		p.runner.life.Exit(reason, lifecycle.BySignal)
 	}
 }
 
-func (p *process[S, D, E]) Kill()                 { p.Exit(machine.ErrKilled) }
-func (p *process[S, D, E]) Done() <-chan struct{} { return p.done }
+func (p *process[S, D, E]) Kill() {
+	p.runner.host.signalled()
+	p.runner.life.Exit(machine.ErrKilled, lifecycle.ByKill)
+}
 
 func (p *process[S, D, E]) Stop(ctx context.Context) error {
 	p.runner.host.signalled()
-	p.runner.draining.Store(true)
+	p.runner.life.Drain()
 	return p.Wait(ctx)
 }
+
+func (p *process[S, D, E]) Done() <-chan struct{} { return p.done }
 
 func (p *process[S, D, E]) hasStopped() bool {
 	select {
@@ -56,10 +83,3 @@ func (p *process[S, D, E]) Wait(context.Context) error {
 	}
 	return p.runner.reason
 }
-
-func (p *process[S, D, E]) Status(context.Context) (machine.Status, error) {
-	return machine.Status{}, errNoDebugPlane
-}
-
-func (p *process[S, D, E]) Suspend(context.Context) error { return errNoDebugPlane }
-func (p *process[S, D, E]) Resume(context.Context) error  { return errNoDebugPlane }

@@ -21,8 +21,7 @@ func Replay[S comparable, D, E any](t testing.TB, spec machine.Spec[S, D, E], mo
 	h.t.Helper()
 	h.beginAction("Replay")
 	defer h.endAction()
-	h.start(h.Data)
-	h.obeySignals()
+	h.start()
 
 	for rest := moves; len(rest) > 0; {
 		number := len(moves) - len(rest) + 1
@@ -76,9 +75,11 @@ func (h *driverHost[S, D, E]) stimulusFor(m Move) (s stimulus[E], err error) {
 		// One that waits behind a move may be from a task that the move starts.
 		possible = m.Behind || h.everStarted[m.Name]
 	case m.Kind == Emit:
-		possible = h.taskNamed(m.Name) != 0
+		s.level, possible = h.levelFor(m)
 	case m.Kind == Expire:
-		s.timer, possible = h.timeoutFor(m)
+		var t engine.Timer[E]
+		t, possible = h.timeoutFor(m)
+		s.timer, s.level = t.Kind, t.Level
 	}
 	if !possible {
 		return s, errNoSuchMove
@@ -86,17 +87,32 @@ func (h *driverHost[S, D, E]) stimulusFor(m Move) (s stimulus[E], err error) {
 	return s, nil
 }
 
+// levelFor returns the level of the state that a move names, or anyLevel if it
+// names none.
+func (h *driverHost[S, D, E]) levelFor(m Move) (level int, active bool) {
+	if m.In == nil {
+		return anyLevel, true
+	}
+	state, isState := m.In.(S)
+	if !isState {
+		return 0, false
+	}
+	return h.life.Engine.LevelOf(state)
+}
+
 // timeoutFor finds the timeout of an Expire. One that was written out by hand has
 // only its name and its event to go by.
-func (h *driverHost[S, D, E]) timeoutFor(m Move) (kind engine.Kind, armed bool) {
+func (h *driverHost[S, D, E]) timeoutFor(m Move) (_ engine.Timer[E], armed bool) {
+	level, active := h.levelFor(m)
 	for _, t := range h.snapshot().Timers {
 		sameKind := m.timer == t.Kind.String()
 		sameEvent := m.timer == "" && deep.Format(t.Event) == deep.Format(m.Event)
-		if t.Name == m.Name && (sameKind || sameEvent) {
-			return t.Kind, true
+		sameState := active && (level == anyLevel || level == t.Level)
+		if t.Name == m.Name && sameState && (sameKind || sameEvent) {
+			return t, true
 		}
 	}
-	return 0, false
+	return engine.Timer[E]{}, false
 }
 
 // Replay makes the moves of a [Failure] that [ExploreSystem] found, and returns
@@ -172,7 +188,8 @@ func printAlike(got, want Move) bool {
 	sameSource := got.Kind == want.Kind && got.Node == want.Node && got.From == want.From && got.Name == want.Name
 	sameFlags := got.Cancelled == want.Cancelled && got.MailboxFull == want.MailboxFull
 	sameTimer := want.timer == "" || got.timer == want.timer
-	return sameSource && sameFlags && sameTimer && deep.Format(got.Event) == deep.Format(want.Event)
+	sameState := want.In == nil || deep.Format(got.In) == deep.Format(want.In)
+	return sameSource && sameFlags && sameTimer && sameState && deep.Format(got.Event) == deep.Format(want.Event)
 }
 
 // likeness ranks two moves that print alike. Each sign of being the same outweighs

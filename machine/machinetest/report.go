@@ -51,7 +51,7 @@ type Report struct {
 
 // A Pair is a state, and an event that OnEvent was given in it.
 type Pair struct {
-	State string
+	State string // after its ancestors, if it is nested: "Connected/Ready"
 	Event string // if events are of an interface type, a struct is named by its type alone
 
 	Handled, Postponed bool // on some path

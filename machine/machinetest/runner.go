@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"io"
+	"strings"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/drive"
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/internal/value/deep"
 	"github.com/heddle-go/heddle/machine"
@@ -21,46 +23,89 @@ var maxCallbacks = 1 << 20
 // epoch is where the clock starts, as it does in a synctest bubble.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// A runner runs one machine's callbacks on the caller's goroutine. A Driver has
-// one, and a search has one for each node.
+// A runner takes one machine round the loop of package lifecycle, on the caller's
+// goroutine, and writes a transcript of it. It has none of the rules itself. A
+// Driver has one runner, and a search has one for each node.
 type runner[S comparable, D, E any] struct {
-	drive.Machine[S, D, E]
-	host    host[E]
+	life    drive.Runner[S, D, E]
+	spec    machine.Spec[S, D, E] // the user's, with callbacks wrapped by watchCallbacks
+	host    host[S, E]
 	mailbox mailbox[E]
 	log     *transcript // nil if nobody will read it
 	now     engine.Time
 
+	asked     S   // the state that OnEvent was last called for
 	callbacks int // since the last event from outside
 	headStart int // what that count begins at
-	started   bool
-	stopped   bool
-	reason    error
-	fault     error // the first panic while stopping
 
-	// Requests made through the Process, from any goroutine.
-	exit     atomic.Pointer[error]
-	draining atomic.Bool
+	stopped bool  // the machine has come to its end
+	reason  error // why, once it has stopped
+	fault   error // the first panic, which is not the reason if an exit came first
 }
 
 // A host is what differs between a Driver and a search.
-type host[E any] interface {
-	drive.Host[E]
-	beforeEnter()
+type host[S comparable, E any] interface {
+	drive.Driver[E]
+
+	// beforeCallback precedes OnEnter, OnExit and OnShutdown, and OnEvent too in a
+	// nested machine.
+	beforeCallback(state S)
+
+	// These two surround the handling of one event.
 	beforeEvent(it *engine.Item[E])
 	afterEvent(it *engine.Item[E], postponed bool)
-	beforeDrop(ev E)
+
+	// isLastEvent reports whether a task ends with the event that it is emitting.
+	isLastEvent(t engine.Task) bool
+
 	// signalled is called when the machine is told to stop through its Process.
 	signalled()
-	// endTasks cancels and joins all that the machine runs.
-	endTasks()
 }
 
-func checkSpec[S comparable, D, E any](spec *machine.Spec[S, D, E]) {
-	switch {
-	case spec.OnEvent == nil:
-		panic("machinetest: Spec.OnEvent is nil")
-	case spec.Mailbox < machine.Unbounded || spec.MaxPostponed < 0 || spec.InitTimeout < 0:
-		panic("machinetest: Spec.Mailbox, MaxPostponed or InitTimeout is negative")
+// setSpec readies r to run spec.
+func (r *runner[S, D, E]) setSpec(h host[S, E], spec machine.Spec[S, D, E]) {
+	if err := drive.Internal(&spec).Check(); err != nil {
+		panic("machinetest: " + err.Error())
+	}
+	r.host, r.spec = h, spec
+	r.watchCallbacks(&r.spec)
+	r.reset(&r.spec.Data)
+}
+
+// watchCallbacks makes the callbacks that the lifecycle runs by itself tell the
+// transcript and the host.
+func (r *runner[S, D, E]) watchCallbacks(spec *machine.Spec[S, D, E]) {
+	if onEnter := spec.OnEnter; onEnter != nil {
+		spec.OnEnter = func(data *D, m machine.Entry[S, E], from S) machine.Step[S, E] {
+			r.noteState("enter ", m.State())
+			return onEnter(data, m, from)
+		}
+	}
+	if onExit := spec.OnExit; onExit != nil {
+		spec.OnExit = func(data *D, ctx context.Context, state S) {
+			r.noteState("  exit ", state)
+			onExit(data, ctx, state)
+		}
+	}
+	if onShutdown := spec.OnShutdown; onShutdown != nil {
+		spec.OnShutdown = func(data *D, m machine.Entry[S, E]) machine.Step[S, E] {
+			r.noteState("shut down in ", m.State())
+			return onShutdown(data, m)
+		}
+	}
+	if onEvent := spec.OnEvent; spec.Hierarchy != nil {
+		spec.OnEvent = func(data *D, m machine.Turn[S, E], ev E) machine.Step[S, E] {
+			r.asked = m.State()
+			r.host.beforeCallback(m.State())
+			return onEvent(data, m, ev)
+		}
+	}
+}
+
+func (r *runner[S, D, E]) noteState(verb string, state S) {
+	r.host.beforeCallback(state)
+	if r.log.hasRoom() {
+		r.log.add(r.now, verb+r.formatState(state))
 	}
 }
 
@@ -76,35 +121,48 @@ func catch(fn func()) (err error) {
 	return nil
 }
 
-func (r *runner[S, D, E]) state() S { return r.Engine.State() }
+// state returns the innermost active state.
+func (r *runner[S, D, E]) state() S { return r.life.Engine.State() }
 
-func (r *runner[S, D, E]) formatState(state S) string { return deep.Format(state) }
+// path returns a state and its ancestors, the root first.
+func (r *runner[S, D, E]) path(state S) []S { return r.life.Options.Hierarchy().Path(state) }
 
-// revive makes the runner that of a machine that is running with data.
-func (r *runner[S, D, E]) revive(data *D) {
-	r.Data, r.callbacks, r.started, r.stopped, r.reason, r.fault = data, r.headStart, true, false, nil, nil
-	if r.exit.Load() != nil || r.draining.Load() {
-		r.exit.Store(nil)
-		r.draining.Store(false)
+// formatState prints a state after its ancestors.
+func (r *runner[S, D, E]) formatState(state S) string {
+	var names []string
+	for _, s := range r.path(state) {
+		names = append(names, deep.Format(s))
 	}
+	return strings.Join(names, "/")
+}
+
+// reset makes the machine one that is about to run Init on data.
+func (r *runner[S, D, E]) reset(data *D) {
+	r.life.Reset(r.host, &r.spec, data)
+	r.forgetPast()
+}
+
+// restore makes the machine one that is at rest with data.
+func (r *runner[S, D, E]) restore(s *engine.Snapshot[S, E], phase lifecycle.Phase, data *D) {
+	r.life.Restore(s, phase)
+	r.life.Data = data
+	r.forgetPast()
+}
+
+func (r *runner[S, D, E]) forgetPast() {
+	r.callbacks = r.headStart
+	r.stopped, r.reason, r.fault = false, nil, nil
 	r.mailbox.reset()
 }
 
 // start runs Init and what follows from it.
-func (r *runner[S, D, E]) start(data *D) {
-	r.revive(data)
-	r.started = false
-	r.Reset(r.host, r.Spec, data)
+func (r *runner[S, D, E]) start() {
 	r.run(func() {
 		line := r.log.add(r.now, "start")
-		out := r.Init(r.now)
-		r.log.extend(line, " in ", r.Engine.State())
-		r.started = !out.Stopped
-		if out.Stopped && out.Reason == nil {
-			out.Reason = machine.ErrStopped // as Start would return
-		}
-		r.applied(out)
+		r.life.Start()
+		r.extendWithState(line, " in ")
 	})
+	r.obeySignals()
 }
 
 // deliver handles an event and what follows from it. how is for the transcript.
@@ -113,176 +171,194 @@ func (r *runner[S, D, E]) deliver(how string, it engine.Item[E]) {
 }
 
 // discard gives OnDrop what a cancelled task has emitted.
-func (r *runner[S, D, E]) discard(ev E) { r.run(func() { r.drop(ev) }) }
+func (r *runner[S, D, E]) discard(ev E) {
+	r.run(func() { r.life.Drop(engine.Item[E]{Event: ev}) })
+}
 
 // run calls first, and then callbacks until the machine is at rest or has stopped.
 func (r *runner[S, D, E]) run(first func()) {
-	err := catch(func() {
+	r.guard(func() {
 		first()
-		for !r.stopped && r.exit.Load() == nil && r.Engine.Busy() {
+		for r.life.Busy() {
 			r.catchUp()
 		}
 	})
-	if err != nil {
-		r.Engine.EndTurn()
-	} else if reason := r.exit.Load(); reason != nil {
-		err = *reason
-	}
-	if err != nil || r.stopped {
-		r.stop(err)
+	if r.life.Stopping() {
+		r.finish()
 	}
 }
 
-// obeySignals acts on an exit signal or a request to stop, if there is one.
+// guard calls fn, and fails the machine if a callback panics.
+func (r *runner[S, D, E]) guard(fn func()) {
+	err := catch(fn)
+	if err == nil {
+		return
+	}
+	if r.fault == nil {
+		r.fault = err
+	}
+	r.life.Crashed(err)
+}
+
+// finish takes a machine that is stopping to its end.
+func (r *runner[S, D, E]) finish() {
+	if errors.Is(r.life.Reason(), ErrEndless) {
+		r.log.abridge()
+	}
+	for r.life.Phase() != lifecycle.Stopped {
+		r.guard(r.life.Stop) // after a panic, it carries on with the next callback
+	}
+	r.stopped, r.reason = true, r.life.Reason()
+	if r.life.Starting() {
+		r.reason = r.life.Cause() // as machine.Start would return
+	}
+	r.log.stop(r.now, r.reason)
+}
+
+// obeySignals acts on an exit signal or a request to stop, if there has been one.
 func (r *runner[S, D, E]) obeySignals() {
 	for !r.stopped {
-		switch reason := r.exit.Load(); {
-		case reason != nil:
-			r.stop(*reason)
-		case !r.draining.Load():
+		switch r.life.Phase() {
+		case lifecycle.Running, lifecycle.ShuttingDown:
 			return
-		case !r.handleMail():
-			r.stop(nil)
+		case lifecycle.Draining:
+			handled := r.handleMail()
+			if !handled {
+				r.run(func() { r.concludeWithoutEvent(r.life.Drained) })
+			}
+		default:
+			r.finish()
 		}
 	}
 }
 
+// catchUp runs one of the callbacks that precede the mailbox.
 func (r *runner[S, D, E]) catchUp() {
-	if from, due := r.Engine.Entering(); due {
-		line := r.log.add(r.now, "enter")
-		r.log.extend(line, " ", r.Engine.State())
-		r.host.beforeEnter()
-		out := r.Enter(r.now)
-		if out.Changed {
-			r.log.extend(line, " -> ", r.Engine.State())
-		}
-		r.applied(out)
+	var it engine.Item[E]
+	if r.life.Engine.Entering() {
+		r.concludeWithoutEvent(func() engine.Outcome[E] {
+			out, _ := r.life.CatchUp(&it)
+			return out
+		})
 		if r.countCallback() {
-			r.reason = fmt.Errorf("%w: OnEnter goes on from %s", ErrEndless, deep.Format(from))
+			r.giveUp(fmt.Errorf("%w: OnEnter goes on in state %s", ErrEndless, r.formatState(r.state())))
 		}
 		return
 	}
-	timers := r.Engine.TimerCount()
-	it, _ := r.Engine.Next()
+
+	isTimeout := r.life.Engine.Pending() == 0
+	r.life.CatchUp(&it)
 	switch {
+	case isTimeout:
+		r.handle("timeout", &it)
 	case it.Serial != 0:
 		r.handle("replay", &it)
-	case r.Engine.TimerCount() < timers:
-		r.handle("timeout", &it)
 	default:
 		r.handle("then", &it)
 	}
 }
 
+// concludeWithoutEvent runs OnEnter or OnShutdown, whose wrapper begins its line.
+func (r *runner[S, D, E]) concludeWithoutEvent(callback func() engine.Outcome[E]) {
+	line := r.log.nextLine()
+	out := callback()
+	if out.Changed {
+		r.extendWithState(line, " -> ")
+	}
+	r.life.Conclude(out)
+}
+
 func (r *runner[S, D, E]) handle(how string, it *engine.Item[E]) {
-	state, line := r.Engine.State(), noLine
+	state, line := r.state(), noLine
 	if r.log.hasRoom() {
-		line = r.log.add(r.now, deep.Format(state)+": "+how+" "+deep.Format(it.Event))
+		line = r.log.add(r.now, r.formatState(state)+": "+how+" "+deep.Format(it.Event))
 	}
 	r.host.beforeEvent(it)
-	out := r.Handle(it, r.now)
+	out := r.life.Handle(it)
 	r.host.afterEvent(it, out.Serial != 0 || out.Dropped != nil)
 	if line != noLine {
-		if out.Serial != 0 {
-			r.log.extend(line, ", ", "postponed")
-		}
-		if out.Changed {
-			r.log.extend(line, " -> ", r.Engine.State())
-		}
+		r.describeOutcome(line, state, out)
 	}
-	r.applied(out)
+	r.life.Conclude(out)
 	if r.countCallback() {
-		r.reason = fmt.Errorf("%w: still handling %s in state %s after %d callbacks",
-			ErrEndless, deep.Format(it.Event), deep.Format(state), maxCallbacks)
+		r.giveUp(fmt.Errorf("%w: still handling %s in state %s after %d callbacks",
+			ErrEndless, deep.Format(it.Event), r.formatState(state), maxCallbacks))
 	}
 }
 
-// countCallback stops a machine that has run too many in a row, and reports
-// whether it did.
+// describeOutcome completes the line of an event that came in state leaf.
+func (r *runner[S, D, E]) describeOutcome(line int, leaf S, out engine.Outcome[E]) {
+	if r.spec.Hierarchy != nil && r.asked != leaf && !out.Unhandled {
+		r.log.extend(line, ", answered by "+deep.Format(r.asked))
+	}
+	switch {
+	case out.Serial != 0:
+		r.log.extend(line, ", postponed")
+	case out.IfIdle && !out.Stopped:
+		r.log.extend(line, ", not idle")
+	}
+	if out.Changed {
+		r.extendWithState(line, " -> ")
+	}
+}
+
+func (r *runner[S, D, E]) extendWithState(line int, joint string) {
+	if line != noLine {
+		r.log.extend(line, joint+r.formatState(r.state()))
+	}
+}
+
+// countCallback reports whether the machine has now run too many in a row.
 func (r *runner[S, D, E]) countCallback() (endless bool) {
 	r.callbacks++
-	if r.stopped || r.callbacks < maxCallbacks {
-		return false
-	}
-	r.stopped = true
-	return true
+	return r.callbacks >= maxCallbacks
 }
 
-func (r *runner[S, D, E]) applied(out engine.Outcome[E]) {
-	r.stopped, r.reason = out.Stopped, out.Reason
-	if it := out.Dropped; it != nil {
-		it.Call.Fail(r.labelled(machine.ErrTooManyPostponed))
-		r.drop(it.Event)
+func (r *runner[S, D, E]) giveUp(reason error) { r.life.Exit(reason, lifecycle.ByStep) }
+
+// snapshot describes a machine at rest. One that has stopped has nothing.
+func (r *runner[S, D, E]) snapshot() (s engine.Snapshot[S, E]) {
+	if !r.stopped {
+		r.life.Engine.Save(&s)
 	}
+	return s
 }
 
-func (r *runner[S, D, E]) drop(ev E) {
+func (r *runner[S, D, E]) labelled(err error) error { return lifecycle.Labelled(r.spec.Label, err) }
+
+// noteTask tells of a task's start or cancellation. That a stop cancels them all
+// goes without saying.
+func (r *runner[S, D, E]) noteTask(verb string, t engine.Task) {
+	if !r.log.hasRoom() || r.life.Stopping() {
+		return
+	}
+	text := "  " + verb + " " + taskName(t.Name)
+	if t.Kind == engine.OfState && r.spec.Hierarchy != nil {
+		text += " of " + deep.Format(r.life.Engine.StateAt(t.Level))
+	}
+	r.log.add(r.now, text)
+}
+
+// The methods of a drive.Driver that are the same for every host.
+
+func (r *runner[S, D, E]) Now() time.Time               { return epoch.Add(r.now) }
+func (r *runner[S, D, E]) Clock() engine.Time           { return r.now }
+func (r *runner[S, D, E]) LateContext() context.Context { return context.Background() }
+func (r *runner[S, D, E]) TimeoutChanged(string)        {}
+
+func (r *runner[S, D, E]) Dropping(it engine.Item[E], _ bool) {
 	if r.log.hasRoom() {
-		r.log.add(r.now, "drop "+deep.Format(ev))
-	}
-	r.host.beforeDrop(ev)
-	if r.Spec.OnDrop != nil {
-		r.Spec.OnDrop(r.Data, ev)
+		r.log.add(r.now, "drop "+deep.Format(it.Event))
 	}
 }
 
-// stop ends the machine. As in a live one, the first abnormal reason stands.
-func (r *runner[S, D, E]) stop(reason error) {
-	if r.reason == nil {
-		r.reason = reason
+func (r *runner[S, D, E]) CloseResource(c io.Closer) {
+	line := noLine
+	if r.log.hasRoom() {
+		line = r.log.add(r.now, "  close "+resourceName(c))
 	}
-	note := func(err error) {
-		if r.reason == nil {
-			r.reason = err
-		}
-		if r.fault == nil {
-			r.fault = err
-		}
+	err := c.Close()
+	if err != nil && line != noLine {
+		r.log.extend(line, ": "+headline(err))
 	}
-	r.stopped = true
-	if errors.Is(r.reason, ErrEndless) {
-		r.log.abridge()
-	}
-	left := r.mailbox.close(r.errStopped())
-	r.host.endTasks()
-	for it, ok := r.Engine.Leftover(); ok; it, ok = r.Engine.Leftover() {
-		note(catch(func() { r.drop(it.Event) }))
-	}
-	for _, m := range left {
-		note(catch(func() { r.drop(m.Event) }))
-	}
-	if r.started && r.Spec.OnStop != nil {
-		ctx, cancel := context.WithCancelCause(context.Background())
-		if errors.Is(r.reason, machine.ErrKilled) {
-			cancel(machine.ErrKilled)
-		}
-		note(catch(func() { r.Spec.OnStop(r.Data, ctx, r.Engine.State(), r.reason) }))
-		cancel(machine.ErrStopped)
-	}
-	r.log.stop(r.now, r.reason)
 }
-
-// errStopped is what a send gets once the machine is stopping.
-func (r *runner[S, D, E]) errStopped() error {
-	if r.reason == nil {
-		return r.labelled(machine.ErrStopped)
-	}
-	return r.labelled(fmt.Errorf("%w: %w", machine.ErrStopped, r.reason))
-}
-
-func (r *runner[S, D, E]) labelled(err error) error {
-	if r.Spec.Label == "" {
-		return err
-	}
-	return fmt.Errorf("%q: %w", r.Spec.Label, err)
-}
-
-// These are the parts of an engine.Host that are the same everywhere.
-
-func (r *runner[S, D, E]) Now() time.Time { return epoch.Add(r.now) }
-
-func (r *runner[S, D, E]) StartTask(t engine.Task, _ func(context.Context, func(E) bool)) {
-	r.log.task(r.now, "start", t.Name)
-}
-
-func (r *runner[S, D, E]) CancelTask(t engine.Task) { r.log.task(r.now, "cancel", t.Name) }

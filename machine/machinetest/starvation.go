@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-go/heddle/internal/container/intern"
 	"github.com/heddle-go/heddle/internal/value/deep"
+	"github.com/heddle-go/heddle/machine"
 )
 
 // A starvation finds a postponed event that no path goes on to handle:
@@ -24,6 +25,8 @@ import (
 // configuration differs from it only in how often, and in what order, it holds the
 // same events. If every configuration left unopened has an open twin, the search
 // had nothing left to find but longer queues, and the twins stand in for them.
+//
+// A machine that is shutting down has one debt instead, which only its stopping pays.
 type starvation struct {
 	opened  []bool // by configuration: all of its moves have been seen
 	debts   []debt // sorted by configuration
@@ -40,6 +43,9 @@ type debt struct {
 
 // A nodeEvent is an event at one node.
 type nodeEvent struct{ node, event uint32 }
+
+// unfinishedShutdown stands in place of an event in the debt of a shutdown.
+const unfinishedShutdown = ^uint32(0)
 
 type edge struct{ from, to uint32 }
 
@@ -94,6 +100,8 @@ func (d *debt) settle(s *space, by *successor) {
 	switch {
 	case by.kind == Shutdown || by.kind == Kill:
 		// These are always possible, so they would excuse everything.
+	case d.event == unfinishedShutdown:
+		d.paid = d.paid || after.stopped
 	case handled:
 		d.paid = true
 	case after.closed || by.kind == Crash:
@@ -122,7 +130,7 @@ func (v *starvation) firstUnpaid(handled map[nodeEvent]bool, twins map[uint32]ui
 		newlyPaid = append(newlyPaid, d)
 	}
 	// Without twins, the event may be handled in what the search did not reach.
-	mayBeHandled := func(d *debt) bool { return twins == nil || handled[d.nodeEvent] }
+	mayBeHandled := func(d *debt) bool { return twins == nil || handled[d.nodeEvent] || d.event == unfinishedShutdown }
 
 	for i := range v.debts {
 		d := &v.debts[i]
@@ -241,6 +249,11 @@ func (x *search[S, D, E]) findStarved() {
 	if x.nodes > 1 {
 		where += fmt.Sprintf(" of node %d", d.node)
 	}
-	err := fmt.Errorf("%w: %s, on any path from here, in %s", ErrNeverHandled, deep.Format(x.event(d.event)), where)
+	var err error
+	if d.event == unfinishedShutdown {
+		err = fmt.Errorf("%w: no path from here stops the machine, in %s", machine.ErrShutdownTimeout, where)
+	} else {
+		err = fmt.Errorf("%w: %s, on any path from here, in %s", ErrNeverHandled, deep.Format(x.event(d.event)), where)
+	}
 	x.fail(err, x.routeTo(d.config))
 }

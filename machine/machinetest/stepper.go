@@ -86,7 +86,7 @@ func (s *stepper[S, D, E]) init(sys *System[S, D, E], nodes []*node[S, D, E], kn
 	// States are not copied, so data that points into one must go on doing so.
 	s.states.codec, s.watchesStates = &s.codec, mayHoldPointers[S]()
 	for _, n := range nodes {
-		s.states.Add(n.Spec.State)
+		s.states.Add(n.spec.State)
 	}
 	for _, state := range knownStates {
 		s.states.Add(state)
@@ -107,20 +107,20 @@ func (s *stepper[S, D, E]) init(sys *System[S, D, E], nodes []*node[S, D, E], kn
 
 func (s *stepper[S, D, E]) initNode(n *node[S, D, E]) (err error) {
 	n.stepper, n.cancelled, n.signals, n.headStart = s, nil, nil, 0
-	n.Reset(n, n.Spec, &n.Spec.Data)
-	n.revive(&n.Spec.Data)
+	n.reset(&n.spec.Data)
 
-	n.sends, err = s.numberInputs(cause{kind: Send}, n.events)
+	n.sends, err = s.numberInputs(input{cause: cause{kind: Send}}, n.events)
 	if err != nil {
 		return err
 	}
-	if s.sys.Stops {
+	if s.sys.Stops || n.spec.OnShutdown != nil {
 		n.signals = append(n.signals, s.numberInput(input{cause: cause{kind: Shutdown}}))
 	}
 	if s.sys.Kills {
 		n.signals = append(n.signals, s.numberInput(input{cause: cause{kind: Kill}}))
 	}
-	if len(n.signals) < 2 && (n.Spec.OnStop != nil || n.Spec.OnDrop != nil) {
+	runsOnStop := n.spec.OnStop != nil || n.spec.OnDrop != nil || n.spec.OnExit != nil
+	if runsOnStop && len(n.signals) < 2 {
 		s.omit(omittedSignals)
 	}
 
@@ -143,7 +143,7 @@ func (s *stepper[S, D, E]) copiedFromStates() bool {
 	}
 	var originals []any
 	for _, n := range s.node {
-		originals = append(originals, &n.Spec.Data, n.events)
+		originals = append(originals, &n.spec.Data, n.events)
 	}
 	return s.states.memory().Overlaps(s.codec.MemoryOf(originals...), s.codec.Shared)
 }
@@ -252,7 +252,7 @@ func (s *stepper[S, D, E]) confirm(index int, local, inputID uint32, st step) er
 	case !bytes.Equal(s.key, s.localKeys.Key(st.local)):
 		first, second := n.formatLocal(s.open(st.local)), n.formatLocal(n.state(), &n.frozen)
 		if first == second {
-			second = "the same but for an address, in the state or in something that is not copied"
+			second = "the same but for an address, in the state or in something that is not copied (a field tagged \"shared\" must hold the same value in every run)"
 		}
 		return fmt.Errorf("%w: the last move led to %s, and another time to %s", ErrNondeterministic, first, second)
 	}

@@ -1,8 +1,11 @@
 package machinetest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"reflect"
 	"strings"
 	"time"
 
@@ -54,16 +57,24 @@ func (t *transcript) add(at time.Duration, text string) int {
 	return len(t.lines) - 1
 }
 
-func (t *transcript) extend(line int, joint string, v any) {
-	if line != noLine {
-		t.lines[line].text += joint + deep.Format(v)
+// nextLine returns what add would.
+func (t *transcript) nextLine() int {
+	if t == nil || len(t.lines)-t.burst >= t.limit {
+		return noLine
 	}
+	return len(t.lines)
 }
 
-func (t *transcript) task(at time.Duration, verb, name string) {
-	if t.hasRoom() {
-		t.add(at, "  "+verb+" "+taskName(name))
+// extend adds text to a line that has been written.
+func (t *transcript) extend(line int, text string) { t.lines[line].text += text }
+
+// resourceName names a resource by its String method, or else by its type. The
+// fields of a real connection differ from run to run.
+func resourceName(c io.Closer) string {
+	if _, printsItself := c.(fmt.Stringer); printsItself {
+		return deep.Format(c)
 	}
+	return cmp.Or(deep.TypeName(reflect.TypeOf(c)), "resource")
 }
 
 func taskName(name string) string {

@@ -57,19 +57,22 @@ func isHandle(t reflect.Type) bool {
 		return t.PkgPath() == "unique"
 	}
 	t = t.Elem()
+	if t.Kind() != reflect.Struct {
+		return false // such as a pointer to a variable of type context.Context
+	}
 	switch t.PkgPath() {
 	case "context", "log", "log/slog", "reflect", "testing", module + "abort", module + "internal/core/call":
 		return !reflect.PointerTo(t).Implements(errorType) && !slices.Contains(logData, t)
 	}
-	return t.Kind() == reflect.Struct && slices.Contains(handles[t.PkgPath()], TypeName(t))
+	return slices.Contains(handles[t.PkgPath()], TypeName(t))
 }
 
 // handles lists, by package, the other structs that a handle may point to.
 var handles = map[string][]string{
 	"time":                         {"Location"},
 	module + "task":                {"Scope"},
-	module + "machine":             {"Machine", "Name"},
-	module + "machine/machinetest": {"Driver", "Recorder", "driverRef", "peer", "process"},
+	module + "machine":             {"Hierarchy", "Keyed", "Machine", "Name", "Topic", "keyRef"},
+	module + "machine/machinetest": {"Driver", "Recorder", "driverRef", "nodeContext", "peer", "process"},
 }
 
 // isAdapter reports whether t is what machine.Adapt's result points to.
