@@ -292,3 +292,22 @@ func TestAFinalMachineIsDeletedAfterRetainFinal(t *testing.T) {
 	stored(t, d, "running")
 	equal(t, len(d.DeadLetters()), 1)
 }
+
+// With no OnEnter or OnExit, no callback runs between the restore and the next event.
+func TestTheEventAfterAForceIsOfferedToTheNewLeaf(t *testing.T) {
+	var asked string
+	whoIsAsked := func(_ *account, m bankTurn, _ custom) bankStep {
+		asked = m.State()
+		return m.Keep()
+	}
+	d := drive(t, whoIsAsked, func(s *machine.Spec[string, account, bankEvent]) {
+		s.Hierarchy = machine.NewHierarchy(map[string][]string{"top": {"inner"}})
+	})
+	ok(t, d.Send("a", note{"created"}))
+	for _, to := range []string{"inner", "open"} {
+		d.Crash()
+		ok(t, d.Force("a", describe(t, d, "a").Revision, to, ""))
+		ok(t, d.Send("a", custom{}))
+		equal(t, asked, to)
+	}
+}

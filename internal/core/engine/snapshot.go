@@ -143,7 +143,7 @@ func (m *Machine[S, E]) Restore(s *Snapshot[S, E]) {
 	m.entering, m.entered = false, true
 	if n := m.nesting(); n != nil {
 		n.entered, n.initial, n.reentered = level+1, false, noLevel
-		n.ask(len(n.levels)-1, m.Turns())
+		n.ask(noLevel, m.Turns()-1) // a past turn, so that the next asks whichever state is the leaf by then
 		if n.entered < len(n.levels) {
 			m.beginDescent()
 		}
