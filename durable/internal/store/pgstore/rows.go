@@ -89,17 +89,19 @@ type storedGroup struct {
 	Version int    `json:"version,omitempty"`
 	State   []byte `json:"state"`
 	Parents []byte `json:"parents,omitempty"`
+	Final   bool   `json:"final,omitempty"`
+	Retain  int64  `json:"retain,omitempty"`
 }
 
 func encodeGroup(g format.Group) []byte {
-	data, _ := json.Marshal(storedGroup{g.Version, []byte(g.State), []byte(g.Parents)}) // numbers and bytes cannot fail
+	data, _ := json.Marshal(storedGroup{g.Version, []byte(g.State), []byte(g.Parents), g.Final, g.Retain}) // numbers and bytes cannot fail
 	return data
 }
 
 func decodeGroup(data []byte) (format.Group, error) {
 	var g storedGroup
 	err := json.Unmarshal(data, &g)
-	return format.Group{Version: g.Version, State: string(g.State), Parents: string(g.Parents)}, err
+	return format.Group{Version: g.Version, State: string(g.State), Parents: string(g.Parents), Final: g.Final, Retain: g.Retain}, err
 }
 
 // hashOf stands for a value that may be too long for an index or a notification.
