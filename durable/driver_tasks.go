@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/host"
 )
 
 // FinishActivity has an activity of the key succeed, with ev as the result of Run.
@@ -46,7 +47,7 @@ func (d *Driver[S, D, E]) runningActivity(key, name string) (format.Task, error)
 	if err != nil || t.Activity.Phase != format.Waiting {
 		return t, err
 	}
-	d.Advance(max(timeOf(t.Activity.NextTry).Sub(d.Now()), 0))
+	d.Advance(max(host.TimeOf(t.Activity.NextTry).Sub(d.Now()), 0))
 	return d.findActivity(key, name) // a timeout may have cancelled it meanwhile
 }
 

@@ -80,7 +80,7 @@ func (d *Driver[S, D, E]) History(key string) (changes []Change[S], err error) {
 }
 
 func changeOf[S comparable, D, E any](k *cell.TypedKind[S, D, E], key string, stored *format.Change) (Change[S], error) {
-	change := Change[S]{Time: timeOf(stored.Time), Revision: stored.Revision, Cause: stored.Cause, Note: stored.Note, Final: stored.Final}
+	change := Change[S]{Time: host.TimeOf(stored.Time), Revision: stored.Revision, Cause: stored.Cause, Note: stored.Note, Final: stored.Final}
 	decode := func(encoded json.RawMessage, into *S) (err error) {
 		*into, err = k.DecodePastState(stored.Version, encoded)
 		return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/host"
 )
 
 // Info is all that is stored of a machine, as last committed.
@@ -56,16 +57,16 @@ func infoOf[S comparable, D, E any](k *cell.TypedKind[S, D, E], key string, rec 
 	}
 	info := Info[S, D]{
 		Record: record, Key: key, Revision: rec.Revision,
-		Created: timeOf(rec.Created), Entered: timeOf(rec.Entered), Updated: timeOf(rec.Updated),
+		Created: host.TimeOf(rec.Created), Entered: host.TimeOf(rec.Entered), Updated: host.TimeOf(rec.Updated),
 	}
 	for _, t := range rec.Timers {
 		if !t.Fired {
-			info.Timeouts = append(info.Timeouts, TimeoutInfo{t.Kind, string(t.Name), timeOf(t.Deadline), currentEvent(k, &t.Event)})
+			info.Timeouts = append(info.Timeouts, TimeoutInfo{t.Kind, string(t.Name), host.TimeOf(t.Deadline), currentEvent(k, &t.Event)})
 		}
 	}
 	for _, t := range rec.Tasks {
 		if a := &t.Activity; !t.Returned {
-			info.Tasks = append(info.Tasks, TaskInfo{string(t.Name), a.Name, a.Input, a.Attempts, a.LastError, timeOf(a.NextTry)})
+			info.Tasks = append(info.Tasks, TaskInfo{string(t.Name), a.Name, a.Input, a.Attempts, a.LastError, host.TimeOf(a.NextTry)})
 		}
 	}
 	for _, ev := range rec.Postponed {
@@ -81,12 +82,4 @@ func currentEvent[S comparable, D, E any](k *cell.TypedKind[S, D, E], stored *fo
 		return Event{stored.Name, stored.Body}
 	}
 	return Event{name, body}
-}
-
-// timeOf converts a stored time, of which 0 is none.
-func timeOf(nanoseconds int64) time.Time {
-	if nanoseconds == 0 {
-		return time.Time{}
-	}
-	return time.Unix(0, nanoseconds).UTC()
 }

@@ -70,3 +70,10 @@ func MaxBytes(n int64) Option {
 func AcceptLoss() Option {
 	return func(c *config) { c.AcceptLoss = true }
 }
+
+// MustExist makes it an error if the namespace, or the directory of [Embedded], has
+// not been created already. It suits a tool, for which a misspelt name should not
+// look like a namespace with nothing in it.
+func MustExist() Option {
+	return func(c *config) { c.MustExist = true }
+}

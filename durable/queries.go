@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
-	"math"
 	"slices"
 	"time"
 
@@ -104,7 +103,7 @@ func (f *Fleet[S, D, E]) list(ctx context.Context, q *Query[S], yield func(Info[
 	if err != nil {
 		return err
 	}
-	find := store.Query{EnteredBefore: storedTime(q.EnteredBefore)}
+	find := store.Query{EnteredBefore: host.StoredTime(q.EnteredBefore)}
 	find.After, err = host.ParseCursor(q.After)
 	if err != nil {
 		return err
@@ -132,19 +131,6 @@ func (f *Fleet[S, D, E]) list(ctx context.Context, q *Query[S], yield func(Info[
 		}
 	}
 	return nil
-}
-
-// storedTime is the inverse of timeOf, for any time.
-func storedTime(t time.Time) int64 {
-	switch {
-	case t.IsZero():
-		return 0
-	case t.After(time.Unix(0, math.MaxInt64)):
-		return math.MaxInt64
-	case t.Before(time.Unix(0, 1)):
-		return 1
-	}
-	return t.UnixNano()
 }
 
 // A stateSet is the states of a query. They are compared as JSON, since a state such

@@ -37,6 +37,23 @@ func (c *command) parse(args []string, help string) (status int, proceed bool) {
 	return ok, true
 }
 
+// parseAnywhere is parse for flags that may stand anywhere before a "--". It returns the other arguments.
+func (c *command) parseAnywhere(args []string, help string) (rest []string, status int, proceed bool) {
+	for {
+		status, proceed = c.parse(args, help)
+		if !proceed {
+			return nil, status, false
+		}
+		left := c.flags.Args()
+		used := len(args) - len(left)
+		if len(left) == 0 || used > 0 && args[used-1] == "--" {
+			return append(rest, left...), ok, true
+		}
+		rest = append(rest, left[0])
+		args = left[1:]
+	}
+}
+
 // misuse reports a mistake on the command line, and returns the exit status for it.
 func (c *command) misuse(format string, args ...any) int {
 	fmt.Fprintf(c.stderr, "%s: %s\nRun \"%[1]s -h\" for usage.\n", c.flags.Name(), fmt.Sprintf(format, args...))

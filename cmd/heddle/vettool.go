@@ -16,7 +16,7 @@ import (
 
 // isVetTool reports whether args are those that go vet gives to its tool.
 func isVetTool(args []string) bool {
-	if len(args) == 0 || args[0] == "vet" || args[0] == "graph" {
+	if len(args) == 0 || args[0] == "vet" || args[0] == "graph" || args[0] == "durable" {
 		return false
 	}
 	return args[0] == "-flags" || strings.HasPrefix(args[0], "-V") || strings.HasSuffix(args[len(args)-1], ".cfg")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/internal/core/call"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // Force asks the key's host to change its machine's state, and waits for the commit.
@@ -30,8 +31,8 @@ func (s *Sender) Force(ctx context.Context, key string, version int, revision ui
 	return err
 }
 
-// force does one piece of the work for a Force message. Somebody is waiting for
-// it, so a failure goes to them and is no dead letter.
+// force does one piece of the work for a Force message. A failure goes to whoever
+// is waiting for it, or else to the log, and is no dead letter.
 func (c *Cell) force(d *Delivery) (done bool) {
 	var err error
 	switch {
@@ -45,6 +46,9 @@ func (c *Cell) force(d *Delivery) (done bool) {
 		done, err = c.try(job{cause: byForce, delivery: d})
 	}
 	if err != nil {
+		if len(d.Calls) == 0 { // it was left for a host that was not running yet
+			c.env.Log.Warn("durable force failed", "key", LogKey(c.key), "error", describe.Error(err))
+		}
 		c.failCalls(d.Calls, err)
 		return true
 	}

@@ -46,6 +46,10 @@ type Engine interface {
 
 	// Force is Fleet.Force. It waits for a host of the kind, in any process.
 	Force(ctx context.Context, kind, key string, revision uint64, to json.RawMessage, why string) error
+
+	// QueueForce is Force, but returns once the request is stored. If that later
+	// fails, the host logs it.
+	QueueForce(ctx context.Context, kind, key string, revision uint64, to json.RawMessage, why string) error
 }
 
 // A Count is the number of machines in one state.
@@ -120,6 +124,7 @@ type Change struct {
 	Time     time.Time
 	Revision uint64
 	From, To json.RawMessage // From is nil for the step that created the machine
+	Cause    string          // as in durable.Change
 	Event    Event
 	Note     string
 }
