@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -70,6 +71,7 @@ func timeSweeps(b *testing.B, done *sync.WaitGroup, send func(key int)) {
 	const stride = 7919 // a prime, so each key comes once in a sweep, far from the last
 	var elapsed time.Duration
 	for range 2 {
+		runtime.GC() // so that collecting what the first round made is not timed
 		done.Add(keys)
 		start := time.Now()
 		for i := range sweeps * keys {

@@ -2,7 +2,10 @@ package machine_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"runtime"
+	"strconv"
 	"testing"
 	"time"
 
@@ -223,5 +226,74 @@ func TestTheZeroReplyDoesNothing(t *testing.T) {
 	r.Fail(errCue)
 	if r.Abandoned() {
 		t.Error("the zero Reply is abandoned")
+	}
+}
+
+// ownContext is not built on the standard contexts.
+type ownContext struct {
+	context.Context
+	done chan struct{}
+}
+
+func (c *ownContext) Done() <-chan struct{} { return c.done }
+
+func (c *ownContext) Err() error {
+	select {
+	case <-c.done:
+		return context.Canceled
+	default:
+		return nil
+	}
+}
+
+// A long run of calls with one context waits in a way of its own, and never in a bubble.
+func TestALongRunOfCallsStillReturnsAtTheReplyOrTheCancellation(t *testing.T) {
+	kinds := []func() (context.Context, func()){
+		func() (context.Context, func()) { return context.WithCancel(context.Background()) },
+		func() (context.Context, func()) {
+			c := &ownContext{context.Background(), make(chan struct{})}
+			return c, func() { close(c.done) }
+		},
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	err := task.Run(t.Context(), func(s *task.Scope) error {
+		m, err := machine.Start(s, machine.New("", 0, func(_ *int, m cueTurn, c cue) cueStep { return c.act(m) }))
+		if err != nil {
+			return err
+		}
+		for round := range 8 {
+			ctx, cancel := kinds[round%2]()
+			for i := range 150 {
+				if got, err := machine.Call(ctx, m, echo(strconv.Itoa(i))); err != nil || got != strconv.Itoa(i) {
+					t.Errorf("call %d gave %q, %v", i, got, err)
+				}
+			}
+			var want error
+			last := func(r cueReply) { r.Send("") }
+			switch round / 2 {
+			case 0:
+				want, last = context.Canceled, func(cueReply) { cancel() }
+			case 1:
+				last = func(r cueReply) { r.Send(""); cancel() }
+			case 2:
+				cancel() // between two calls, which must not disturb the next
+				ctx = context.Background()
+			case 3:
+				ctx, last = t.Context(), func(r cueReply) { cancel(); runtime.Gosched(); r.Send("") }
+			}
+			returned := make(chan struct{})
+			_, err := machine.Call(ctx, m, func(r cueReply) cue {
+				return doing("", func(cueTurn) { last(r); <-returned })
+			})
+			close(returned)
+			if !errors.Is(err, want) {
+				t.Errorf("round %d gave %v, want %v", round, err, want)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -13,9 +13,8 @@ import (
 // callback, which is what lets a wait made with it be traced to the machine,
 // and only while that callback runs.
 type callbackContext struct {
-	p      *proc
-	turn   uint64
-	values context.Context // an observer's, or nil
+	*contextBlock
+	turn uint64
 }
 
 func (c *callbackContext) Deadline() (time.Time, bool) { return time.Time{}, false }
@@ -43,10 +42,21 @@ func (c *callbackContext) Value(key any) any {
 }
 
 // A contextBlock holds the contexts of consecutive callbacks, made in advance
-// for a handler that asks for one at every event.
+// for a handler that asks for one at every event. It never changes.
 type contextBlock struct {
-	first uint64
-	each  []callbackContext
+	p      *proc
+	values context.Context // an observer's, or nil
+	first  uint64          // the turn of each[0]
+	each   []callbackContext
+}
+
+// newContextBlock returns the contexts of n turns, from first on. values may be nil.
+func (p *proc) newContextBlock(first uint64, n int, values context.Context) *contextBlock {
+	b := &contextBlock{p: p, values: values, first: first, each: make([]callbackContext, n)}
+	for i := range b.each {
+		b.each[i] = callbackContext{b, first + uint64(i)}
+	}
+	return b
 }
 
 // contextBlock returns the machine's latest, or nil.
@@ -81,16 +91,13 @@ func (m *Machine[S, D, E]) contextLocked(turn uint64) *callbackContext {
 		return c
 	}
 	if turn != m.eng.Turns() || !p.busy {
-		return &callbackContext{p: p, turn: turn}
+		return &callbackContext{&contextBlock{p: p}, turn}
 	}
 	n := 1
 	if old != nil && turn-old.first < uint64(len(old.each))+8 {
 		n = min(2*len(old.each), 64)
 	}
-	b := &contextBlock{turn, make([]callbackContext, n)}
-	for i := range b.each {
-		b.each[i].p, b.each[i].turn = p, turn+uint64(i)
-	}
+	b := p.newContextBlock(turn, n, nil)
 	p.needActivity().contexts.Store(b)
 	return &b.each[0]
 }
@@ -117,7 +124,7 @@ func (h *inner[S, D, E]) LateContext() context.Context {
 	p := &h.p
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	callback := &callbackContext{p: p, turn: h.eng.Turns()}
+	callback := &callbackContext{&contextBlock{p: p}, h.eng.Turns()}
 	return context.WithValue(p.parentContextLocked(), waitgraph.CallbackKey{}, callback)
 }
 

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
@@ -237,6 +238,10 @@ func (m *Machine[S, D, E]) lingerOrTrim() {
 
 // lingerTick is step 3.
 func (m *Machine[S, D, E]) lingerTick(l *linger) {
+	// A timer stays with the processor that last set it, which then reads the clock at
+	// every switch of goroutines. Yielding lets an idle processor take this one over.
+	runtime.Gosched()
+
 	p := &m.p
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"context"
+
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/support/clock"
@@ -186,28 +188,43 @@ func (m *Machine[S, D, E]) handleRun(b *mailbox[E]) (handled int) {
 		}
 	}()
 	nested := m.eng.Nested()
-	for {
+	for renewals := 0; ; {
 		ev := m.take(b)
 		m.handled++
 		step := m.callbacks.OnEvent(&m.data, m.eng.OfferToLeaf(b.sender), *ev)
 		if nested {
 			step = m.callbacks.AskParents(&m.eng, &m.data, step, ev)
 		}
-		applied := m.eng.Kept(step) || m.eng.Extended(step)
-		if !applied {
-			it := engine.Item[E]{Event: *ev, Origin: engine.Origin{Sender: b.sender}}
-			var out engine.Outcome[E]
-			m.apply(step, &it, &out)
-			m.applied(&out, &it)
+		kept := m.eng.Kept(step)
+		extended := !kept && m.eng.Extended(step)
+		if extended {
+			renewals++
+		} else {
+			renewals = 0
+		}
+		if !kept && !extended {
+			m.applyUnmarked(step, ev, b.sender)
 			if m.eng.Busy() {
 				break
 			}
+		}
+		if renewals == renewalsInARow && !nested && m.mayDeferClock(end-b.pos) {
+			m.handleRenewals(b, end)
+			break
 		}
 		if b.pos == end || m.p.alert.Load() {
 			break
 		}
 	}
 	return b.pos - start
+}
+
+// applyUnmarked applies OnEvent's step for an event that is no call or timeout.
+func (m *Machine[S, D, E]) applyUnmarked(step engine.Step[S, E], ev *E, sender context.Context) {
+	it := engine.Item[E]{Event: *ev, Origin: engine.Origin{Sender: sender}}
+	var out engine.Outcome[E]
+	m.apply(step, &it, &out)
+	m.applied(&out, &it)
 }
 
 // handle gives one event to OnEvent, and applies the step.

@@ -47,6 +47,7 @@ type mailbox[E any] struct {
 	pos, mark int             // the indexes of the next event and the next mark in out
 	sender    context.Context // the sender in force at pos
 	underused int             // how many batches in a row have used little of their memory
+	watchdog  *watchdog       // see renewal.go; nil until it is needed
 	taken     atomic.Uint64   // how many events it has ever taken; senders read it when room runs out
 }
 
@@ -184,11 +185,22 @@ func (b *mailbox[E]) recycle() {
 		*out = batch[E]{}
 	}
 	if len(out.events) < longBatch || !pointerFree(reflect.TypeFor[E]()) {
-		clear(out.events)
+		clearShort(out.events)
 	}
-	clear(out.marks)
+	clearShort(out.marks)
 	out.events, out.marks = out.events[:0], out.marks[:0]
 	b.pos, b.mark = 0, 0
+}
+
+// clearShort is clear without a call for a batch of one, which is what a machine that
+// answers calls, or passes events on, mostly has.
+func clearShort[T any](s []T) {
+	if len(s) == 1 {
+		var zero T
+		s[0] = zero
+	} else {
+		clear(s)
+	}
 }
 
 // hasOutgrownNeed counts an exhausted batch, and reports whether its memory is left over

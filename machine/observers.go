@@ -104,7 +104,7 @@ func (m *Machine[S, D, E]) callObserved(it *engine.Item[E], observers []observe.
 
 	// The callback's context gets the observers' values, such as a span.
 	p.mu.Lock()
-	m.contextLocked(m.eng.Turns()).values = event.Context
+	p.needActivity().contexts.Store(p.newContextBlock(m.eng.Turns(), 1, event.Context))
 	p.mu.Unlock()
 
 	m.handled++

@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
 	"github.com/heddle-go/heddle/internal/hook/sched"
+	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
 // Send puts ev in the mailbox, waiting while that is full. If it returns nil,
@@ -28,7 +29,9 @@ func (m *Machine[S, D, E]) Send(ctx context.Context, ev E) error {
 			return sendClaimed(ctx, m, claim, ev)
 		}
 	}
-	m.p.mu.Lock()
+	if locked := m.p.mu.TryLock(); !locked {
+		m.p.lockBehindOtherSenders()
+	}
 
 	// The short way, for a stream of events: the machine has a runner, the event needs
 	// no mark, and anything else that would need a check has set room to 0.
@@ -39,6 +42,23 @@ func (m *Machine[S, D, E]) Send(ctx context.Context, ev E) error {
 		return nil
 	}
 	return m.acceptAndUnlock(&delivery{ctx: ctx, mode: modeSend}, ev)
+}
+
+// lockBehindOtherSenders takes the lock for a Send that has found it taken.
+//
+// Two cores that take turns at each event spend most of their time passing the lock's
+// cache line to and fro, and a sync.Mutex that has other goroutines to run puts the loser
+// to sleep, which costs more still. Standing back for a moment lets the other sender make
+// a hundred sends at full speed.
+func (p *proc) lockBehindOtherSenders() {
+	const tries, microseconds = 3, 4
+	for range tries {
+		clock.Spin(microseconds)
+		if locked := p.mu.TryLock(); locked {
+			return
+		}
+	}
+	p.mu.Lock()
 }
 
 // TrySend is Send that fails with [ErrMailboxFull] rather than wait. It never

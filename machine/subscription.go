@@ -61,12 +61,13 @@ func (f *topicFeed[T, E]) Next() (ev E, result source.Result) {
 type reader[T any] struct {
 	// Fixed.
 	topic *Topic[T]
+	group *readerGroup[T]
 	waker source.Waker
 	live  source.LiveWaker // waker, if it is one
 
 	next   atomic.Uint64 // the position to read; atomic for the inspector
 	chunk  *chunk[T]     // the one last read from, or nil
-	index  int           // among the topic's waiters; guarded by topic.mu
+	index  int           // among the group's waiters; guarded by group.mu
 	missed uint64        // in all; guarded by topic.mu
 }
 
@@ -74,47 +75,53 @@ func (r *reader[T]) init(t *Topic[T], start uint64, w source.Waker) {
 	r.topic, r.waker = t, w
 	r.live, _ = w.(source.LiveWaker)
 	r.next.Store(start)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r.live != nil {
+		r.group = t.joinGroup()
+		return
+	}
+	if t.others == nil {
+		t.others = new(readerGroup[T])
+	}
+	r.group = t.others
+	r.group.members++
 }
 
 // read returns the next value with More, or Last if the topic is closed and has
 // none. Otherwise it returns Empty, and r's waker will be woken.
 func (r *reader[T]) read() (v T, missed int, result source.Result) {
-	t, c, next := r.topic, r.chunk, r.next.Load()
-	behind := t.published.Load() - next
-	if behind == 0 || behind > t.buffer || c == nil || next-c.first >= uint64(len(c.values)) {
-		return r.readLocking()
+	t, next := r.topic, r.next.Load()
+	if next == t.published.Load() {
+		waiting := r.group.wait(r)
+		if waiting {
+			return v, 0, source.Empty
+		}
+	}
+	c, behind := r.chunk, t.published.Load()-next
+	switch {
+	case behind == 0: // so the topic was found closed
+		return v, 0, source.Last
+	case behind > t.buffer || c == nil || next-c.first >= uint64(len(c.values)):
+		v, missed = r.seek(next)
+		return v, missed, source.More
 	}
 	r.next.Store(next + 1)
 	return c.values[next-c.first], 0, source.More
 }
 
-// readLocking is read for a reader that has caught up, fallen too far behind, or
-// come to the end of its chunk.
-func (r *reader[T]) readLocking() (v T, missed int, result source.Result) {
-	t, next := r.topic, r.next.Load()
+// seek is read for a reader that has come to the end of its chunk, or fallen too far behind.
+func (r *reader[T]) seek(next uint64) (v T, missed int) {
+	t := r.topic
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if next == t.published.Load() {
-		if t.closed {
-			return v, 0, source.Last
-		}
-		r.waiters().add(r)
-		return v, 0, source.Empty
-	}
 	position := max(next, t.oldest())
 	lost := position - next
 	r.missed += lost
 	r.chunk = t.chunkAt(position)
 	r.next.Store(position + 1)
-	return r.chunk.values[position-r.chunk.first], int(min(lost, math.MaxInt)), source.More
-}
-
-// waiters returns the set in which r waits.
-func (r *reader[T]) waiters() *waiters[T] {
-	if r.live != nil {
-		return &r.topic.machines
-	}
-	return &r.topic.others
+	return r.chunk.values[position-r.chunk.first], int(min(lost, math.MaxInt))
 }
 
 // Run wakes r's machine, as a job of the topic's queue.
@@ -122,18 +129,16 @@ func (r *reader[T]) Run() { r.live.WakeHere() }
 
 // Ready reports whether read would return a value, or the end of the topic.
 func (r *reader[T]) Ready() bool {
-	t := r.topic
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.closed || r.next.Load() != t.published.Load()
+	return r.topic.closed.Load() || r.next.Load() != r.topic.published.Load()
 }
 
 // Close makes the topic forget r.
 func (r *reader[T]) Close() {
+	r.group.remove(r)
+	r.chunk = nil
 	r.topic.mu.Lock()
 	defer r.topic.mu.Unlock()
-	r.waiters().remove(r)
-	r.chunk = nil
+	r.group.members--
 }
 
 // Subscription describes r for the inspector, from any goroutine.
@@ -144,6 +149,6 @@ func (r *reader[T]) Subscription() *observe.Subscription {
 	published := t.published.Load()
 	return &observe.Subscription{
 		Topic: t, Buffer: int(t.buffer), Lag: published - r.next.Load(), Missed: r.missed,
-		Published: published, Closed: t.closed,
+		Published: published, Closed: t.closed.Load(),
 	}
 }

@@ -1,11 +1,14 @@
 package machine_test
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"testing"
 	"time"
 
 	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/task"
 )
 
 const sec = time.Second
@@ -337,4 +340,50 @@ func TestADrainHandlesOnlyTheTimeoutsThatExpiredBeforeIt(t *testing.T) {
 		s.ended(stop, nil)
 		s.expect("before@a")
 	})
+}
+
+// A backlog of renewals is handled without reading the clock, and so only in real time.
+func TestATimeoutRenewedByABacklogIsNeverEarlyAndASlowHandlerDoesNotDelayIt(t *testing.T) {
+	const timeout, renew, slowRenew, slowKeep, expire = time.Second, 0, 1, 2, 3
+	for name, tail := range map[string][]int{
+		"to the end": nil, "slowly at the end": {slowRenew}, "and then not": {slowKeep}, "slowly and then not": {slowRenew, renew, slowKeep},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var renewed, woke time.Time
+			spec := machine.New(0, 0, func(_ *int, m intTurn, ev int) intStep {
+				switch ev {
+				case slowRenew:
+					time.Sleep(20 * time.Millisecond)
+				case slowKeep:
+					time.Sleep(timeout)
+					woke = time.Now()
+					return m.Keep().NamedTimeout("later", timeout*9/10, -1)
+				case expire:
+					if early := timeout - time.Since(renewed); early > 0 {
+						t.Errorf("the timeout is %v early", early)
+					}
+					return m.Stop()
+				case -1:
+					return m.Fail(fmt.Errorf("the timeout had not expired %v after the slow handler", time.Since(woke)))
+				}
+				renewed = time.Now()
+				return m.Keep().StateTimeout(timeout, expire)
+			})
+			err := task.Run(t.Context(), func(s *task.Scope) error {
+				m, err := machine.Start(s, spec)
+				if err != nil {
+					return err
+				}
+				err = m.Suspend(s.Context())
+				for _, ev := range append(make([]int, 100), tail...) {
+					err = errors.Join(err, m.TrySend(ev))
+				}
+				return errors.Join(err, m.Resume(s.Context()), m.Wait(s.Context()))
+			})
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
 }

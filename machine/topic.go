@@ -11,7 +11,6 @@ import (
 	"github.com/heddle-go/heddle/internal/container/fifo"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/hook/source"
-	"github.com/heddle-go/heddle/internal/support/runqueue"
 )
 
 // How a value gets from Publish to a subscriber:
@@ -20,9 +19,9 @@ import (
 //  2. A subscriber is a position in that log (subscription.go). Its machine reads
 //     values from there one at a time, so none passes through the mailbox, and a
 //     slow subscriber costs the others nothing.
-//  3. A subscriber that has read everything joins the topic's waiters.
-//  4. The next Publish hands all the waiters to a run queue, whose few goroutines
-//     run the idle machines themselves.
+//  3. A subscriber that has read everything waits in its group (readergroup.go).
+//  4. The next Publish hands each group's waiters to its run queue, whose few
+//     goroutines run the idle machines themselves.
 
 // A Topic carries each value that is published to any number of subscribers, all
 // of which see the same order. It keeps the most recent values for those that are
@@ -36,15 +35,14 @@ type Topic[T any] struct {
 	// value is in the log, so a reader that sees it may read that value with no lock.
 	published atomic.Uint64
 
-	// mu guards what follows. Whenever it is free, the log holds at least the last
-	// buffer values, and every waiter has read all that is published.
-	mu       sync.Mutex
-	log      fifo.Queue[*chunk[T]]
-	closed   bool
-	machines waiters[T] // live ones, which are woken through the queue
-	others   waiters[T] // plain tasks and test drivers, which are woken at once
+	closed atomic.Bool // set under mu, and then nothing more is published
 
-	queue runqueue.Queue[*reader[T]]
+	// mu guards what follows. Whenever it is free, the log holds at least the last
+	// buffer values.
+	mu     sync.Mutex
+	log    fifo.Queue[*chunk[T]]
+	groups []*readerGroup[T] // of live machines; only ever appended to
+	others *readerGroup[T]   // of plain tasks and test drivers, which need no queue; or nil
 }
 
 // A chunk is a stretch of a topic's log. Each of its values is written once and
@@ -74,7 +72,7 @@ func (t *Topic[T]) Publish(v T) {
 	t.check("Publish")
 	sched.Enter()
 	t.mu.Lock()
-	if t.closed {
+	if t.closed.Load() {
 		t.mu.Unlock()
 		return
 	}
@@ -88,7 +86,7 @@ func (t *Topic[T]) Close() {
 	t.check("Close")
 	sched.Enter()
 	t.mu.Lock()
-	t.closed = true
+	t.closed.Store(true)
 	t.wakeAndUnlock()
 }
 
@@ -169,49 +167,14 @@ func (t *Topic[T]) chunkAt(position uint64) *chunk[T] {
 	return t.log.At(int((position - t.log.At(0).first) / uint64(t.chunkLen)))
 }
 
-// wakeAndUnlock wakes all the waiters, and releases the caller's lock.
+// wakeAndUnlock wakes all the readers that are waiting, and releases the caller's lock.
 func (t *Topic[T]) wakeAndUnlock() {
-	if len(t.machines) > 0 {
-		t.queue.Submit(t.machines...)
-		t.machines.clear()
-	}
-	others := t.others
-	t.others = nil
+	groups, others := t.groups, t.others
 	t.mu.Unlock()
-	for _, r := range others {
-		r.waker.Wake()
+	for _, g := range groups {
+		g.wakeOnQueue()
 	}
-}
-
-// waiters is a set of readers. Each remembers its index, so it leaves in constant
-// time, and emptying the set need not visit them: an index that leads to another
-// reader, or to none, is out of date.
-type waiters[T any] []*reader[T]
-
-func (w waiters[T]) has(r *reader[T]) bool { return r.index < len(w) && w[r.index] == r }
-
-func (w *waiters[T]) add(r *reader[T]) {
-	if !w.has(r) {
-		r.index = len(*w)
-		*w = append(*w, r)
+	if others != nil {
+		others.wakeNow()
 	}
-}
-
-func (w *waiters[T]) remove(r *reader[T]) {
-	if !w.has(r) {
-		return
-	}
-	all, last := *w, len(*w)-1
-	all[r.index] = all[last]
-	all[r.index].index = r.index
-	all[last] = nil
-	*w = all[:last]
-	if last == 0 {
-		*w = nil // a crowd that has left keeps no memory
-	}
-}
-
-func (w *waiters[T]) clear() {
-	clear(*w)
-	*w = (*w)[:0]
 }

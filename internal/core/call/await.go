@@ -31,8 +31,11 @@ func Open[R any]() Ticket {
 func Await[R any](ctx context.Context, t Ticket, home uint64) (R, error) {
 	r := t.r
 	var zero R
-	if t.Open() && t.requestToken(home) && !t.awaitToken(ctx) {
-		return zero, r.err // the Record is not reused
+	if t.Open() {
+		gaveUp := t.block(ctx, home)
+		if gaveUp {
+			return zero, r.err // the Record is not reused
+		}
 	}
 	slot := r.slot.(*R)
 	v, err := *slot, r.err
@@ -41,39 +44,40 @@ func Await[R any](ctx context.Context, t Ticket, home uint64) (R, error) {
 	return v, err
 }
 
-// requestToken asks for a token on the wake channel when the call closes. It
-// reports false if the call has closed already.
-func (t Ticket) requestToken(home uint64) bool {
-	r := t.r
-	if r.home != home || home == 0 {
-		r.wake, r.home = make(chan struct{}, 1), home
+// block waits for the call to close, and reports whether it abandoned it.
+func (t Ticket) block(ctx context.Context, home uint64) (gaveUp bool) {
+	r, done := t.r, ctx.Done()
+	if r.home != home || home == 0 || r.watch.isForAnother(done) {
+		r.renewWake(home)
 	}
+	watched := r.watch.count(ctx, done, r)
 	if !t.lock() {
 		return false
 	}
 	r.blocked = true
 	r.mu.Unlock()
-	return true
+
+	if done == nil || watched {
+		<-r.wake
+		sched.Resume()
+		if done == nil || ctx.Err() == nil {
+			return false
+		}
+	} else {
+		select {
+		case <-r.wake:
+			sched.Resume()
+			return false
+		case <-done:
+			sched.Resume()
+		}
+	}
+	r.home = 0 // a token may still be on its way, so the next call needs a new channel
+	return t.Abandon(abort.Check(ctx))
 }
 
-// awaitToken waits for the call to close, and reports false if it abandoned it.
-func (t Ticket) awaitToken(ctx context.Context) bool {
-	done := ctx.Done()
-	if done == nil {
-		<-t.r.wake
-		sched.Resume()
-		return true
-	}
-	select {
-	case <-t.r.wake:
-		sched.Resume()
-		return true
-	case <-done:
-		sched.Resume()
-	}
-	abandoned := t.Abandon(abort.Check(ctx))
-	if !abandoned {
-		<-t.r.wake // it has closed, so the token is there or on its way
-	}
-	return !abandoned
+// renewWake gives r a channel for that home, to which nothing else will send.
+func (r *Record) renewWake(home uint64) {
+	r.watch.reset()
+	r.wake, r.home = make(chan struct{}, 1), home
 }

@@ -39,9 +39,10 @@ type Record struct {
 	blocked bool            // the caller is waiting for a token on wake
 
 	// The caller's own.
-	uses uint64        // calls so far, which is the number of the latest ticket
-	wake chan struct{} // has room for one token
-	home uint64        // where wake may be used; see Await
+	uses  uint64        // calls so far, which is the number of the latest ticket
+	wake  chan struct{} // has room for one token
+	home  uint64        // where wake may be used; see Await
+	watch watch
 }
 
 // The states of a Record that has no open call.
@@ -128,7 +129,7 @@ func (t Ticket) closeAndUnlock(state uint64, err error) {
 		watcher(err)
 	}
 	if wake != nil {
-		wake <- struct{}{}
+		signal(wake)
 	} else if sink != nil {
 		sink.Closed(err)
 	}

@@ -43,26 +43,62 @@ func (m *Machine[S, E]) Kept(s Step[S, E]) bool {
 // later, as one may at every event. The first deadline gets no earlier, so the
 // driver's alarm can stay as it is.
 func (m *Machine[S, E]) Extended(s Step[S, E]) bool {
-	if s.m != m || s.word != m.Turns()<<turnShift|inArena|armsTimeout|keep {
+	t := m.rearmedBy(s)
+	if t == nil {
 		return false
 	}
-	a, w := s.last, m.work
-	if a.prev != nil || a.kind != OfState || w.disturbed || w.timers == nil {
-		return false
-	}
-	t := &w.timers.state
-	if t.gen == 0 || t.deadline == Immediately {
-		return false
-	}
-	later := deadline(m.host.Clock(), a.after)
+	later := deadline(m.host.Clock(), s.last.after)
 	if later < t.deadline {
 		return false
 	}
-	t.deadline, t.after, t.event = later, a.after, a.event
+	t.deadline, t.after = later, s.last.after
+	m.finishRearming(t, s)
+	return true
+}
+
+// Renewed is Extended for a step that gives the timeout the duration that it had. It
+// reads no clock and leaves the deadline as it is, so the driver must call DateRenewal
+// before it does anything but offer another event.
+func (m *Machine[S, E]) Renewed(s Step[S, E]) bool {
+	t := m.rearmedBy(s)
+	if t == nil || t.after != s.last.after {
+		return false
+	}
+	m.finishRearming(t, s)
+	return true
+}
+
+// RenewedFor returns the duration of the timeout that has just been Extended.
+func (m *Machine[S, E]) RenewedFor() Time { return m.work.timers.state.after }
+
+// DateRenewal makes the timeout that was last Extended or Renewed count from now.
+func (m *Machine[S, E]) DateRenewal(now Time) {
+	t := &m.work.timers.state
+	t.deadline = deadline(now, t.after)
+}
+
+// rearmedBy returns a flat machine's state timeout if that is waiting for its deadline,
+// and s and its turn do nothing but arm it again. Otherwise it returns nil.
+func (m *Machine[S, E]) rearmedBy(s Step[S, E]) *timer[E] {
+	if s.m != m || s.word != m.Turns()<<turnShift|inArena|armsTimeout|keep {
+		return nil
+	}
+	a, w := s.last, m.work
+	if a.prev != nil || a.kind != OfState || w.disturbed || w.timers == nil {
+		return nil
+	}
+	t := &w.timers.state
+	if t.gen == 0 || t.deadline == Immediately {
+		return nil
+	}
+	return t
+}
+
+func (m *Machine[S, E]) finishRearming(t *timer[E], s Step[S, E]) {
+	t.event = s.last.event
 	t.gen = m.nextGen()
 	m.EndTurn()
-	w.endStep()
-	return true
+	m.work.endStep()
 }
 
 // PassUp takes the step that OnEvent returned. If that is Unhandled and the state

@@ -19,3 +19,13 @@ func InBubble() bool {
 	now := time.Now()
 	return now == now.Round(0) //nolint:staticcheck // Equal would ignore the very difference
 }
+
+// Spin keeps the caller busy for about that many microseconds, touching no memory
+// that is shared. It counts readings and does not compare them, since the clock of
+// a bubble stands still.
+func Spin(microseconds int) {
+	const readingsPerMicrosecond = 40
+	for range microseconds * readingsPerMicrosecond {
+		Now()
+	}
+}

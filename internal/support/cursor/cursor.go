@@ -61,14 +61,12 @@ func (t *Taker) endLap(c *Cursor) {
 func standBack(c *Cursor) (now clock.Time, index int) {
 	index = c.Next()
 	for range 64 {
-		for range 48 { // about a microsecond, touching nothing shared
-			now = clock.Now()
-		}
+		clock.Spin(1)
 		before := index
 		index = c.Next()
 		if index-before < 8 {
 			break
 		}
 	}
-	return now, index
+	return clock.Now(), index
 }

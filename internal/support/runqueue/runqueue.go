@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/heddle-go/heddle/internal/hook/sched"
+	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/internal/support/cursor"
 )
 
@@ -86,6 +87,11 @@ func (q *Queue[J]) runJobs() {
 			job := b.jobs[i]
 			b.jobs[i] = zero
 			job.Run()
+		}
+		if len(b.jobs) > 1 {
+			// Jobs are coming quickly. Letting a few more gather is cheaper for their
+			// submitter than having this goroutine end, and starting another.
+			clock.Spin(2)
 		}
 	}
 }
