@@ -5,24 +5,14 @@ package owner
 
 import (
 	"context"
-	"log/slog"
-	"time"
 
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	released "github.com/heddle-go/heddle/internal/owner"
 )
 
 // Config is what a task.Option sets.
-type Config struct {
-	Label     string
-	Limit     int
-	KeepGoing bool
-	AllErrors bool
-	Report    func(error)    // the Isolate function, or nil
-	Grace     *time.Duration // nil without the option
-	Logger    *slog.Logger
-	Observers []observe.Observer
-}
+type Config = released.Config
 
 // Scope is a task scope. It is also that scope's context.
 type Scope interface {
