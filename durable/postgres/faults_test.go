@@ -3,6 +3,7 @@
 package postgres_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -176,6 +177,31 @@ func throughPgBouncer(db *database) {
 	db.wantLines(client, "k", "a b")
 	db.equal(db.column("SELECT text FROM lines"), "b")
 	db.equal(db.column("SELECT count(*) FROM pg_listening_channels()"), "0")
+}
+
+func backupMovesBetweenBackends(db *database) {
+	copyInto := func(to, from *durable.Engine) *fleet {
+		var file bytes.Buffer
+		db.must(from.Backup(db.ctx, &file))
+		db.must(to.Restore(db.ctx, &file))
+		f, err := durable.Host(to, journals)
+		db.must(err)
+		return f
+	}
+	first := db.open(db.pool)
+	client, err := durable.Client(first, journals)
+	db.must(err)
+	db.send(db.ctx, client, "k\x00", "a", "b") // they are still in the inbox
+
+	embedded, err := durable.Embedded(db.scope(), db.TempDir())
+	db.must(err)
+	onNATS := copyInto(embedded, first)
+	db.send(durable.WithID(db.ctx, "once"), onNATS, "k\x00", "c")
+	db.wantLines(onNATS, "k\x00", "a b c")
+
+	back := copyInto(db.open(db.pool, durable.Namespace("back"), durable.Partitions(3)), embedded)
+	db.send(durable.WithID(db.ctx, "once"), back, "k\x00", "c")
+	db.wantLines(back, "k\x00", "a b c")
 }
 
 // tablesDoNotGrow turns autovacuum off for the inbox, which every event passes

@@ -30,6 +30,7 @@ func TestOnOneServer(t *testing.T) {
 		"the first schema's fixture opens":                        fixtureOpens,
 		"a commit in doubt takes effect once":                     commitsInDoubt,
 		"everything works through PgBouncer":                      throughPgBouncer,
+		"a backup moves between backends":                         backupMovesBetweenBackends,
 		"tables do not grow":                                      tablesDoNotGrow,
 	} {
 		t.Run(name, func(t *testing.T) {
