@@ -166,12 +166,7 @@ func (w *writer) function(depth int) string {
 
 func TestPairsAreThoseThatRandomHandlersReallyLeaveUnhandled(t *testing.T) {
 	t.Parallel()
-	root, err := filepath.Abs("..")
-	if err != nil {
-		t.Fatal(err)
-	}
-	files := map[string]string{"go.mod": fmt.Sprintf(
-		"module random\ngo 1.26.0\nrequire github.com/heddle-go/heddle v0.0.0\nreplace github.com/heddle-go/heddle => %q\n", root)}
+	files := map[string]string{}
 	calls := ""
 	for i := range *handlers {
 		w := &writer{Rand: rand.New(rand.NewPCG(*seed, uint64(i))), name: fmt.Sprint("h", i)}
@@ -185,25 +180,12 @@ func TestPairsAreThoseThatRandomHandlersReallyLeaveUnhandled(t *testing.T) {
 		"func main() {\ns := task.Open(context.Background())\ndefer s.Close()\n" + calls + "}\n"
 	// A package with so large a function is read in another way.
 	files["huge.go"] = "//go:build huge\n\npackage main\nfunc _(b bool) {\n" + strings.Repeat("if b { return }\n", 2001) + "}\n"
-	dir := t.TempDir()
-	for name, text := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	run := exec.Command("go", "run", "-tags=oracle", ".")
-	run.Dir = dir
-	out, err := run.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	want := slices.Compact(slices.Sorted(strings.Lines(string(out))))
-
+	dir, want := runOracle(t, files)
 	if len(want) == 0 || len(want) == 12**handlers {
 		t.Fatalf("the handlers leave %d pairs unhandled, which tests little", len(want))
 	}
 	for _, tags := range []string{"", "huge"} {
-		got := reportedPairs(t, load.Config{Dir: dir, Tags: tags})
+		got := reportedPairs(t, diagnose(t, load.Config{Dir: dir, Tags: tags}))
 		for _, pair := range slices.Concat(want, got) {
 			if is, reported := slices.Contains(want, pair), slices.Contains(got, pair); is != reported {
 				t.Fatalf("tags %q: unhandled: %t, reported: %t: %s%s", tags, is, reported, pair, files[strings.Fields(pair)[0]+".go"])
@@ -212,7 +194,39 @@ func TestPairsAreThoseThatRandomHandlersReallyLeaveUnhandled(t *testing.T) {
 	}
 }
 
-func reportedPairs(t *testing.T, cfg load.Config) (got []string) {
+// runOracle makes a module of files, and runs it with the build tag "oracle". It
+// returns the module's directory, and the distinct lines that were printed.
+func runOracle(t *testing.T, files map[string]string) (dir string, lines []string) {
+	t.Helper()
+	root, err := filepath.Abs("..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	files["go.mod"] = fmt.Sprintf("module random\ngo 1.26.0\nrequire github.com/heddle-go/heddle v0.0.0\nreplace github.com/heddle-go/heddle => %q\n", root)
+	dir = t.TempDir()
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	// It runs once, so optimising it would take longer than it saves.
+	run := exec.Command("go", "run", "-tags=oracle", "-gcflags=-N -l -dwarf=false", ".")
+	run.Dir = dir
+	out, err := run.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return dir, slices.Compact(slices.Sorted(strings.Lines(string(out))))
+}
+
+// A diagnostic has the name of its file, without the extension.
+type diagnostic struct {
+	analysis.Diagnostic
+	file string
+}
+
+func diagnose(t *testing.T, cfg load.Config) (found []diagnostic) {
+	t.Helper()
 	pkgs, err := load.Packages(cfg)
 	if err != nil {
 		t.Fatal(err)
@@ -221,19 +235,30 @@ func reportedPairs(t *testing.T, cfg load.Config) (got []string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	for _, d := range graph.Roots[0].Diagnostics {
+		found = append(found, diagnostic{d, strings.TrimSuffix(filepath.Base(pkgs[0].Fset.File(d.Pos).Name()), ".go")})
+	}
+	return found
+}
+
+// reportedPairs returns a line, as an oracle prints it, for each pair that can reach Unhandled.
+func reportedPairs(t *testing.T, found []diagnostic) (lines []string) {
+	t.Helper()
 	finding := regexp.MustCompile(`^events? (.*) in states? (.*) can reach Unhandled`)
 	names := regexp.MustCompile(`[ES]\d`)
-	for _, d := range graph.Roots[0].Diagnostics {
-		name := strings.TrimSuffix(filepath.Base(pkgs[0].Fset.File(d.Pos).Name()), ".go")
-		if m := finding.FindStringSubmatch(d.Message); m != nil {
-			for _, event := range names.FindAllString(m[1], -1) {
-				for _, state := range names.FindAllString(m[2], -1) {
-					got = append(got, name+" "+event+" "+state+"\n")
-				}
+	for _, d := range found {
+		if d.Category == vet.Note && !strings.Contains(d.Message, "which state this") {
+			t.Errorf("%s: %s", d.file, d.Message)
+		}
+		m := finding.FindStringSubmatch(d.Message)
+		if m == nil {
+			continue
+		}
+		for _, event := range names.FindAllString(m[1], -1) {
+			for _, state := range names.FindAllString(m[2], -1) {
+				lines = append(lines, d.file+" "+event+" "+state+"\n")
 			}
-		} else if d.Category == vet.Note && !strings.Contains(d.Message, "which state") {
-			t.Errorf("%s: %s", name, d.Message)
 		}
 	}
-	return got
+	return lines
 }

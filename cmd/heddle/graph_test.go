@@ -114,3 +114,22 @@ var A, B = Link("a"), Link("b")
 		t.Errorf("got:\n%s%s", got, stderr)
 	}
 }
+
+// The package is in this module, which has what package durable needs.
+func TestSourcesAreTasksOfTheirState(t *testing.T) {
+	t.Parallel()
+	const want = `stateDiagram-v2
+    state "Paying" as Paying
+    Paying : runs charge
+    Paying : Expired after 1h
+    state "Shipping" as Shipping
+    Shipping : starts task ship
+    [*] --> Paying
+    Paying --> Shipping : Charged
+    Paying --> [*] : Declined<br>Expired<br>Shipped (fails)
+    Shipping --> [*] : Shipped
+`
+	if got := draw(t, "./testdata/activities"); got != want {
+		t.Errorf("got:\n%s", got)
+	}
+}
