@@ -38,16 +38,25 @@ func surelyUnhandled(r chart.Reaction) bool {
 
 // reportUnhandled reports the pairs that can reach Unhandled, and notes where others may.
 func (p *pass) reportUnhandled(m *chart.Machine) {
-	sure := newPairSet(m)
+	sure, imported := newPairSet(m), newPairSet(m)
 	reported := map[pair]bool{}
 	for _, r := range m.Reactions {
-		if surelyUnhandled(r) {
+		if !surelyUnhandled(r) {
+			continue
+		}
+		reported[pair{r.From, r.Event}] = true
+		if r.Imported {
+			imported.add(r.Pos, pair{r.From, r.Event})
+		} else {
 			sure.add(r.Pos, pair{r.From, r.Event})
-			reported[pair{r.From, r.Event}] = true
 		}
 	}
 	for _, g := range sure.groups() {
 		p.findingf(g.pos, "%s in %s can reach Unhandled", listOf("event", g.events), listOf("state", g.states))
+	}
+	for _, g := range imported.groups() {
+		p.findingf(g.pos, "%s in %s can reach Unhandled, but only from an importer: unexport what is for timeouts and tasks alone",
+			listOf("event", g.events), listOf("state", g.states))
 	}
 	for _, r := range m.Reactions {
 		switch {

@@ -168,7 +168,11 @@ func (r *Result) findMachines(prog *ir.Program, pkg *ir.Package, whole bool) {
 	r.Loose = r.findLoose(prog, pkg)
 
 	for _, x := range explorers {
-		x.summarise(x.possibleCalls(explorers, whole))
+		calls := x.possibleCalls(explorers, whole)
+		if !whole {
+			markImported(calls, x.possibleCalls(explorers, true))
+		}
+		x.summarise(calls)
 		r.Machines = append(r.Machines, x.Machine)
 	}
 	for _, m := range r.Machines {

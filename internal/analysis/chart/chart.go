@@ -91,8 +91,9 @@ type Reaction struct {
 	Kind  interp.StepKind
 	Pos   token.Pos
 
-	Changes bool // it may count as a change of state
-	Unsure  bool // the path to it may be impossible
+	Changes  bool // it may count as a change of state
+	Unsure   bool // the path to it may be impossible
+	Imported bool // the event belongs to another state, and only an importer can send it here
 }
 
 // An Action is a timeout, a task, a resource or an injected event that may come with a state.

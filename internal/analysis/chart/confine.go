@@ -55,6 +55,19 @@ func (x *explorer) possibleCalls(all []*explorer, whole bool) []*call {
 	}
 }
 
+// markImported marks the reactions of the calls that are not among those possible without importers.
+func markImported(calls, withoutImporters []*call) {
+	possible := map[*call]bool{}
+	for _, c := range withoutImporters {
+		possible[c] = true
+	}
+	for _, c := range calls {
+		for i := range c.reactions {
+			c.reactions[i].Imported = !possible[c]
+		}
+	}
+}
+
 // confinedEvents returns the sites of the events that meet every condition,
 // apart from what x's own OnEvent does with them.
 func (x *explorer) confinedEvents(all []*explorer, whole bool) map[*Event][]ir.Site {

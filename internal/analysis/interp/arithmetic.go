@@ -39,7 +39,7 @@ func (in *Interp) binary(f *frame, p *path, instr *ir.Instr, x, y *Value) *Value
 		unsigned := instr.N > 0 || strings.HasPrefix(x.name, lengthPrefix)
 		in.assumeRange(p, v, instr.Token, y.Int, unsigned)
 	}
-	v.choices = in.combine(p, instr, f.subst(instr.Type), x, y)
+	v.choices, v.guessed = in.combine(p, instr, f.subst(instr.Type), x, y)
 	return v
 }
 
@@ -161,30 +161,47 @@ func (in *Interp) choicesOf(p *path, v *Value, typ ir.TypeID) []ir.Scalar {
 // combine returns the values that "x op y" can be, if op combines bit flags of
 // the state's type and the values of both operands are known. Other operators
 // are left out because repeating them leads to ever more states.
-func (in *Interp) combine(p *path, instr *ir.Instr, typ ir.TypeID, x, y *Value) []ir.Scalar {
+//
+// An operand from the data is taken to be one of the constants. For flags that is
+// only a guess, since they are made to be combined.
+func (in *Interp) combine(p *path, instr *ir.Instr, typ ir.TypeID, x, y *Value) (values []ir.Scalar, guessed bool) {
 	op := instr.Token
 	bitwise := op == token.OR || op == token.AND || op == token.XOR || op == token.AND_NOT
 	if !bitwise || in.run == nil || typ != in.run.spec.State {
-		return nil
+		return nil, false
 	}
-	var values []ir.Scalar
+	if op == token.AND && y.kind == scalar && 0 <= y.Int && y.Int < maxChoices && x.choices == nil {
+		return subsetsOf(y.Int), false
+	}
 	right := in.choicesOf(p, y, typ)
 	for _, a := range in.choicesOf(p, x, typ) {
 		for _, b := range right {
 			s, ok := calculate(instr, a, b)
 			if !ok || len(values) > maxChoices {
-				return nil
+				return nil, false
 			}
 			if !slices.Contains(values, s) {
 				values = append(values, s)
 			}
 		}
 	}
+	isGuess := func(v *Value) bool { return v.guessed || v.choices == nil && in.resolve(p, v).kind != scalar }
+	return values, isGuess(x) || isGuess(y)
+}
+
+// subsetsOf returns the numbers that have no bit outside mask.
+func subsetsOf(mask int64) []ir.Scalar {
+	var values []ir.Scalar
+	for n := range mask + 1 {
+		if n&^mask == 0 {
+			values = append(values, ir.Scalar{Int: n})
+		}
+	}
 	return values
 }
 
 // destinations returns the states that a Transition to v can lead to, each on
-// its own path. If v is computed and its values cannot be listed, that is v itself.
+// its own path. If v is computed, v itself stands for those that cannot be listed.
 func (in *Interp) destinations(p *path, v *Value) []result {
 	if !v.Computed() || in.run == nil || len(in.prog.Consts(in.run.spec.State)) == 0 {
 		return single(p, in.resolve(p, v))
@@ -203,10 +220,13 @@ func (in *Interp) destinations(p *path, v *Value) []result {
 		in.assume(q, in.compare(v, state, equal, ""))
 		results = append(results, result{q, state})
 	}
+	if v.guessed && in.resolve(p, v).kind != scalar {
+		results = append(results, result{p, v})
+	}
 	return results
 }
 
-// listComputed returns values among which the computed v is sure to be, or nil.
+// listComputed returns the values of the computed v, as far as they are known, or nil.
 // exact says that nothing known of p rules one of them out.
 func (in *Interp) listComputed(p *path, v *Value, typ ir.TypeID) (values []ir.Scalar, exact bool) {
 	conds := p.assumed.about(v.name)

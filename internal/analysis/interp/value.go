@@ -17,6 +17,7 @@ type Value struct {
 	marks        marks
 	rel          relation
 	neverReturns bool
+	guessed      bool
 	ir.Scalar
 
 	typ     ir.TypeID
@@ -41,7 +42,8 @@ const (
 	scalar kind = iota
 
 	// An unknown is equal to any other of the same name. pos is set if it came
-	// out of code that is not at hand, and choices if it is known to be one of those.
+	// out of code that is not at hand, and choices if it is one of those,
+	// or with guessed, if it is likely to be.
 	unknown
 
 	// A condition is the boolean "name rel Scalar", where name is an unknown of type typ.

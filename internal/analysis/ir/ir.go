@@ -22,9 +22,10 @@ type Package struct {
 	Globals []string // its variables whose initial values are worth knowing
 	Written []string // variables, of any package, that it may change after their initialisation
 
-	Flows    []Flow // where the values that it makes can go
-	Computed []Computed
-	Exposed  []TypeID // its named types of which an importer can get a value
+	Flows     []Flow // where the values that it makes can go
+	Computed  []Computed
+	Exposed   []TypeID // its named types of which an importer can get a value
+	Exchanged []TypeID // the named types, of any package, that its exported functions, variables and fields mention
 }
 
 // A Func is a function, a method or a function literal. Its first registers

@@ -81,6 +81,7 @@ func Lower(src Source, deps *Program) (pkg *Package, unused map[token.Pos]bool) 
 		l.out.Funcs = append(l.out.Funcs, l.lowerFunc(l.queue[i]))
 	}
 	l.addIndirectUses()
+	l.addExportedEmbedders()
 	l.findExposed()
 	index := newUseIndex(l.queue)
 	l.classifyGlobals(index)

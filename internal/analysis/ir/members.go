@@ -155,14 +155,63 @@ func (l *lowerer) addIndirectUses() {
 				continue
 			}
 			// If T is put there directly, a *T elsewhere is more likely being decoded or printed.
-			direct := slices.ContainsFunc(l.out.Uses, func(u Use) bool {
-				return u.Made && u.Interface == id.Base() && u.Type.Elem() == IDOf(b.typ).Elem()
-			})
-			if !direct && l.implements(b.typ, c.to, c.to.Underlying().(*types.Interface)) {
+			if !l.isPutIn(id, b.typ) && l.implements(b.typ, c.to, c.to.Underlying().(*types.Interface)) {
 				l.addUse(Use{Interface: id, Made: true, Pos: b.pos}, b.typ)
 			}
 		}
 	}
+}
+
+// isPutIn reports whether the package has been seen to put t in an interface, as a value or as a pointer.
+func (l *lowerer) isPutIn(iface TypeID, t types.Type) bool {
+	return slices.ContainsFunc(l.out.Uses, func(u Use) bool {
+		return u.Made && u.Interface == iface.Base() && u.Type.Base().Elem() == IDOf(t).Base().Elem()
+	})
+}
+
+// addExportedEmbedders takes each exported type that gets another package's
+// sealed interface by embedding to be put in it, since any importer may do that.
+// As in the interface's own package, one that embeds the interface itself counts
+// only where it is used.
+func (l *lowerer) addExportedEmbedders() {
+	for _, obj := range l.declared(l.src.Pkg) {
+		name, ok := obj.(*types.TypeName)
+		if !ok || !name.Exported() || name.IsAlias() {
+			continue
+		}
+		embedded := embeddedTypes(name.Type())
+		if len(embedded) == 0 || slices.ContainsFunc(embedded, types.IsInterface) {
+			continue
+		}
+		for _, n := range l.foreignSealedInterfaces(name.Type()) {
+			iface := n.Underlying().(*types.Interface)
+			for _, t := range []types.Type{name.Type(), types.NewPointer(name.Type())} {
+				if !l.isPutIn(l.typeID(n), t) && l.implements(t, n, iface) {
+					l.addUse(Use{Interface: l.typeID(n), Made: true, Pos: name.Pos()}, t)
+				}
+			}
+		}
+	}
+}
+
+// foreignSealedInterfaces returns the sealed interfaces of the other packages
+// from which t has an unexported method, if their code is at hand.
+func (l *lowerer) foreignSealedInterfaces(t types.Type) []*types.Named {
+	var found []*types.Named
+	for sel := range l.ssa.Prog.MethodSets.MethodSet(types.NewPointer(t)).Methods() {
+		pkg := sel.Obj().Pkg()
+		if sel.Obj().Exported() || l.deps.Package(pkg.Path()) == nil {
+			continue
+		}
+		for _, obj := range l.declared(pkg) {
+			n, isNamed := obj.Type().(*types.Named)
+			iface, isInterface := obj.Type().Underlying().(*types.Interface)
+			if isNamed && isInterface && isSealed(iface) && n.TypeParams().Len() == 0 && !slices.Contains(found, n) {
+				found = append(found, n)
+			}
+		}
+	}
+	return found
 }
 
 // addUse records u for the type t, once.

@@ -9,28 +9,30 @@ import (
 type Program struct {
 	Packages []*Package // each after those it imports
 
-	funcs    map[string]*Func
-	types    map[TypeID]*Type
-	globals  map[string]string // the package of each of the Globals
-	written  map[string]bool
-	uses     map[TypeID][]TypeID // by interface
-	flows    map[Variant][]Flow
-	computed map[Computed]bool
-	exposed  map[TypeID]bool
+	funcs     map[string]*Func
+	types     map[TypeID]*Type
+	globals   map[string]string // the package of each of the Globals
+	written   map[string]bool
+	uses      map[TypeID][]TypeID // by interface
+	flows     map[Variant][]Flow
+	computed  map[Computed]bool
+	exposed   map[TypeID]bool
+	exchanged map[TypeID]bool
 }
 
 // Link indexes pkgs, each of which must follow those it imports.
 func Link(pkgs ...*Package) *Program {
 	p := &Program{
-		Packages: pkgs,
-		funcs:    map[string]*Func{},
-		types:    map[TypeID]*Type{},
-		globals:  map[string]string{},
-		written:  map[string]bool{},
-		uses:     map[TypeID][]TypeID{},
-		flows:    map[Variant][]Flow{},
-		computed: map[Computed]bool{},
-		exposed:  map[TypeID]bool{},
+		Packages:  pkgs,
+		funcs:     map[string]*Func{},
+		types:     map[TypeID]*Type{},
+		globals:   map[string]string{},
+		written:   map[string]bool{},
+		uses:      map[TypeID][]TypeID{},
+		flows:     map[Variant][]Flow{},
+		computed:  map[Computed]bool{},
+		exposed:   map[TypeID]bool{},
+		exchanged: map[TypeID]bool{},
 	}
 	for _, pkg := range pkgs {
 		for _, f := range pkg.Funcs {
@@ -56,6 +58,9 @@ func Link(pkgs ...*Package) *Program {
 		}
 		for _, t := range pkg.Exposed {
 			p.exposed[t] = true
+		}
+		for _, t := range pkg.Exchanged {
+			p.exchanged[t] = true
 		}
 	}
 	return p
@@ -227,14 +232,14 @@ func (p *Program) Maker(id TypeID, v Variant) (pkg string, pos token.Pos) {
 // variant of the event type id is delivered, if there are some and the code
 // shows that it is delivered in no other way.
 //
-// whole says that p is a whole program. If it is not, then an importer can send
-// whatever it can name or get hold of.
+// whole says that p is a whole program. If it is not, then an importer that has
+// a way to the machine can send whatever it can name or get hold of.
 func (p *Program) Confined(id TypeID, v Variant, whole bool) (sites []Site, ok bool) {
 	t := p.Type(v.Type.Elem())
 	if t == nil || p.Package(t.Pkg) == nil || v.Type.Base() != v.Type {
 		return nil, false
 	}
-	if !whole && p.importerCanMake(id, v) {
+	if !whole && p.importerCanSend(id) && p.importerCanMake(id, v) {
 		return nil, false
 	}
 	flows := p.flows[v]
@@ -252,6 +257,17 @@ func (p *Program) Confined(id TypeID, v Variant, whole bool) (sites []Site, ok b
 		sites = append(sites, f.Sites...)
 	}
 	return sites, true
+}
+
+// importerCanSend reports whether some exported name could lead an importer's
+// event of type id to a machine. A Ref, a Spec and a function that takes the event
+// all have its type in theirs.
+func (p *Program) importerCanSend(id TypeID) bool {
+	t := p.Type(id.Elem())
+	if t == nil || t.Interface && len(t.Members) == 0 {
+		return true // it may be any, or another that is not sealed
+	}
+	return p.exchanged[t.ID] || t.Kind != nil && p.exchanged[t.Kind.Type.Base()]
 }
 
 // importerCanMake reports whether an importer can make a variant of the event type id.

@@ -20,9 +20,9 @@ var Listed = machine.New(Clean, Dirty, func(extra *Flags, m machine.Turn[Flags, 
 	switch m.State() {
 	case Clean, Busy, Dirty, BusyAndDirty:
 		if set {
-			return m.Transition(m.State() | *extra)
+			return m.Transition(m.State() | *extra&BusyAndDirty)
 		}
-		return m.Transition(m.State() &^ *extra)
+		return m.Transition(m.State() &^ (*extra & Dirty))
 	}
 	return m.Unhandled()
 })

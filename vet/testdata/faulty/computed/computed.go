@@ -20,7 +20,7 @@ var Flagged = machine.New(Busy, flagged{Dirty}, func(d *flagged, m machine.Turn[
 		}
 		return m.Transition(Dirty)
 	}
-	return m.Unhandled() // want `^events false and true in state 3 can reach Unhandled$`
+	return m.Unhandled() // want `^events false and true in state 3 can reach Unhandled$` `^note: cannot follow which states get here`
 })
 
 type Power int
@@ -39,6 +39,21 @@ var Hidden = machine.New(Off, Power(4), func(extra *Power, m machine.Turn[Power,
 		return m.Transition(m.State() | *extra)
 	}
 	return m.Unhandled() // want `^note: cannot follow which states get here: some Power is computed`
+})
+
+type Link int
+
+const (
+	Down Link = iota
+	Up
+)
+
+// Nothing here sets the bit, but nothing says that it is Up either.
+var Unseen = machine.New(Down, Down, func(extra *Link, m machine.Turn[Link, bool], _ bool) machine.Step[Link, bool] {
+	if m.State() == Down || m.State() == Up {
+		return m.Transition(m.State() | *extra)
+	}
+	return m.Unhandled() // want `^note: cannot follow which states get here`
 })
 
 type Floor int

@@ -17,8 +17,11 @@ type (
 	Rattle  struct{ Kick }
 	Whisper struct{ words.Key }
 
+	// Nothing here sends this one, but anybody may.
+	Nudge struct{ words.Push } // want `event Nudge in states`
+
 	// A record is printed, and never sent.
-	Record struct {
+	record struct {
 		words.Key
 		Line int
 	}
@@ -47,5 +50,5 @@ func Send(to machine.Ref[words.Event], lamp machine.Ref[gate.Signal]) {
 	var noise loud = Knock{}
 	to.TrySend(noise)
 	lamp.TrySend(Blink)
-	fmt.Println(Record{})
+	fmt.Println(record{})
 }

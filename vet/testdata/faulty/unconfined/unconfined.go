@@ -84,7 +84,7 @@ func handle(d *data, m turn, ev Event) step {
 	case ev == toggle{}:
 		return m.Transition(true).StateTask(work).StateTask(share).NamedTask("share", share).NamedTimeout("named", time.Second, named{})
 	case !m.State():
-		return m.Unhandled() // want `^events Exported, sent, returned, exposed, named, postponed, injected, saved, resent, queued, dropped, shared, bypassing, generic and early in state false can reach Unhandled$`
+		return m.Unhandled() // want `^events Exported and exposed in state false can reach Unhandled, but only from an importer` `^events sent, returned, named, postponed, injected, saved, resent, queued, dropped, shared, bypassing, generic and early in state false can reach Unhandled$`
 	}
 	switch ev.(type) {
 	case postponed:
