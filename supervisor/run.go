@@ -97,7 +97,7 @@ func (s *Supervisor) launch(c *child, isRestart bool) *run {
 // start gives r a new goroutine.
 func (r *run) start() {
 	c := r.child
-	sched.Go(sched.Who{Kind: "child", Label: c.ID, ID: c, Owner: c.sup}, r.serve)
+	sched.Go(sched.Who{Kind: "child", Label: c.ID, Func: c.Run, ID: c, Owner: c.sup}, r.serve)
 }
 
 // serve calls r's Run, and then that of each run that a return leads to.
