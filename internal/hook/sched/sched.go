@@ -74,8 +74,8 @@ func Active() bool { return finder.Load() != nil }
 // simulation it is the zero Goroutine, whose methods do nothing.
 type Goroutine struct{ handle Handle }
 
-// Current returns the calling goroutine. It never parks. In a simulation it is
-// slow, so a function that calls several hooks calls it once.
+// Current returns the calling goroutine. It never parks. A function that calls
+// several hooks calls it once.
 func Current() Goroutine {
 	if find := finder.Load(); find != nil {
 		return Goroutine{(*find)()}
