@@ -22,6 +22,7 @@ import (
 func Any(ctxs ...context.Context) *Signal {
 	c := &core{inputs: make(inputs, len(ctxs))}
 	s := newSignal(c)
+	s.values = new(values)
 	for i, ctx := range ctxs {
 		nearest := nearestSignal(ctx)
 		c.inputs[i] = newInput(ctx, nearest)

@@ -53,13 +53,13 @@ func (c *Controller) abort(reason string, cause error) {
 type Signal struct {
 	core   *core
 	ctx    context.Context // the standard context that core ends; it has no values
-	values values
+	values *values         // never nil
 }
 
 func newSignal(c *core) *Signal {
 	c.latch = new(latch.Latch)
 	c.ctx = c.latch.Context()
-	return &Signal{core: c, ctx: c.ctx}
+	return &Signal{core: c, ctx: c.ctx, values: &noValues}
 }
 
 // Timeout returns a signal that aborts after d, at once if d is not positive,

@@ -16,6 +16,9 @@ type values struct {
 	paths int
 }
 
+// noValues is shared by all Controllers and Timeouts, and never changes.
+var noValues values
+
 // maxPlainPaths is the most paths that a lookup follows without remembering
 // where it has been.
 const maxPlainPaths = 16
