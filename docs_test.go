@@ -21,7 +21,7 @@ func files(t *testing.T, ext string) map[string]string {
 		switch {
 		case err != nil:
 			return err
-		case d.Name() == ".git", d.Name() == "testdata" && ext == ".go":
+		case d.Name() == ".git" && d.IsDir(), d.Name() == "testdata" && ext == ".go":
 			return fs.SkipDir
 		case filepath.Ext(path) != ext:
 			return nil
