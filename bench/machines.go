@@ -240,7 +240,8 @@ func ring[E any](size int, on machine.Executor, ev E) func(*testing.B) {
 			members, left, done := make([]machine.Ref[E], size), b.N, make(chan struct{})
 			for i := range members {
 				spec := machine.New(0, (i+1)%size, func(next *int, m machine.Turn[int, E], ev E) machine.Step[int, E] {
-					if left--; left == 0 {
+					left--
+					if left == 0 {
 						close(done)
 					} else if err := members[*next].Send(m.Context(), ev); err != nil {
 						return m.Fail(err)
@@ -265,7 +266,8 @@ func channelHops[E any](ev E) func(*testing.B) {
 			for {
 				select {
 				case ev := <-in:
-					if left--; left == 0 {
+					left--
+					if left == 0 {
 						close(done)
 						return
 					}

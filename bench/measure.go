@@ -30,7 +30,7 @@ func (r row) contenders() []contender {
 	return slices.Concat(all, r.peers, r.beside)
 }
 
-// measure has the contenders take turns, so that a change in the machine's mood
+// measure has the contenders take turns, so that a change in the computer's load
 // touches all alike.
 func measure(r row, rounds int) (result, error) {
 	all := r.contenders()
@@ -84,7 +84,8 @@ func (r result) String() string {
 		}
 	}
 	if r.target > 0 {
-		if target = fmt.Sprint(r.target); r.against.name == "" {
+		target = fmt.Sprint(r.target)
+		if r.against.name == "" {
 			target = r.amount(r.target)
 		}
 	}

@@ -15,6 +15,9 @@
 //  3. Timeouts of no duration.
 //  4. The mailbox: sent and emitted events and expired timeouts, by time.
 //
+// A [Keyed] starts a machine for each key on demand, and a [Topic] carries one
+// event to many machines.
+//
 // Every accepted, injected or emitted event is handled or dropped exactly
 // once, and every call is answered or fails. An idle machine holds no goroutine.
 package machine

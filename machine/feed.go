@@ -140,7 +140,10 @@ func (f *feed[S, D, E]) handleNext() bool {
 func (f *feed[S, D, E]) WakeHere() {
 	m, p := f.m, &f.m.p
 	p.mu.Lock()
-	borrowed := p.status.TakesOwnEvents() && m.borrow()
+	borrowed := p.status.TakesOwnEvents() && m.canBorrow()
+	if borrowed {
+		p.busy = true
+	}
 	p.mu.Unlock()
 	if !borrowed {
 		f.Wake()

@@ -97,16 +97,11 @@ func (m *Machine[S, D, E]) runOnNewGoroutine() {
 	m.inner().Run()
 }
 
-// borrow makes the caller the runner of an idle machine, for one piece of work that
-// does not pass through the mailbox, and reports whether it could. The caller holds the
-// lock, and calls releaseAndUnlock when it is done.
-func (m *Machine[S, D, E]) borrow() bool {
-	p := &m.p
-	if p.busy || p.suspended || p.runner != nil {
-		return false
-	}
-	p.busy = true
-	return true
+// canBorrow reports whether the caller, which holds the lock, may make itself the runner
+// for one piece of work that does not pass through the mailbox. It does so by setting
+// busy, and calls releaseAndUnlock when it is done.
+func (m *Machine[S, D, E]) canBorrow() bool {
+	return !m.p.busy && !m.p.suspended && m.p.place != onWorker
 }
 
 // hasWork reports whether a runner would find any. The caller is the runner, and
@@ -186,7 +181,7 @@ func (m *Machine[S, D, E]) goIdleAndUnlock(b *mailbox[E]) (woken bool) {
 	p.busy = false
 
 	// A worker is not ours to keep, and an Inline machine's next runner is its sender.
-	if !m.isLingering() || p.runner != nil || p.inline {
+	if !m.isLingering() || p.place != onScheduler {
 		p.mu.Unlock()
 		return false
 	}

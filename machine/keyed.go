@@ -62,8 +62,8 @@ type Keyed[K comparable, E any] struct {
 
 // NewKeyed returns a group of machines that is one service of s. spec describes a
 // key's machine. It is called once for each machine, on the goroutine of the sender
-// that needs it, so it should be quick and leave slow work to Init. A Spec that has
-// a Name, or that [Start] would panic at, is a panic there.
+// that needs it, so it should be quick, leave slow work to Init, and not send to
+// that key. A Spec that has a Name, or that [Start] would panic at, is a panic there.
 //
 // A key has one machine at a time: a successor's Init starts after its predecessor's
 // OnStop has returned. No send waits for either. Events are accepted meanwhile, in
@@ -161,8 +161,8 @@ func (r keyRef[K, E]) TrySend(ev E) error { return r.group.send(r.key, nil, mode
 func (r keyRef[K, E]) is(Ref[E]) bool { return true } // nobody can embed it
 
 //nolint:unused // called through directRef
-func (r keyRef[K, E]) deliver(p delivery, ev E) (receipt, error) {
-	return r.group.deliver(r.key, p, ev)
+func (r keyRef[K, E]) deliver(d delivery, ev E) (receipt, error) {
+	return r.group.deliver(r.key, d, ev)
 }
 
 // send is deliver for an event that is no call, with a short way to a running machine.
@@ -171,7 +171,7 @@ func (k *Keyed[K, E]) send(key K, ctx context.Context, how sendMode, ev E) error
 	sched.Enter()
 	if m, ok := k.newest.Load(key); ok && k.refusal.Load() == nil {
 		err := m.sendThrough(&k.queue, ctx, how, ev)
-		if !isRefusal(m, ctx, err) {
+		if !isRefusal(ctx, m, err) {
 			return err
 		}
 	}
@@ -180,7 +180,7 @@ func (k *Keyed[K, E]) send(key K, ctx context.Context, how sendMode, ev E) error
 }
 
 // deliver is steps 1 and 2.
-func (k *Keyed[K, E]) deliver(key K, p delivery, ev E) (receipt, error) {
+func (k *Keyed[K, E]) deliver(key K, d delivery, ev E) (receipt, error) {
 	sched.Enter()
 	for {
 		if refusal := k.refusal.Load(); refusal != nil {
@@ -188,16 +188,16 @@ func (k *Keyed[K, E]) deliver(key K, p delivery, ev E) (receipt, error) {
 		}
 		m, _ := k.newest.Load(key)
 		if m != nil {
-			r, err := m.deliver(p, ev)
-			if !isRefusal(m, p.ctx, err) {
+			r, err := m.deliver(d, ev)
+			if !isRefusal(d.ctx, m, err) {
 				return r, err
 			}
 		}
 		reserved, other := k.reserve(key, m)
 		if reserved {
-			return k.makeMachine(key, m, p, ev)
+			return k.makeMachine(key, m, d, ev)
 		}
-		if err := awaitSpec(&p, other); err != nil {
+		if err := awaitSpec(&d, other); err != nil {
 			return receipt{refused: true}, err
 		}
 	}
@@ -220,8 +220,11 @@ func awaitSpec(d *delivery, made <-chan struct{}) error {
 }
 
 // isRefusal reports whether a send failed only because m is stopping.
-func isRefusal[E any](m keyedMachine[E], ctx context.Context, err error) bool {
-	return err != nil && errors.Is(err, ErrStopped) && m.process().proc().Refuses() && (ctx == nil || ctx.Err() == nil)
+func isRefusal[E any](ctx context.Context, m keyedMachine[E], err error) bool {
+	if err == nil || ctx != nil && ctx.Err() != nil { // whose cause may be another's ErrStopped
+		return false
+	}
+	return errors.Is(err, ErrStopped) && m.process().proc().Refuses()
 }
 
 // stoppedBy returns the error for a send to a group that cause has stopped.

@@ -34,7 +34,7 @@ func (h *inner[S, D, E]) Run() {
 
 // serve works until the machine has nothing to do, or has had its share of a worker.
 func (m *Machine[S, D, E]) serve(b *mailbox[E]) {
-	onWorker := m.p.runner != nil
+	sharesWorker := m.p.place == onWorker
 	total := 0
 	for {
 		done := 0
@@ -52,7 +52,7 @@ func (m *Machine[S, D, E]) serve(b *mailbox[E]) {
 			if !stillRunner {
 				return
 			}
-		} else if onWorker && total >= workerShare {
+		} else if sharesWorker && total >= workerShare {
 			m.dispatch() // to the back of the worker's queue
 			return
 		}
@@ -62,13 +62,10 @@ func (m *Machine[S, D, E]) serve(b *mailbox[E]) {
 // attend sees to whatever raised the alert, and reports whether the machine may
 // go on to its next callback.
 func (m *Machine[S, D, E]) attend(b *mailbox[E]) bool {
+	m.answerRequests(b)
+
 	p := &m.p
 	p.mu.Lock()
-	phase := p.status.Phase()
-	betweenEvents := phase < lifecycle.Stopping && !m.eng.Entering()
-	if betweenEvents || phase == lifecycle.Joining {
-		m.answerRequests(b)
-	}
 	mustStop := p.status.HasStopWork()
 	mayRun := !p.suspended && p.status.Phase() < lifecycle.Stopping
 	p.alert.Store(!mayRun || b.requests.Front() != nil)

@@ -66,8 +66,9 @@ type proc struct {
 	transitions uint8 // how many of Machine.recent precede the current state
 
 	// Fixed by Start. They are here to share a word with the fields above.
-	inline, unlinked bool
-	hasOptions       bool // extras.options is set
+	place      place
+	unlinked   bool
+	hasOptions bool // extras.options is set
 
 	// Guarded by mu.
 	lender context.Context // of the sender on whose goroutine an Inline machine is running
@@ -89,6 +90,27 @@ type proc struct {
 	observers atomic.Pointer[[]observe.Observer] // set under mu; the slice never changes
 	waits     atomic.Pointer[waitState]          // nil until it is needed, and then fixed
 	activity  atomic.Pointer[activity]           // nil until it is needed, and again once trimmed
+}
+
+// A place is where a machine's callbacks run.
+type place uint8
+
+const (
+	onScheduler place = iota
+	onSender          // it is Inline
+	onWorker
+)
+
+// placeOf returns the place of an Executor, which may be nil, and its worker.
+func placeOf(on Executor) (place, exec.Runner) {
+	worker, inline := exec.Of(on)
+	switch {
+	case inline:
+		return onSender, nil
+	case worker != nil:
+		return onWorker, worker
+	}
+	return onScheduler, nil
 }
 
 // extras is the state that most machines never need. proc.mu guards it.

@@ -49,7 +49,7 @@ type member[K comparable, E any] struct {
 type keyedMachine[E any] interface {
 	owner.Member
 	process() Process
-	deliver(p delivery, ev E) (receipt, error)
+	deliver(d delivery, ev E) (receipt, error)
 	sendThrough(q *runqueue.Queue[firstEvent[E]], ctx context.Context, how sendMode, ev E) error
 	runFirst(sender context.Context, ev E)
 }
@@ -102,7 +102,7 @@ func (k *Keyed[K, E]) unreserve(key K) {
 }
 
 // makeMachine is the rest of steps 1 to 3.
-func (k *Keyed[K, E]) makeMachine(key K, old keyedMachine[E], p delivery, ev E) (receipt, error) {
+func (k *Keyed[K, E]) makeMachine(key K, old keyedMachine[E], d delivery, ev E) (receipt, error) {
 	mb := &member[K, E]{Scope: k.scope, group: k, key: key}
 	accepted := false
 	defer func() {
@@ -121,7 +121,7 @@ func (k *Keyed[K, E]) makeMachine(key K, old keyedMachine[E], p delivery, ev E) 
 		predecessor = old.process().proc().scope.(*member[K, E])
 		mb.waitFor(predecessor)
 	}
-	r, err := mb.machine.deliver(p, ev)
+	r, err := mb.machine.deliver(d, ev)
 	if err != nil {
 		return r, err
 	}
@@ -263,7 +263,8 @@ func (h *inner[S, D, E]) sendThrough(q *runqueue.Queue[firstEvent[E]], ctx conte
 		m.beforeSend(how)
 	}
 	p.mu.Lock()
-	if m.box == nil && !p.inline && p.status.TakesSends() && m.borrow() {
+	if m.box == nil && p.place == onScheduler && p.status.TakesSends() && m.canBorrow() {
+		p.busy = true
 		p.mu.Unlock()
 		q.Submit(firstEvent[E]{h, ctx, ev})
 		return nil
@@ -275,5 +276,5 @@ func (h *inner[S, D, E]) runFirst(sender context.Context, ev E) {
 	h.outer().runInline(&engine.Item[E]{Event: ev, Origin: engine.Origin{Sender: sender}})
 }
 
-func (h *inner[S, D, E]) deliver(p delivery, ev E) (receipt, error) { return h.outer().deliver(p, ev) }
+func (h *inner[S, D, E]) deliver(d delivery, ev E) (receipt, error) { return h.outer().deliver(d, ev) }
 func (h *inner[S, D, E]) process() Process                          { return h.outer() }

@@ -14,13 +14,14 @@ import (
 // [Spec.Name]. While it has no holder, sends fail with [ErrNoHolder].
 type Name[E any] struct {
 	label  string
-	holder atomic.Pointer[holder[E]] // set under mu
+	holder atomic.Pointer[holder[E]] // set under mu, and read by senders without
 
 	mu      sync.Mutex
 	claimed chan struct{} // guarded by mu; made by a waiter, closed by the next claim
-	waiters int           // guarded by mu
+	waiters int           // guarded by mu; calls of Wait in progress
 }
 
+// A holder is the machine that has a Name, whatever its state and data.
 type holder[E any] interface {
 	Ref[E]
 	Process
@@ -53,10 +54,10 @@ func (n *Name[E]) TrySend(ev E) error {
 func (n *Name[E]) is(r Ref[E]) bool { return r == Ref[E](n) }
 
 //nolint:unused // called through directRef
-func (n *Name[E]) deliver(p delivery, ev E) (receipt, error) {
+func (n *Name[E]) deliver(d delivery, ev E) (receipt, error) {
 	sched.Enter()
 	if h := n.holder.Load(); h != nil {
-		return (*h).deliver(p, ev)
+		return (*h).deliver(d, ev)
 	}
 	return receipt{}, labelled(n.label, ErrNoHolder)
 }
@@ -79,7 +80,8 @@ func (n *Name[E]) Wait(ctx context.Context) (Process, error) {
 	defer func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		if n.waiters--; n.waiters == 0 {
+		n.waiters--
+		if n.waiters == 0 {
 			n.claimed = nil // a name may outlive the synctest bubble that this belongs to
 		}
 	}()
@@ -101,12 +103,14 @@ func (n *Name[E]) Wait(ctx context.Context) (Process, error) {
 	}
 }
 
+// claim gives the name to h, unless another machine has it.
 func (n *Name[E]) claim(h holder[E]) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !n.holder.CompareAndSwap(nil, &h) {
+	if n.holder.Load() != nil {
 		return labelled(n.label, ErrNameTaken)
 	}
+	n.holder.Store(&h)
 	if n.claimed != nil {
 		close(n.claimed)
 		n.claimed = nil

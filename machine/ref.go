@@ -23,7 +23,7 @@ type directRef[E any] interface {
 	is(Ref[E]) bool
 
 	// deliver sends the event of a call.
-	deliver(p delivery, ev E) (receipt, error)
+	deliver(d delivery, ev E) (receipt, error)
 }
 
 // A receipt says what became of a call's event.
@@ -34,33 +34,33 @@ type receipt struct {
 }
 
 // deliver sends the event of a call through any Ref.
-func deliver[E any](to Ref[E], p delivery, ev E) (receipt, error) {
+func deliver[E any](to Ref[E], d delivery, ev E) (receipt, error) {
 	if n, ok := to.(directRef[E]); ok && n.is(to) {
-		return n.deliver(p, ev)
+		return n.deliver(d, ev)
 	}
-	if p.block != nil {
-		return relayBlocking(to, p, ev)
+	if d.block != nil {
+		return relayBlocking(to, d, ev)
 	}
-	return relay(to, p, ev)
+	return relay(to, d, ev)
 }
 
 // relay is deliver through a Ref from outside this package.
-func relay[E any](to Ref[E], p delivery, ev E) (receipt, error) {
-	mayWait := p.mode != modeTry
+func relay[E any](to Ref[E], d delivery, ev E) (receipt, error) {
+	mayWait := d.mode != modeTry
 	if remote, ok := to.(call.Remote[E]); ok {
-		return receipt{to: remote.Machine()}, remote.Deliver(p.ctx, ev, p.call, mayWait)
+		return receipt{to: remote.Machine()}, remote.Deliver(d.ctx, ev, d.call, mayWait)
 	}
 	if !mayWait {
 		return receipt{}, to.TrySend(ev)
 	}
-	refused, err := p.call.Relay(p.ctx, func(ctx context.Context) error { return to.Send(ctx, ev) })
+	refused, err := d.call.Relay(d.ctx, func(ctx context.Context) error { return to.Send(ctx, ev) })
 	return receipt{refused: refused}, err
 }
 
 // relayBlocking is relay for a caller that must announce its waits. There is no
 // telling whether a foreign Ref will wait, so all of it counts as one.
-func relayBlocking[E any](to Ref[E], p delivery, ev E) (r receipt, err error) {
-	p.block(func() { r, err = relay(to, p, ev) })
+func relayBlocking[E any](to Ref[E], d delivery, ev E) (r receipt, err error) {
+	d.block(func() { r, err = relay(to, d, ev) })
 	return r, err
 }
 
@@ -101,4 +101,4 @@ func (a *adapter[T, E]) TrySend(v T) error                   { return a.to.TrySe
 func (a *adapter[T, E]) is(Ref[T]) bool { return true } // nobody can embed it
 
 //nolint:unused // called through directRef
-func (a *adapter[T, E]) deliver(p delivery, v T) (receipt, error) { return deliver(a.to, p, a.as(v)) }
+func (a *adapter[T, E]) deliver(d delivery, v T) (receipt, error) { return deliver(a.to, d, a.as(v)) }

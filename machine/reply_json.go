@@ -28,7 +28,8 @@ func (r *Reply[R]) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, &address); err != nil {
 		return err
 	}
-	if *r = (Reply[R]{}); address != "" {
+	*r = Reply[R]{}
+	if address != "" {
 		*r = Reply[R](call.Import[R](address))
 	}
 	return nil

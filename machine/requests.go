@@ -91,22 +91,23 @@ func (p *proc) suspend(on bool) error {
 	return nil
 }
 
-// A request is a function for the runner to call between events.
+// A request is a function for the runner to call between events, ahead of the mailbox.
+// Whoever takes it off the mailbox's list, under the lock, answers it or withdraws it.
 type request struct {
 	link list.Element[*request]
 	fn   func() error
 	response
 }
 
+// request has the runner call fn, and returns its result. op names the caller's method,
+// for a report of a call cycle.
 func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() error) error {
 	p := &m.p
 	if sched.Active() {
 		sched.Yield("calls "+op+" of", m.who())
 	}
-	if err := abort.Check(ctx); err != nil {
-		if known, _ := p.result(); !known {
-			return err
-		}
+	if ctx.Err() != nil && !p.Stopped() { // that it has stopped is the more useful answer
+		return abort.Check(ctx)
 	}
 	wait, err := waitgraph.Begin(ctx, op, p)
 	if err != nil {
@@ -140,23 +141,41 @@ func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() err
 	return sched.Await("waits for an answer from", m.who(), r.answer)
 }
 
-// answerRequests answers those that have arrived, but not those that follow,
-// which could keep events waiting for ever. The runner calls it with the lock,
-// which it releases meanwhile, and does not take again if a function panics.
+// answerRequests answers the requests that have arrived, but not those that follow,
+// which could keep events waiting for ever. It is for the runner.
 func (m *Machine[S, D, E]) answerRequests(b *mailbox[E]) {
-	n := 0
+	m.p.mu.Lock()
+	arrived := 0
 	for range b.requests.All() {
-		n++
+		arrived++
 	}
-	for ; n > 0 && b.requests.Front() != nil && m.p.status.Phase() != lifecycle.Stopping; n-- {
-		r := b.requests.Front().Value
-		b.requests.Remove(&r.link)
-		m.p.mu.Unlock()
+	m.p.mu.Unlock()
+	for range arrived {
+		r := m.takeRequest(b)
+		if r == nil {
+			return
+		}
 		m.answer(r)
-		m.p.mu.Lock()
 	}
 }
 
+// takeRequest removes the oldest request. It returns nil if there is none, or this is no
+// moment to answer one: within a change of state, or during a stop. A stop that is waiting
+// for tasks does answer, so that Status can show them.
+func (m *Machine[S, D, E]) takeRequest(b *mailbox[E]) *request {
+	m.p.mu.Lock()
+	defer m.p.mu.Unlock()
+	phase, oldest := m.p.status.Phase(), b.requests.Front()
+	betweenEvents := phase < lifecycle.Stopping && !m.eng.Entering()
+	if oldest == nil || !betweenEvents && phase != lifecycle.Joining {
+		return nil
+	}
+	b.requests.Remove(oldest)
+	return oldest.Value
+}
+
+// answer runs a request's function. A panic in that fails the machine, as one in any
+// callback does, and the request with it.
 func (m *Machine[S, D, E]) answer(r *request) {
 	returned := false
 	defer func() {
@@ -167,6 +186,7 @@ func (m *Machine[S, D, E]) answer(r *request) {
 			r.give(m.p.errStopped())
 		}
 	}()
-	r.give(r.fn())
+	err := r.fn()
 	returned = true
+	r.give(err)
 }

@@ -29,7 +29,8 @@ func (m *Machine[S, D, E]) Send(ctx context.Context, ev E) error {
 			return sendClaimed(ctx, m, claim, ev)
 		}
 	}
-	if locked := m.p.mu.TryLock(); !locked {
+	locked := m.p.mu.TryLock()
+	if !locked {
 		m.p.lockBehindOtherSenders()
 	}
 
@@ -54,7 +55,8 @@ func (p *proc) lockBehindOtherSenders() {
 	const tries, microseconds = 3, 4
 	for range tries {
 		clock.Spin(microseconds)
-		if locked := p.mu.TryLock(); locked {
+		locked := p.mu.TryLock()
+		if locked {
 			return
 		}
 	}
@@ -130,8 +132,8 @@ func (m *Machine[S, D, E]) acceptAndUnlock(d *delivery, ev E) error {
 		defer p.mu.Unlock()
 		return p.errStopped()
 	}
-	if p.inline && d.lendsGoroutine() && m.borrow() {
-		p.lender = d.ctx
+	if p.place == onSender && d.lendsGoroutine() && m.canBorrow() {
+		p.busy, p.lender = true, d.ctx
 		d.wait.Accepted()
 		p.mu.Unlock()
 		m.runInline(&engine.Item[E]{Event: ev, Origin: d.origin()})
@@ -142,7 +144,10 @@ func (m *Machine[S, D, E]) acceptAndUnlock(d *delivery, ev E) error {
 	if b.blocked.Front() != nil {
 		m.admitBlocked(b) // they come first, and may all fit by now
 	}
-	fits := b.blocked.Front() == nil && (len(b.in.events) < b.room || b.measureRoom(p.capacity))
+	fits := len(b.in.events) < b.room
+	if !fits && b.blocked.Front() == nil {
+		fits = b.measureRoom(p.capacity)
+	}
 	switch {
 	case fits:
 		b.push(ev, d.origin(), d.task)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
-	"github.com/heddle-go/heddle/internal/hook/exec"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
@@ -75,7 +74,7 @@ func newMachine[S comparable, D, E any](scope owner.Scope, public *Spec[S, D, E]
 	p.busy, p.since = true, clock.Now()
 	p.scope, p.label, p.unlinked = scope, spec.Label, spec.Unlinked
 	p.capacity = int32(min(spec.Capacity(), math.MaxInt32))
-	p.runner, p.inline = exec.Of(public.On)
+	p.place, p.runner = placeOf(public.On)
 	if inherited := scope.Env().Observers(); inherited != nil {
 		p.observers.Store(new(inherited))
 	}

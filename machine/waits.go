@@ -91,7 +91,7 @@ func (c *callbackContext) Running() bool              { return c.p.machine().tur
 // Send, keeps a search of the sender's context off the hot path.
 func (c *callbackContext) WillWait() {
 	p := c.p
-	if !p.inline {
+	if p.place != onSender {
 		return
 	}
 	state := p.needWaitState()

@@ -17,9 +17,10 @@ type Remote[E any] interface {
 	Machine() waitgraph.Machine
 }
 
-// A Patient is a context that makes machine.Ask behave as Call does, for a
-// caller that must not block its goroutine unannounced: Ask waits for room in
-// the mailbox inside Block, and leaves abandoning the call to the caller.
+// A Patient is how worker.Call uses machine.Ask. A worker's task must wait for room in
+// the mailbox, as Call does, but may block its goroutine only inside Block, and waits for
+// the future in its own way. Ask takes this in place of a context, since it can have no
+// parameter that users must not see. It then leaves abandoning the call to the caller.
 type Patient struct {
 	context.Context
 	Block  func(wait func())
