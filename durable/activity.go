@@ -8,12 +8,12 @@ import (
 
 	"github.com/heddle-go/heddle/durable/internal/activity"
 	"github.com/heddle-go/heddle/durable/internal/cell"
+	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/internal/hook/source"
 	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
-	"github.com/nats-io/nuid"
 )
 
 // An Activity is outside work, such as a call to a payment provider, that is tried
@@ -123,7 +123,7 @@ func (c *activityCall[In, E]) Failure(err error) (ev E, ok bool) {
 // Work makes all the attempts, for a live machine.
 func (c *activityCall[In, E]) Work(ctx context.Context, emit func(E) bool) {
 	policy := c.activity.policy()
-	id := nuid.Next()
+	id := format.NewID()
 	for n := 1; ctx.Err() == nil; n++ {
 		ev, err := c.attempt(ctx, id, n)
 		switch {

@@ -204,6 +204,16 @@ func TestWhatCannotBeStoredIsRefusedWithAReason(t *testing.T) {
 	}
 }
 
+func TestASourceThatCannotBeStoredIsRefused(t *testing.T) {
+	topic := machine.NewTopic[string](1)
+	d := drive(t, func(_ *account, m bankTurn, _ custom) bankStep {
+		return m.Keep().Run(machine.Subscribe(topic, func(text string, _ int, _ bool) bankEvent { return note{text} }))
+	})
+	ok(t, d.Send("a", custom{}))
+	mentions(t, d.DeadLetters()[0].Err, "cannot use a Source that is not an activity")
+	equal(t, len(d.Tasks("a")), 0)
+}
+
 func TestAStoredEventIsNeverReportedAsNotDelivered(t *testing.T) {
 	hearsay := fmt.Errorf("asking another: %w: %w", machine.ErrStopped, machine.ErrNotDelivered)
 	d := drive(t, func(_ *account, m bankTurn, ev custom) bankStep {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"runtime"
 	"strconv"
 	"strings"
@@ -176,12 +177,86 @@ func TestNothingCommitsThatCannotBeReadBack(t *testing.T) {
 	mentions(t, d.DeadLetters()[0].Err, "cannot be read back")
 }
 
+// A random machine, some of whose steps fail, must do the same on a driver that
+// crashes after each commit as on one that never does.
+func TestStayingInMemoryChangesNothing(t *testing.T) {
+	t.Parallel()
+	type data struct{ Seen []int }
+	type turn = machine.Turn[int, int]
+	hierarchy := machine.NewHierarchy(map[int][]int{0: {1, 2}, 2: {3, 4}})
+	handle := func(d *data, m turn, ev int) machine.Step[int, int] {
+		// The same event, state and data always give the same step.
+		r := rand.New(rand.NewPCG(uint64(ev), uint64(len(d.Seen)*8+m.State())))
+		d.Seen = append(d.Seen, ev)
+		step := m.Keep()
+		switch r.IntN(10) {
+		case 0:
+			panic("a bug")
+		case 1, 2, 3:
+			step = m.Unhandled()
+		case 4:
+			step = m.Postpone()
+		case 5:
+			step = m.Transition(r.IntN(6))
+		}
+		name, after, next := strconv.Itoa(r.IntN(3)), time.Duration(1+r.IntN(4))*time.Second, r.IntN(1000)
+		switch r.IntN(12) {
+		case 0, 1:
+			return step.StateTimeout(after, next)
+		case 2, 3:
+			return step.EventTimeout(after, next)
+		case 4:
+			return step.NamedTimeout(name, after, next)
+		case 5:
+			return step.Every(name, after, next)
+		case 6:
+			return step.CancelTimeout(name)
+		case 7:
+			return step.CancelStateTimeout()
+		case 8:
+			return step.Then(next)
+		}
+		return step
+	}
+	play := func(seed uint64, crash bool) string {
+		d, err := durable.NewDriver(durable.Kind[int, data, int]{Name: "random", Spec: func(string) machine.Spec[int, data, int] {
+			spec := machine.New(0, data{}, handle)
+			spec.Hierarchy = hierarchy
+			return spec
+		}})
+		ok(t, err)
+		if crash {
+			d.AfterCommit(d.Crash)
+		}
+		r := rand.New(rand.NewPCG(seed, 0))
+		for range 25 {
+			ok(t, d.Send("k", r.IntN(1000)))
+			d.Advance(time.Duration(r.IntN(3)) * time.Second)
+			if dead := d.DeadLetters(); len(dead) > 0 && r.IntN(3) == 0 {
+				ok(t, []func(string) error{d.Retry, d.Discard}[r.IntN(2)](dead[r.IntN(len(dead))].ID))
+			}
+		}
+		info, err := d.Describe("k")
+		ok(t, err)
+		return fmt.Sprint(info, len(d.DeadLetters()))
+	}
+	for seed := range uint64(40) {
+		equal(t, play(seed, false), play(seed, true))
+	}
+}
+
 // Allocation stands in for time, which a test cannot measure reliably.
 func TestABurstOnOneKeyTakesLinearWork(t *testing.T) {
 	work := func(context.Context, func(bankEvent) bool) {}
 	onCustom := func(_ *account, m bankTurn, ev custom) bankStep {
 		if name, isTask := strings.CutPrefix(ev.Text, "task"); isTask {
 			return m.Keep().NamedTask(name, work)
+		}
+		if name, isDoomed := strings.CutPrefix(ev.Text, "doomed"); isDoomed {
+			return m.Keep().NamedTimeout(name, time.Second, custom{})
+		}
+		if ev.Text == "" {
+			return m.Unhandled()
 		}
 		return m.Keep().NamedTimeout(ev.Text, time.Second, add{N: 1})
 	}
@@ -198,6 +273,13 @@ func TestABurstOnOneKeyTakesLinearWork(t *testing.T) {
 				ok(t, d.Send("a", custom{Text: strconv.Itoa(i)}))
 			}
 			d.Advance(time.Second)
+		},
+		"dead letters": func(d *bankDriver, n int) {
+			for i := range n {
+				ok(t, d.Send("a", custom{Text: "doomed" + strconv.Itoa(i)}, add{N: 1}, custom{}))
+			}
+			d.Advance(time.Second)
+			equal(t, len(d.DeadLetters()), 2*n)
 		},
 		"tasks": func(d *bankDriver, n int) {
 			for i := range n {

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // A Limiter bounds how many attempts of one activity run at once on each host.
@@ -29,10 +30,12 @@ func (l *Limiter) Acquire(ctx context.Context, host any, limit int) bool {
 	if waiter == nil {
 		return true
 	}
+	g := sched.Wait("waits under the Limit of", sched.Who{Kind: "activity"})
 	select {
 	case <-waiter.Value:
 	case <-ctx.Done():
 	}
+	g.Resume()
 	if ctx.Err() == nil {
 		return true
 	}

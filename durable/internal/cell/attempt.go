@@ -24,6 +24,14 @@ type instance interface {
 	// failed run, if it was such an event.
 	culprit() (index int, ok bool)
 
+	// isReusable reports whether, after a run that failed, the instance can undo that
+	// and run again. That saves decoding all that the machine holds.
+	isReusable() bool
+
+	// isCurrent reports whether the stored timers are as this version would store them.
+	// If so, their deadlines can be changed without telling the instance.
+	isCurrent() bool
+
 	// needsUpgrade reports whether a step byUpgrade must precede any other.
 	needsUpgrade() bool
 
@@ -43,7 +51,6 @@ type job struct {
 	event    format.Event  // for byInit, the event that will follow
 	delivery *Delivery     // whose id the step spends, or nil
 	timer    format.Timer  // for byTimeout
-	dueBy    int64         // for byTimeout
 	lost     []format.Task // for byResume
 }
 
@@ -191,6 +198,9 @@ func (c *Cell) try(j job) (done bool, err error) {
 func (c *Cell) failed(in instance, err error, panicked bool) {
 	f := &c.failure
 	f.tries++
+	if in.isReusable() {
+		c.instance = in
+	}
 	if panicked {
 		c.env.Log.Error("durable callback panicked", "key", LogKey(c.key), "try", f.tries, "error", describe.Error(err))
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/codec"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/value/describe"
-	"github.com/nats-io/nuid"
 )
 
 // An Activity is a durable.Activity without the type of its input. Its functions
@@ -116,7 +116,7 @@ func (k *TypedKind[S, D, E]) decodeInput(env *Env, t *format.Task) (*Activity[E]
 }
 
 func (k *TypedKind[S, D, E]) attemptTask(env *Env, key string, t format.Task, counted <-chan struct{}) Task {
-	return Task{ID: nuid.Next(), taskID: t.ID, run: func(ctx context.Context, out TaskOutput) {
+	return Task{ID: format.NewID(), taskID: t.ID, run: func(ctx context.Context, out TaskOutput) {
 		r := &attemptRunner[S, D, E]{taskOwner: taskOwner{env, out, key, t.ID}, kind: k, task: t}
 		if t.Activity.Phase == format.Queued {
 			r.runQueued(ctx, counted)
@@ -146,10 +146,12 @@ func (r *attemptRunner[S, D, E]) runQueued(ctx context.Context, counted <-chan s
 	if err := r.post(format.Message{Op: format.Attempt, N: uint64(r.task.Activity.Attempts)}); err != nil {
 		return
 	}
+	g := sched.Wait("waits for the commit of", sched.Who{Kind: "activity", Label: a.Name})
 	select {
 	case <-counted:
 	case <-ctx.Done():
 	}
+	g.Resume()
 	if ctx.Err() == nil {
 		r.run(ctx)
 	}

@@ -69,10 +69,10 @@ type Cell struct {
 	effects  effects // since the last Seal
 
 	// Only Advance uses these.
-	instance  instance        // contents, decoded; or nil
-	failure   failure         // of the attempts at the step in hand
-	loadErr   error           // why contents cannot be decoded
-	loadErrAt *format.Message // for which that was tried
+	instance instance        // contents, decoded; or nil
+	message  *format.Message // the one that it has begun, or nil
+	failure  failure         // of the attempts at that message's next step
+	loadErr  error           // why contents could not be decoded, for the latest message
 }
 
 // Adopt gives the cell its stored record, which is zero if there is none.
@@ -104,19 +104,21 @@ func (c *Cell) TooNew(d *Delivery) error {
 // A piece has at most one step. If a callback calls runtime.Goexit, the cell is
 // left locked and consistent, and another goroutine can go on with d.
 func (c *Cell) Advance(d *Delivery) (done bool) {
+	if c.message != d.Message {
+		// Each message gets its own tries, even if the owner gave up on the last.
+		c.message = d.Message
+		c.failure, c.loadErr = failure{}, nil
+	}
 	done = c.advance(d)
 	if done {
 		c.effects.messages++
+		c.message = nil
 	}
 	return done
 }
 
 func (c *Cell) advance(d *Delivery) (done bool) {
-	if c.loadErrAt != d.Message {
-		c.loadErr = nil // each message gets a try
-	}
 	if c.needsLoad(d) {
-		c.loadErrAt = d.Message
 		c.load()
 		return false
 	}
@@ -125,7 +127,7 @@ func (c *Cell) advance(d *Delivery) (done bool) {
 		return false
 	}
 	if c.Deadline() <= d.dueBy {
-		c.meetDeadline(d.dueBy)
+		c.meetDeadline()
 		return false
 	}
 

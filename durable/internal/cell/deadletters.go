@@ -94,8 +94,7 @@ func (c *Cell) forgetDeadLetter(m *format.Message) {
 	if m.Timer != "" {
 		if t, ok := c.contents.timers.withID(m.Timer); ok && t.Fired {
 			c.contents.timers.remove(t.Slot())
-			c.instance = nil
-			c.markChanged()
+			c.timersChanged()
 		}
 	}
 	if t, ok := c.contents.tasks.get(m.Task); ok && t.DeadLetters > 0 {

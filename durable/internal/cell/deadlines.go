@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
-	"github.com/nats-io/nuid"
 )
 
 // Deadline returns when the cell next has something to do that no message will
@@ -51,10 +50,10 @@ func (c *Cell) updateRetention() {
 }
 
 // meetDeadline does one piece of the work for the first deadline, which is due.
-func (c *Cell) meetDeadline(dueBy int64) {
+func (c *Cell) meetDeadline() {
 	switch c.Deadline() {
 	case c.timeoutDeadline():
-		c.fireTimeout(dueBy)
+		c.fireTimeout()
 	case c.contents.tasks.retries.deadline():
 		t, _ := c.contents.tasks.get(string(c.contents.tasks.retries.first().Name))
 		c.startAttempt(t)
@@ -65,10 +64,10 @@ func (c *Cell) meetDeadline(dueBy int64) {
 	}
 }
 
-func (c *Cell) fireTimeout(dueBy int64) {
+func (c *Cell) fireTimeout() {
 	t := c.contents.timers.first()
 	late := time.Duration(c.now() - t.Deadline)
-	done, err := c.try(job{cause: byTimeout, event: t.Event, timer: t, dueBy: dueBy})
+	done, err := c.try(job{cause: byTimeout, event: t.Event, timer: t})
 	if err != nil {
 		c.deadLetterTimeout(t, err)
 	}
@@ -84,7 +83,7 @@ func (c *Cell) deadLetterTimeout(t format.Timer, err error) {
 		return
 	}
 	if t.ID == "" {
-		t.ID = nuid.Next()
+		t.ID = format.NewID()
 	}
 	c.deadLetter(format.DeadLetter{Event: t.Event, Timer: t.ID}, err)
 	t.Deadline = later(c.now(), time.Duration(t.After))
@@ -93,7 +92,7 @@ func (c *Cell) deadLetterTimeout(t format.Timer, err error) {
 
 // retireTimeout makes a dead letter of t's event, and leaves t as one that has fired.
 func (c *Cell) retireTimeout(t format.Timer, err error) {
-	t.ID = nuid.Next()
+	t.ID = format.NewID()
 	c.deadLetter(format.DeadLetter{Event: t.Event, Timer: t.ID}, err)
 	t.Fired = true
 	t.Deadline = never
@@ -101,11 +100,18 @@ func (c *Cell) retireTimeout(t format.Timer, err error) {
 	c.replaceTimer(t)
 }
 
-// replaceTimer changes a timer outside any step. The instance does not have the
-// change, so it must be loaded again.
+// replaceTimer changes a timer outside any step.
 func (c *Cell) replaceTimer(t format.Timer) {
 	c.contents.timers.put(t)
-	c.instance = nil
+	c.timersChanged()
+}
+
+// timersChanged follows a change outside any step. An instance only needs to have the
+// slots armed: it is told which timeout to fire, and with what event.
+func (c *Cell) timersChanged() {
+	if c.instance != nil && !c.instance.isCurrent() {
+		c.instance = nil
+	}
 	c.markChanged()
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/source"
 	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/task"
-	"github.com/nats-io/nuid"
 )
 
 // This file makes a typedInstance a drive.Driver, which documents the methods.
@@ -99,7 +98,7 @@ func (in *typedInstance[S, D, E]) Dropping(it engine.Item[E], lost bool) {
 // Tasks, which start and are cancelled only after the commit. A task's handle is its ID.
 
 func (in *typedInstance[S, D, E]) StartTask(t engine.Task, src source.Source[E], _ uintptr) any {
-	id := nuid.Next()
+	id := format.NewID()
 	in.rememberTask(id, t.Gen)
 	started := startedTask{stored: format.Task{ID: id, Named: t.Kind == engine.Named, Name: format.Name(t.Name), Level: t.Level}}
 	switch worker := src.Worker().(type) {

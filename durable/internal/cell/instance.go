@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,6 +31,7 @@ type typedInstance[S comparable, D, E any] struct {
 
 	// What the stored machine has.
 	state, parents json.RawMessage
+	data           json.RawMessage    // nil if it is of an older version
 	postponed      int                // how many events
 	unnamed        []format.TimerSlot // its state and event timeouts
 	taskGens       map[string]uint64  // the engine's generation of each task, by ID
@@ -37,6 +39,7 @@ type typedInstance[S comparable, D, E any] struct {
 
 	// How it is out of date, until a step has stored it again.
 	upgrade        *format.Machine // its timers and tasks as they should be, or nil
+	levels         map[int]int     // the current one for each stored level whose state is active
 	migratedEvents bool            // some postponed events are of an older version
 	hasLeftStates  bool            // a timeout or task belongs to a state that is not active,
 	orphans        []string        // such as the tasks with these IDs
@@ -55,6 +58,12 @@ type progress[E any] struct {
 	hand    *origin[E] // of the event in OnEvent
 	last    *origin[E] // of the event that stopped the machine
 	refusal error      // for something that a durable machine cannot do
+
+	// While untouched is set, the step has changed only the data, and used up these.
+	untouched   bool
+	isUnhandled bool
+	consumed    []engine.Timer[E]
+	firstTurn   uint64
 
 	generation   uint64           // the engine's, before the step
 	timeoutNames []string         // of the named timeouts that have changed
@@ -112,6 +121,11 @@ func (in *typedInstance[S, D, E]) needsUpgrade() bool {
 }
 
 func (in *typedInstance[S, D, E]) run(s *step, j *job) (*result, error) {
+	if in.step != nil { // the last run failed
+		if err := in.undo(); err != nil {
+			return nil, err
+		}
+	}
 	in.progress = progress[E]{step: s, result: &result{from: in.state}}
 	if j.cause == byInit {
 		if err := in.prepare(&j.event); err != nil {
@@ -119,7 +133,8 @@ func (in *typedInstance[S, D, E]) run(s *step, j *job) (*result, error) {
 		}
 	}
 	in.generation = in.m.Engine.Generation()
-	in.current.Store(&stepContext{s, in.m.Engine.Turns()})
+	in.firstTurn = in.m.Engine.Turns()
+	in.current.Store(&stepContext{s, in.firstTurn})
 	connect(in.tickets, s)
 
 	err := in.begin(j)
@@ -177,18 +192,23 @@ func (in *typedInstance[S, D, E]) begin(j *job) error {
 		return nil
 	}
 
+	in.untouched = true
 	ev, tickets, err := in.kind.decodeEvent(&j.event)
 	if err != nil {
 		return err
 	}
 	o := newOrigin(ev, tickets, j.event)
-	switch j.cause {
-	case byDrop:
+	if j.cause == byDrop {
+		in.untouched = false
 		connect(tickets, in.step)
 		in.m.Drop(o.item())
 		return nil
-	case byTimeout:
-		in.m.Engine.Due(engine.Time(j.dueBy)) // o has a fresh copy of its event
+	}
+	in.noteConsumed(&j.timer)
+	if j.cause == byTimeout {
+		// o has a fresh copy of the event that this returns.
+		in.m.Engine.Expire(engineKind(&j.timer), string(j.timer.Name), in.levelOf(&j.timer))
+		in.timeoutNames = nil
 	}
 	return in.handle(o)
 }
@@ -238,8 +258,10 @@ func (in *typedInstance[S, D, E]) handle(o *origin[E]) error {
 	in.result.replayed = in.result.replayed || o.wasPostponed
 	in.hand = o
 	out := in.offer(o)
+	in.untouched = in.untouched && out.Unhandled
 	if out.Unhandled {
-		return out.Reason // a dead letter, where a live machine would fail
+		in.isUnhandled = true
+		return cmp.Or(in.checkRefusals(), out.Reason) // a dead letter, where a live machine would fail
 	}
 	if out.Stopped {
 		in.last = o

@@ -16,10 +16,6 @@ type restoration[S comparable, D, E any] struct {
 	snapshot engine.Snapshot[S, E]
 	rejects  []undecodable // no more than one commit can take
 
-	// levels gives the level that each stored one has in the Spec's hierarchy. It
-	// lacks those of the states that are not the leaf's ancestors any more.
-	levels map[int]int
-
 	// current has the timers and tasks as this version would store them, and
 	// isOutdated says whether that differs from how they are stored.
 	current    format.Machine
@@ -36,8 +32,9 @@ func (in *typedInstance[S, D, E]) restore(m *format.Machine) ([]undecodable, err
 		return nil, err
 	}
 	in.wasFinal = m.Final
-	in.state = m.State
+	in.state, in.data = m.State, m.Data
 	if m.Version != in.kind.def.Version {
+		in.data = nil
 		in.state, err = in.kind.EncodeState(state)
 		if err != nil {
 			return nil, err
@@ -79,6 +76,16 @@ func (r *restoration[S, D, E]) matchLevels(m *format.Machine, state S) {
 		}
 	}
 }
+
+// levelOf returns the level that a stored timer has in the engine.
+func (in *typedInstance[S, D, E]) levelOf(t *format.Timer) int {
+	if in.upgrade != nil && t.Kind == format.StateTimer {
+		return in.levels[t.Level]
+	}
+	return t.Level
+}
+
+func (in *typedInstance[S, D, E]) isCurrent() bool { return in.upgrade == nil }
 
 // moveToLevel changes a stored level to the current one. It reports false if the
 // state is no longer active, and so has in effect been left.
@@ -123,7 +130,7 @@ func (r *restoration[S, D, E]) addTimers(timers []format.Timer) {
 		}
 		r.current.Timers = append(r.current.Timers, t)
 		r.snapshot.Timers = append(r.snapshot.Timers, engine.Timer[E]{
-			Kind:     engine.Kind(slices.Index(timerKinds[:], t.Kind)),
+			Kind:     engineKind(&t),
 			Name:     string(t.Name),
 			Level:    t.Level,
 			Deadline: engine.Time(t.Deadline),

@@ -14,7 +14,7 @@ import (
 // The next step must see the same machine whether or not this one stays in
 // memory. JSON changes some values: it separates two pointers to one object, and
 // forgets a time's location. So whatever a step leaves for a later one is
-// encoded, and then replaced by the result of decoding that. This also shows that
+// encoded, and then replaced by what decoding that gives. This also shows that
 // it can be read back, before it is committed.
 
 // save completes the result of a step that has left the machine at rest.
@@ -99,11 +99,12 @@ func (k *TypedKind[S, D, E]) encodeParents(path []S) (json.RawMessage, error) {
 func (in *typedInstance[S, D, E]) saveData() (err error) {
 	c, r := in.kind.data, in.result
 	r.data, r.calls, err = encode(c, in.m.Data, in.cell.env.Calls.Export)
+	in.data = r.data
 	if err != nil || c.IsExact(r.data) {
 		return err
 	}
 	data := new(D)
-	if err := codec.ReadBack(r.data, data); err != nil {
+	if err := c.Reload(r.data, data, in.m.Data); err != nil {
 		return encodingError(c, err)
 	}
 	spec := in.spec
@@ -125,7 +126,7 @@ func (in *typedInstance[S, D, E]) initialData(spec *machine.Spec[S, D, E]) (*D, 
 	encoded, err := c.Encode(&spec.Data)
 	data := new(D)
 	if err == nil {
-		err = codec.ReadBack(encoded, data)
+		err = c.Reload(encoded, data, &spec.Data)
 	}
 	if err != nil {
 		return nil, encodingError(c, err)
@@ -189,6 +190,9 @@ func (in *typedInstance[S, D, E]) saveTimers(j *job) error {
 	}
 	in.unnamed = unnamed
 
+	if j.timer.Slot().Kind == format.NamedTimer {
+		in.timeoutNames = append(in.timeoutNames, string(j.timer.Name))
+	}
 	slices.Sort(in.timeoutNames)
 	for _, name := range slices.Compact(in.timeoutNames) {
 		if t, armed := e.NamedTimer(name); armed {
@@ -238,6 +242,8 @@ var timerKinds = [...]string{
 	engine.Named:   format.NamedTimer,
 	engine.Every:   format.EveryTimer,
 }
+
+func engineKind(t *format.Timer) engine.Kind { return engine.Kind(slices.Index(timerKinds[:], t.Kind)) }
 
 // storedTimer returns t without its event.
 func storedTimer[E any](t engine.Timer[E]) format.Timer {

@@ -42,11 +42,12 @@ type savepoint struct {
 	contents contents
 	effects  effects
 
-	endsMessage bool // the step was the last piece of the work for its message
+	message     *format.Message // that the step was for
+	endsMessage bool            // the step was the last piece of the work for its message
 }
 
 func (c *Cell) newSavepoint() *savepoint {
-	p := &savepoint{rec: c.rec, contents: c.contents.clone(), effects: c.effects}
+	p := &savepoint{rec: c.rec, contents: c.contents.clone(), effects: c.effects, message: c.message}
 	p.rec.IDs = slices.Clone(c.rec.IDs)
 	return p
 }
@@ -59,7 +60,7 @@ func (c *Cell) newSavepoint() *savepoint {
 func (c *Cell) Reject(commit Commit, err error) (undone bool) {
 	p := commit.savepoint
 	c.rec, c.contents, c.effects = p.rec, p.contents, p.effects
-	c.instance = nil
+	c.instance, c.message = nil, p.message
 	c.failure = failure{err: err}
 	return p.endsMessage
 }

@@ -186,8 +186,12 @@ func (m method) on(t reflect.Type) bool {
 	return t.Implements(m.iface) || reflect.PointerTo(t).Implements(m.iface)
 }
 
-func hasMarshaler(t reflect.Type) bool   { return marshalJSON.on(t) || marshalText.on(t) }
-func hasUnmarshaler(t reflect.Type) bool { return unmarshalJSON.on(t) || unmarshalText.on(t) }
+func hasMarshaler(t reflect.Type) bool { return marshalJSON.on(t) || marshalText.on(t) }
+
+// hasOwnMethods reports whether t has a marshaler or an unmarshaler.
+func hasOwnMethods(t reflect.Type) bool {
+	return hasMarshaler(t) || unmarshalJSON.on(t) || unmarshalText.on(t)
+}
 
 // checkMethods checks the marshaler and unmarshaler of t, if it has any. Where
 // a type has the methods for both JSON and text, the former are used.

@@ -51,9 +51,11 @@ func (c *Codec) Verify(encoded []byte) error {
 // IsExact reports whether the value that was encoded is sure to be just what
 // decoding it would give, and to share no memory with any other value.
 func (c *Codec) IsExact(encoded []byte) bool {
-	// This escape stands for a byte of a string that is not UTF-8.
-	return c.traits == 0 && !bytes.Contains(encoded, []byte(`\ufffd`))
+	return c.traits == 0 && !hasBadText(encoded)
 }
+
+// hasBadText reports whether a string that was encoded may not have been UTF-8.
+func hasBadText(encoded []byte) bool { return bytes.Contains(encoded, []byte(`\ufffd`)) }
 
 // NeedsGraft reports whether [Graft] can have any effect on the type.
 func (c *Codec) NeedsGraft() bool { return c.traits&hasGrafts != 0 }

@@ -15,6 +15,7 @@ const (
 	hasMethods                       // a marshaler or unmarshaler that may not undo the other
 	hasParsedKeys                    // see isParsedKey
 	hasGrafts                        // a field that Graft sets
+	hasOddities                      // see isOdd
 	hasOthers                        // anything else that a reload may change, such as a pointer
 )
 
@@ -39,8 +40,11 @@ func findTraits(t reflect.Type, seen map[reflect.Type]bool) (found traits) {
 	if isReply(t) {
 		return hasReplies
 	}
-	if hasMarshaler(t) || hasUnmarshaler(t) {
+	if hasOwnMethods(t) {
 		found |= hasMethods
+	}
+	if isOdd(t) {
+		found |= hasOddities
 	}
 	switch t.Kind() {
 	case reflect.Interface:
@@ -57,6 +61,9 @@ func findTraits(t reflect.Type, seen map[reflect.Type]bool) (found traits) {
 	case reflect.Struct:
 		for f := range t.Fields() {
 			found |= fieldTraits(f, seen)
+			if !isSkipped(f) && !hasOwnMethods(t) && isOddField(f) {
+				found |= hasOddities
+			}
 		}
 	}
 	return found
@@ -81,7 +88,7 @@ func fieldTraits(f reflect.StructField, seen map[reflect.Type]bool) traits {
 
 func isOmittedOnlyIfZero(t reflect.Type) bool {
 	isSimple := t.Kind() == reflect.String || reflect.Bool <= t.Kind() && t.Kind() <= reflect.Uintptr
-	return isSimple && !reflect.PointerTo(t).Implements(reflect.TypeFor[interface{ IsZero() bool }]())
+	return isSimple && !reflect.PointerTo(t).Implements(reflect.TypeFor[zeroReporter]())
 }
 
 // walk calls visit for *p and the values in it whose types have the wanted trait,
