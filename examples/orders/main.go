@@ -1,13 +1,20 @@
-// Orders is an HTTP order service whose orders, and their payment deadlines,
-// survive being killed. With -nats, any number of copies share the work.
+// Orders is an HTTP order service whose orders, payments and deadlines survive being
+// killed. Its payment provider is a stand-in that often fails. With -nats or
+// -postgres, any number of copies share the work.
 //
-//	go run ./examples/orders [-addr HOST:PORT] [-pay-within DURATION] [-dir DIR | -nats URL]
+//	go run ./examples/orders [-addr HOST:PORT] [-pay-within DURATION] [-dir DIR | -nats URL | -postgres URL]
 //
-//	PUT  /orders/{id}         {"item": "loom", "cents": 12000}
-//	GET  /orders/{id}
-//	POST /orders/{id}/pay     and ship, cancel, refund
+//	PUT  /orders/{id}            {"item": "loom", "cents": 12000}
+//	GET  /orders/{id}            ?until=STATE waits for that state
+//	POST /orders/{id}/pay        and ship, cancel, refund
+//	GET  /orders/{id}/history
+//	GET  /orders                 ?state=STATE&older=DURATION&after=NEXT
+//	GET  /counts
 //
-// A request with an Idempotency-Key header is safe to repeat.
+// A request with an Idempotency-Key header is safe to repeat, and gets the same answer.
+//
+// With -admin, the command heddle durable can look at the orders, repair them and back
+// them up while the program runs.
 package main
 
 import (
@@ -23,34 +30,62 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/durable"
+	"github.com/heddle-go/heddle/durable/postgres"
 	"github.com/heddle-go/heddle/task"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go"
 )
 
+// A config is what the flags say.
+type config struct {
+	addr, adminAddr           string
+	dir, natsURL, postgresURL string
+	payWithin                 time.Duration
+}
+
 func main() {
-	addr := flag.String("addr", "127.0.0.1:8080", "`address` to listen on")
-	dir := flag.String("dir", "orders-data", "`directory` to keep the orders in")
-	url := flag.String("nats", "", "keep the orders on the JetStream at this `URL` instead")
-	payWithin := flag.Duration("pay-within", time.Minute, "how long a new order may stay unpaid")
+	var c config
+	flag.StringVar(&c.addr, "addr", "127.0.0.1:8080", "`address` to listen on")
+	flag.StringVar(&c.adminAddr, "admin", "", "`address` to serve heddle durable on; it has no authentication, so keep it private")
+	flag.StringVar(&c.dir, "dir", "orders-data", "`directory` to keep the orders in")
+	flag.StringVar(&c.natsURL, "nats", "", "keep the orders on the JetStream at this `URL` instead")
+	flag.StringVar(&c.postgresURL, "postgres", "", "keep the orders in the PostgreSQL database at this `URL` instead")
+	flag.DurationVar(&c.payWithin, "pay-within", time.Minute, "how long a new order may stay unpaid")
+	flag.Float64Var(&payments.failureRate, "flaky", 0.25, "the `fraction` of requests that the payment provider fails")
+	flag.Int64Var(&payments.cardLimit, "card-limit", 0, "decline charges of more than this many `cents`; 0 is no limit")
+	flag.IntVar(&charge.Attempts, "attempts", charge.Attempts, "how often to try a charge before the order goes to review")
 	flag.Parse()
-	if err := run(*addr, *dir, *url, *payWithin); err != nil {
+	if err := run(c); err != nil {
 		fmt.Fprintln(os.Stderr, "orders:", err)
 		os.Exit(1)
 	}
 }
 
-func run(addr, dir, url string, payWithin time.Duration) error {
-	if payWithin <= 0 {
-		return fmt.Errorf("-pay-within is %v: it must be positive", payWithin)
+func run(c config) error {
+	switch {
+	case c.payWithin <= 0:
+		return fmt.Errorf("-pay-within is %v: it must be positive", c.payWithin)
+	case c.natsURL != "" && c.postgresURL != "":
+		return errors.New("give one of -nats and -postgres, not both")
+	case !(0 <= payments.failureRate && payments.failureRate <= 1):
+		return fmt.Errorf("-flaky is %v: it must be from 0 to 1", payments.failureRate)
 	}
-	open := func(s *task.Scope) (*durable.Engine, error) { return durable.Embedded(s, dir) }
-	if url != "" {
-		nc, err := nats.Connect(url, nats.MaxReconnects(-1))
+	open := func(s *task.Scope) (*durable.Engine, error) { return durable.Embedded(s, c.dir) }
+	if c.natsURL != "" {
+		nc, err := nats.Connect(c.natsURL, nats.MaxReconnects(-1))
 		if err != nil {
 			return fmt.Errorf("-nats: %w", err)
 		}
 		defer nc.Close()
 		open = func(s *task.Scope) (*durable.Engine, error) { return durable.Connect(s, nc) }
+	}
+	if c.postgresURL != "" {
+		pool, err := pgxpool.New(context.Background(), c.postgresURL)
+		if err != nil {
+			return fmt.Errorf("-postgres: %w", err)
+		}
+		defer pool.Close()
+		open = func(s *task.Scope) (*durable.Engine, error) { return postgres.Open(s, pool) }
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -63,18 +98,23 @@ func run(addr, dir, url string, payWithin time.Duration) error {
 		if err != nil {
 			return err
 		}
-		return serve(s, addr, api{fleet, payWithin}.routes())
+		if c.adminAddr != "" {
+			if err := serve(s, "admin", c.adminAddr, durable.AdminHandler(engine, durable.AllowWrites())); err != nil {
+				return err
+			}
+		}
+		return serve(s, "listening", c.addr, api{fleet, c.payWithin}.routes())
 	})
 }
 
-// serve returns when the scope is cancelled and the requests in progress have
-// been answered. The engine, being a service, stops only after that.
-func serve(s *task.Scope, addr string, h http.Handler) error {
+// serve starts tasks that serve h until the scope is cancelled, and then answer the
+// requests in progress. The engine, being a service, stops only after that.
+func serve(s *task.Scope, what, addr string, h http.Handler) error {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("listening on http://%s\n", listener.Addr())
+	fmt.Printf("%s on http://%s\n", what, listener.Addr())
 	srv := &http.Server{Handler: h, ReadTimeout: answerLimit}
 	s.Go(func(context.Context) error {
 		if err := srv.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -82,6 +122,9 @@ func serve(s *task.Scope, addr string, h http.Handler) error {
 		}
 		return nil
 	})
-	<-s.Context().Done()
-	return srv.Shutdown(context.WithoutCancel(s.Context()))
+	s.Go(func(ctx context.Context) error {
+		<-ctx.Done()
+		return srv.Shutdown(context.WithoutCancel(ctx))
+	})
+	return nil
 }
