@@ -6,7 +6,9 @@ package engine
 func (m *Machine[S, E]) Undo(consumed []Timer[E]) {
 	m.EndTurn()
 	w := m.needWork()
-	m.rearmTick()
+	if w.timers.isTicking() {
+		m.rearmTick()
+	}
 	for _, t := range consumed {
 		m.arm(t.Kind, t.Name, t.Level, t.Deadline, t.After).event = t.Event
 	}
