@@ -86,9 +86,9 @@ func (l *listing) finish() error {
 		fmt.Fprintln(l.notes, l.empty)
 	case l.table != nil:
 	case l.rows == 0:
-		l.out.WriteString("[]\n")
+		fmt.Fprint(l.out, "[]\n") // an error shows in Flush
 	default:
-		l.out.WriteString("\n]\n")
+		fmt.Fprint(l.out, "\n]\n")
 	}
 	return l.flush()
 }

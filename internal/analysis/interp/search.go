@@ -101,6 +101,9 @@ func (s *search) latest() []*Spec {
 func (s *search) unreached(pkg *ir.Package) []token.Pos {
 	var places []token.Pos
 	for _, fn := range pkg.Funcs {
+		if len(fn.TypeParams) > 0 && ir.IsLibrary(pkg.Path) {
+			continue // the library only wraps its users' handlers
+		}
 		for _, block := range fn.Blocks {
 			for i := range block.Instrs {
 				instr := &block.Instrs[i]
@@ -250,7 +253,9 @@ func (s *search) recordSpec(p *path, at stage, v *Value) {
 		return
 	}
 	// Many sightings of a few Specs only mean many paths, and nothing is lost by stopping.
-	if s.counts[pos] == maxSightings && s.distinctAt(pos) > maxDistinct {
+	// Nor is anything lost of a generic one, which is checked where it is instantiated.
+	generic := slices.ContainsFunc(v.part(ir.SpecOrigin).types, ir.TypeID.IsParam)
+	if s.counts[pos] == maxSightings && s.distinctAt(pos) > maxDistinct && !generic {
 		s.overflows = append(s.overflows, pos)
 		return
 	}

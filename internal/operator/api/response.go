@@ -43,11 +43,16 @@ func (r *response) flush() { _ = r.controller.Flush() }
 
 // patientBody returns the request's body, with the read timeout renewed for each read.
 func (r *response) patientBody(body io.Reader) io.Reader {
+	// Past the body, the server reads only to learn that the client has gone, and
+	// a deadline would end the request's context.
+	ended := false
 	return readerFunc(func(b []byte) (int, error) {
-		if r.readTimeout > 0 {
+		if r.readTimeout > 0 && !ended {
 			_ = r.controller.SetReadDeadline(time.Now().Add(r.readTimeout))
 		}
-		return body.Read(b)
+		n, err := body.Read(b)
+		ended = ended || err != nil
+		return n, err
 	})
 }
 
