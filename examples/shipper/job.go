@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/examples/internal/inspector"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
@@ -26,18 +27,20 @@ type job struct {
 // run ships the input. Cancelling interrupt only stops the reading: what has
 // been read is still delivered.
 func (j job) run(interrupt context.Context) error {
-	say := log.New(j.log, "", 0)
+	logger := log.New(j.log, "", 0)
 	return task.Run(context.WithoutCancel(interrupt), func(s *task.Scope) error {
 		if j.page != "" {
-			if err := serveInspector(s, j.page, say); err != nil {
+			url, err := inspector.Serve(s, j.page)
+			if err != nil {
 				return err
 			}
+			logger.Printf("inspector: %s (Ctrl-C to exit)", url)
 		}
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return err
 		}
-		sink := &collector{out: j.out, say: say}
+		sink := &collector{out: j.out, log: logger}
 		s.Service(func(ctx context.Context) error { return sink.serve(ctx, listener) })
 
 		// Each restart gets a fresh Spec, and senders keep using the one name.
@@ -46,28 +49,44 @@ func (j job) run(interrupt context.Context) error {
 			Label:     "uplink",
 			Tolerance: supervisor.Tolerance{Restarts: 10, Within: time.Second},
 			Children: []supervisor.Child{machine.Supervised("link", func() machine.Spec[State, Link, Event] {
-				return newLink(name, listener.Addr().String(), say)
+				return newLink(name, listener.Addr().String(), logger)
 			})},
 		})
 		if err != nil {
 			return err
 		}
 
-		lines, err := feed(s.Context(), interrupt, j.in, name, say)
+		lines, size, err := feed(s.Context(), interrupt, j.in, name, logger)
 		if err != nil {
 			return err
 		}
-		say.Printf("shipped %d lines, %d reconnects, %d restarts",
+		logger.Printf("shipped %d lines, %d reconnects, %d restarts",
 			lines, max(0, sink.connections.Load()-1), sup.Children()[0].Restarts)
 		if j.page != "" {
-			_ = sup.Wait(abort.Any(interrupt, s.Context())) // the scope has any failure
+			sink.idling.Store(true)
+			keepMoving(abort.Any(interrupt, s.Context()), name, size)
 		}
 		return nil
 	}, task.Label("shipper"))
 }
 
+// keepMoving ships a line now and then until ctx ends, so that the inspector has
+// something to show. If the link is gone for good, its scope has the error.
+func keepMoving(ctx context.Context, link *machine.Name[Event], offset uint64) {
+	text := []byte("still here\n")
+	for {
+		if err := task.Sleep(ctx, 400*time.Millisecond); err != nil {
+			return
+		}
+		if err := ship(ctx, link, offset, text); err != nil {
+			return
+		}
+		offset += uint64(len(text))
+	}
+}
+
 // feed hands the input to the link a batch at a time, which bounds the memory.
-func feed(ctx, interrupt context.Context, in io.Reader, link *machine.Name[Event], say *log.Logger) (lines int, err error) {
+func feed(ctx, interrupt context.Context, in io.Reader, link *machine.Name[Event], logger *log.Logger) (lines int, offset uint64, err error) {
 	scanner := bufio.NewScanner(in)
 	scanner.Buffer(make([]byte, maxBatch), maxBatch)
 	scanner.Split(wholeLines)
@@ -79,28 +98,33 @@ func feed(ctx, interrupt context.Context, in io.Reader, link *machine.Name[Event
 	}
 
 	wanted, shown := abort.Any(interrupt, ctx), time.Now()
-	for offset, midLine := uint64(0), false; wanted.Err() == nil; {
+	midLine := false // the last batch ended within a line, which has been counted
+	for wanted.Err() == nil {
 		// Nothing can interrupt a read from a terminal, so no scope may wait for it.
 		text, err := task.Detach(ctx, read).Await(wanted)
 		if err != nil && wanted.Err() == nil {
-			return lines, err
+			return lines, offset, err
 		}
 		if text == nil {
 			break
 		}
 		if err := ship(ctx, link, offset, text); err != nil {
-			return lines, err
+			return lines, offset, err
 		}
 		offset += uint64(len(text))
-		if lines += bytes.Count(text[:len(text)-1], []byte("\n")); !midLine {
+
+		// Each line is counted where it starts.
+		lines += bytes.Count(text[:len(text)-1], []byte("\n"))
+		if !midLine {
 			lines++
 		}
-		if midLine = text[len(text)-1] != '\n'; time.Since(shown) > time.Second/2 {
-			say.Printf("progress: %d lines, %d bytes", lines, offset)
+		midLine = text[len(text)-1] != '\n'
+		if time.Since(shown) > time.Second/2 {
+			logger.Printf("progress: %d lines, %d bytes", lines, offset)
 			shown = time.Now()
 		}
 	}
-	return lines, abort.Check(ctx)
+	return lines, offset, abort.Check(ctx)
 }
 
 // ship returns once the collector has text, however often the link crashes.

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -17,10 +18,13 @@ type State string
 
 const (
 	Connecting State = "Connecting"
+	Connected  State = "Connected" // it owns the connection and its reader
 	Ready      State = "Ready"
 	Sending    State = "Sending" // a batch awaits its acknowledgement
 	Backoff    State = "Backoff"
 )
+
+var hierarchy = machine.NewHierarchy(map[State][]State{Connected: {Ready, Sending}})
 
 // Event is anything that happens to the link.
 type Event interface{ event() }
@@ -35,7 +39,6 @@ type (
 	Dialed struct{ Conn net.Conn }
 	Acked  struct{ Offset uint64 } // the collector has everything before Offset
 	Lost   struct{ Err error }
-	Silent struct{}
 	Retry  struct{}
 )
 
@@ -43,14 +46,13 @@ func (Ship) event()   {}
 func (Dialed) event() {}
 func (Acked) event()  {}
 func (Lost) event()   {}
-func (Silent) event() {}
 func (Retry) event()  {}
 
 // Link is the machine's data. It needs no queue of things to send again: a Ship
 // stays postponed until it is acknowledged, and is replayed in each new state.
 type Link struct {
 	addr        string
-	say         *log.Logger
+	log         *log.Logger
 	conn        net.Conn
 	sent, acked uint64
 	failures    int // since the last acknowledgement
@@ -63,11 +65,15 @@ type (
 
 const silence = 200 * time.Millisecond
 
-var backoff = supervisor.Backoff{Min: 5 * time.Millisecond, Max: time.Second, Jitter: 0.2}
+var (
+	errSilent = errors.New("nothing heard from the collector")
+	backoff   = supervisor.Backoff{Min: 5 * time.Millisecond, Max: time.Second, Jitter: 0.2}
+)
 
-func newLink(name *machine.Name[Event], addr string, say *log.Logger) machine.Spec[State, Link, Event] {
-	spec := machine.New(Connecting, Link{addr: addr, say: say}, (*Link).handle)
+func newLink(name *machine.Name[Event], addr string, logger *log.Logger) machine.Spec[State, Link, Event] {
+	spec := machine.New(Connecting, Link{addr: addr, log: logger}, (*Link).handle)
 	spec.Name = name
+	spec.Hierarchy = hierarchy
 	spec.OnEnter = (*Link).enter
 	spec.OnDrop = func(_ *Link, ev Event) {
 		if late, ok := ev.(Dialed); ok {
@@ -78,83 +84,79 @@ func newLink(name *machine.Name[Event], addr string, say *log.Logger) machine.Sp
 }
 
 func (l *Link) handle(m turn, ev Event) step {
-	state := m.State()
-	switch ev := ev.(type) {
-	case Ship:
-		return l.ship(m, ev)
-	case Dialed:
-		if state == Connecting {
-			l.conn = ev.Conn
-			return m.Transition(Ready).NamedTask("acks", readAcks(ev.Conn))
+	switch m.State() {
+	case Ready:
+		if batch, ok := ev.(Ship); ok {
+			return l.ship(m, batch)
 		}
-	case Acked:
-		if state == Sending {
-			return l.acknowledge(m, ev.Offset)
+		return m.Unhandled() // Connected is asked next
+	case Sending:
+		if ack, ok := ev.(Acked); ok {
+			return l.acknowledge(m, ack.Offset)
 		}
-	case Silent:
-		if state == Sending {
-			l.say.Printf("link: nothing heard for %v", silence)
-			return m.Transition(Backoff)
-		}
-	case Lost:
-		l.say.Printf("link: %v", ev.Err)
-		return m.Transition(Backoff)
-	case Retry:
-		if state == Backoff {
-			return m.Transition(Connecting)
-		}
-	default:
 		return m.Unhandled()
 	}
-	return m.Keep()
+
+	switch ev := ev.(type) {
+	case Ship:
+		return m.Postpone()
+	case Dialed:
+		l.conn = ev.Conn
+		return m.Transition(Connected).Own(ev.Conn).StateTask(readAcks(ev.Conn))
+	case Lost:
+		l.log.Printf("link: %v", ev.Err)
+		return m.Transition(Backoff)
+	case Retry:
+		return m.Transition(Connecting)
+	case Acked:
+		return m.Keep() // it repeats the last one
+	}
+	return m.Unhandled()
 }
 
 func (l *Link) ship(m turn, s Ship) step {
 	end := s.Offset + uint64(len(s.Text))
-	switch {
-	case l.acked >= end:
+	if l.acked >= end {
 		s.Done.Send(struct{}{})
 		return m.Keep()
-	case m.State() == Ready:
-		l.sent = end
-		return m.PostponeInto(Sending).StateTask(write(l.conn, s, l.acked))
-	case m.State() == Sending:
-		return m.Postpone().EventTimeout(silence, Silent{})
 	}
-	return m.Postpone() // the link is down
+	l.sent = end
+	return m.PostponeInto(Sending).StateTask(write(l.conn, s, l.acked)).StateTimeout(silence, Lost{errSilent})
 }
 
 func (l *Link) acknowledge(m turn, offset uint64) step {
 	if offset > l.sent {
 		return m.Fail(fmt.Errorf("the collector acknowledged %d bytes of %d", offset, l.sent))
 	}
-	if l.acked, l.failures = offset, 0; l.acked == l.sent {
+	l.acked, l.failures = offset, 0
+	if l.acked == l.sent {
 		return m.Transition(Ready)
 	}
-	return m.Keep().EventTimeout(silence, Silent{})
+	return m.Keep().StateTimeout(silence, Lost{errSilent})
 }
 
 func (l *Link) enter(m machine.Entry[State, Event], from State) step {
-	if from != m.State() && m.State() != Sending && (from != Sending || m.State() != Ready) { // not for every batch
-		l.say.Printf("link: %s -> %s", from, m.State())
+	if from != m.State() && m.State() != Ready && m.State() != Sending { // not for every batch
+		l.log.Printf("link: %s -> %s", from, m.State())
 	}
 	switch m.State() {
 	case Connecting:
 		return m.Keep().StateTask(dial(l.addr))
 	case Backoff:
 		l.failures++
-		return m.Keep().CancelTask("acks").StateTimeout(backoff.Delay(l.failures-1), Retry{})
+		return m.Keep().StateTimeout(backoff.Delay(l.failures-1), Retry{})
 	}
 	return m.Keep()
 }
 
 func dial(addr string) machine.Work[Event] {
 	return func(ctx context.Context, emit func(Event) bool) {
-		if conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr); err != nil {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		if err != nil {
 			emit(Lost{err})
-		} else {
-			emit(Dialed{conn})
+			return
 		}
+		emit(Dialed{conn})
 	}
 }
 
@@ -171,20 +173,13 @@ func write(conn net.Conn, s Ship, acked uint64) machine.Work[Event] {
 	}
 }
 
-// readAcks owns the connection, which closes when the task ends or is cancelled.
+// readAcks ends when the connection fails, or when leaving Connected closes it.
 func readAcks(conn net.Conn) machine.Work[Event] {
-	return func(ctx context.Context, emit func(Event) bool) {
-		defer conn.Close()
-		context.AfterFunc(ctx, func() { conn.Close() })
-		for {
-			offset, err := readAck(conn)
-			if err != nil {
-				emit(Lost{fmt.Errorf("connection lost: %w", err)})
-				return
-			}
-			if !emit(Acked{offset}) {
-				return
-			}
+	return func(_ context.Context, emit func(Event) bool) {
+		offset, err := readAck(conn)
+		for ; err == nil; offset, err = readAck(conn) {
+			emit(Acked{offset})
 		}
+		emit(Lost{fmt.Errorf("connection lost: %w", err)})
 	}
 }

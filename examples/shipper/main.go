@@ -25,12 +25,13 @@ var sample string
 
 func main() {
 	out := flag.String("out", "", "have the collector write what it receives to this `file`")
-	page := flag.String("inspect", "", "serve the inspector at this `address`, and keep running until Ctrl-C")
+	page := flag.String("inspect", "", "serve the inspector at this `address`, and keep the link busy until Ctrl-C")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: shipper [-out FILE] [-inspect ADDRESS] [FILE | -]")
 		flag.PrintDefaults()
 	}
-	if flag.Parse(); flag.NArg() > 1 {
+	flag.Parse()
+	if flag.NArg() > 1 {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -55,7 +56,8 @@ func run(ctx context.Context, inPath, outPath, page string) (err error) {
 	}
 	if outPath != "" {
 		var f *os.File
-		if f, err = os.Create(outPath); err != nil {
+		f, err = os.Create(outPath)
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, f.Close()) }()
@@ -66,13 +68,16 @@ func run(ctx context.Context, inPath, outPath, page string) (err error) {
 
 // openInput refuses what cannot be shipped before the output is overwritten.
 func openInput(path, outPath string) (f *os.File, err error) {
-	if f = os.Stdin; path != "-" {
-		if f, err = os.Open(path); err != nil {
+	f = os.Stdin
+	if path != "-" {
+		f, err = os.Open(path)
+		if err != nil {
 			return nil, err
 		}
 	}
 	in, err := f.Stat()
-	if out, _ := os.Stat(outPath); err == nil && in.Mode().IsRegular() && os.SameFile(in, out) {
+	out, _ := os.Stat(outPath) // it need not exist
+	if err == nil && in.Mode().IsRegular() && os.SameFile(in, out) {
 		err = fmt.Errorf("-out %s is the input, which it would overwrite", outPath)
 	} else if err == nil && in.IsDir() {
 		err = fmt.Errorf("%s is a directory", path)

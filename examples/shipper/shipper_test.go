@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 )
 
 func TestOutputIsTheInput(t *testing.T) {
@@ -79,6 +80,32 @@ func TestInterruptDrainsWhileAReadIsBlocked(t *testing.T) {
 	var out bytes.Buffer
 	if err := (job{in: in, out: &out, log: io.Discard}).run(ctx); err != nil || out.String() != sample {
 		t.Errorf("run = %v, having written %q", err, &out)
+	}
+}
+
+// writerFunc lets a test act on what the shipper logs.
+type writerFunc func(line string)
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(string(p))
+	return len(p), nil
+}
+
+func TestWithTheInspectorTheLinkKeepsMovingAndTheOutputDoesNot(t *testing.T) {
+	t.Parallel()
+	ctx, interrupt := context.WithTimeout(t.Context(), time.Minute)
+	defer interrupt()
+	shipped := false
+	log := writerFunc(func(line string) {
+		shipped = shipped || strings.HasPrefix(line, "shipped")
+		if shipped && strings.HasPrefix(line, "collector:") {
+			interrupt()
+		}
+	})
+	var out bytes.Buffer
+	err := job{in: strings.NewReader("one\ntwo\n"), out: &out, log: log, page: "127.0.0.1:0"}.run(ctx)
+	if err != nil || out.String() != "one\ntwo\n" || !errors.Is(ctx.Err(), context.Canceled) {
+		t.Errorf("run = %v, having written %q; the context has %v", err, &out, ctx.Err())
 	}
 }
 

@@ -17,7 +17,8 @@ func appendLine(wire []byte, offset uint64, line []byte) []byte {
 }
 
 func readLine(r *bufio.Reader, buf []byte) (offset uint64, line []byte, err error) {
-	if offset, err = binary.ReadUvarint(r); err != nil {
+	offset, err = binary.ReadUvarint(r)
+	if err != nil {
 		return 0, nil, err
 	}
 	n, err := binary.ReadUvarint(r)
