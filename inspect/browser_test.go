@@ -37,14 +37,16 @@ func findBrowser(t testing.TB) string {
 	return ""
 }
 
-// openPage fails the test if the page throws, or asks anyone else for anything.
-func openPage(p *program) browser {
+func openPage(p *program) browser { return openPageOn(p, p.handler) }
+
+// openPageOn fails the test if the page throws, or asks anyone else for anything.
+func openPageOn(p *program, handler http.Handler) browser {
 	opts := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(findBrowser(p)), chromedp.DisableGPU, chromedp.WSURLReadTimeout(time.Minute),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	mux := http.NewServeMux()
-	mux.Handle("/debug/heddle/", p.handler)
+	mux.Handle("/debug/heddle/", handler)
 	server := httptest.NewServer(mux)
 	p.Cleanup(server.Close)
 

@@ -1,5 +1,6 @@
 // Package inspect shows what a running program is doing: its scopes, tasks,
-// supervisors, machines and workers, with anything that looks wrong first.
+// supervisors, machines, workers and durable fleets, with anything that looks
+// wrong first.
 //
 // [Handler] serves the tree as a live page and as JSON, and [Text] returns it
 // for a terminal or a failing test. Neither needs anything set up beforehand,
@@ -9,7 +10,13 @@
 // tasks and machines in profiles. Package otelheddle adds spans and metrics.
 package inspect
 
-// A request goes through these files in order: sample.go reads the tree, several
-// times if signs.go is in doubt; shape.go folds and sorts it, with the findings
-// of trouble.go; view.go, group.go and index.go choose what to show, as the types
-// of schema.go; and handler.go or text.go writes that out.
+// A request for the tree goes through these files:
+//
+//  1. sample.go reads the tree, several times if symptoms.go is in doubt, while
+//     fleets.go asks storage about durable machines.
+//  2. snapshot.go folds the sample into the shape in which it is shown.
+//  3. waits.go works out who waits for whom, with the help of goroutines.go.
+//  4. trouble.go finds and ranks what is wrong.
+//  5. document.go, search.go, selection.go and keys.go choose what to show, and
+//     view.go and group.go describe it in the types of schema.go.
+//  6. handler.go or text.go writes that out.

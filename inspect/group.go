@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
-	"strconv"
 
 	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/value/describe"
@@ -17,7 +16,10 @@ const (
 	maxRows   = 60 // under one node, before the rest is grouped by kind alone
 	minGroup  = 9  // fewer siblings alike are listed one by one
 	maxSample = 10 // members listed under a group
-	maxStates = 6  // in a tally
+
+	// maxStates limits a tally of machines whose states are not an enumeration, but
+	// hold a number, say. Any more are summed up.
+	maxStates = 256
 )
 
 // tree describes top and what lies below it, breadth first until the limits.
@@ -31,10 +33,10 @@ func (s *snapshot) tree(top *item) *node {
 	for i := 0; i < len(queue); i++ {
 		b := queue[i]
 		if len(queue) >= maxNodes || b.depth >= maxDepth {
-			b.node.Omitted = len(b.item.kids)
+			b.node.Omitted = len(b.item.children)
 			continue
 		}
-		for _, row := range rows(b.item.kids) {
+		for _, row := range rows(b.item.children) {
 			under := b.node
 			if len(row.members) > 1 {
 				under = row.node(b.node.ID)
@@ -58,15 +60,17 @@ type group struct {
 
 type groupKey struct {
 	kind   kind
-	family string
+	family string // a label with "*" in place of its identifiers
 }
 
 const anyLabel = "*"
 
 func byFamily(it *item) groupKey {
 	if it.family == "" {
+		// The digits in a function's name, as in "main.func2", are no identifier.
+		isFunction := it.task != nil && it.task.Name == ""
 		it.family = it.Label
-		if it.task == nil || it.task.Name != "" { // the digits in a function's name are no identifier
+		if !isFunction {
 			it.family = observe.Family(it.Label)
 		}
 	}
@@ -83,77 +87,102 @@ func groupBy(items []*item, key func(*item) groupKey) (groups []group) {
 		i, ok := index[k]
 		if !ok {
 			i = len(groups)
-			index[k], groups = i, append(groups, group{groupKey: k})
+			index[k] = i
+			groups = append(groups, group{groupKey: k})
 		}
 		groups[i].members = append(groups[i].members, it)
 	}
 	return groups
 }
 
-// rows arranges siblings. One that stands alone is a group of one.
-func rows(kids []*item) (rows []group) {
-	if len(kids) == 0 {
+// rows arranges siblings. One that stands alone is a group of one, with no key.
+func rows(siblings []*item) (rows []group) {
+	if len(siblings) == 0 {
 		return nil
 	}
 	families := map[groupKey]group{}
-	for _, g := range groupBy(kids, byFamily) {
+	for _, g := range groupBy(siblings, byFamily) {
 		if len(g.members) >= minGroup && g.kind != kindWorker && g.family != anyLabel {
 			families[g.groupKey] = g
 		}
 	}
-	var rest []*item
-	alone := 0
-	for i, it := range kids {
-		g, grouped := families[byFamily(it)]
+
+	var rest []*item // those for which there is no room
+	single, grouped := 0, 0
+	for i, it := range siblings {
+		family, inFamily := families[byFamily(it)]
 		switch {
-		case !grouped && (alone < maxRows || it.kind == kindWorker):
-			rows = append(rows, group{members: kids[i : i+1]})
-			alone++
-		case !grouped:
+		case !inFamily && (single < maxRows || it.kind == kindWorker):
+			rows = append(rows, group{members: siblings[i : i+1]})
+			single++
+		case !inFamily:
 			rest = append(rest, it)
-		case g.members[0] != it:
-		case len(rows)-alone < maxRows:
-			rows = append(rows, g)
+		case it != family.members[0]:
+			// A family's row stands where its first member does.
+		case grouped < maxRows:
+			rows = append(rows, family)
+			grouped++
 		default:
-			rest = append(rest, g.members...)
+			rest = append(rest, family.members...)
 		}
 	}
 	return append(rows, groupBy(rest, byKind)...)
 }
 
-func (g group) tally() *tally {
-	t := &tally{Kind: g.kind, Label: g.members[0].Label, Count: len(g.members)}
-	states := map[string]int{}
+func (g group) id(parentID string) string {
+	return parentID + "-" + formatID(maphash.Comparable(idSeed, g.groupKey))
+}
+
+// label is that of the members if they all have the same, and otherwise their family.
+func (g group) label() string {
+	label := g.family
+	differs := func(it *item) bool { return it.Label != g.members[0].Label }
+	if len(g.members) > 0 && !slices.ContainsFunc(g.members, differs) {
+		label = g.members[0].Label
+	}
+	return describe.Clip(label, maxLabel)
+}
+
+func (g group) tally(id string) *tally {
+	t := &tally{ID: id, Kind: g.kind, Label: g.label(), Count: len(g.members)}
+	index := map[string]int{}
+	var states []stateCount
 	for _, it := range g.members {
-		if t.Troubled += min(it.troubled, 1); it.Label != t.Label {
-			t.Label = g.family
+		t.Troubled += min(it.troubled, 1)
+		if it.Machine == nil {
+			continue
 		}
-		if m := it.Machine; m != nil {
-			t.Mailbox, t.Postponed = t.Mailbox+m.Mailbox, t.Postponed+m.Postponed
-			states[it.state]++
+		t.Mailbox += it.Machine.Mailbox
+		t.Postponed += it.Machine.Postponed
+		i, ok := index[it.state.name]
+		if !ok {
+			i = len(states)
+			index[it.state.name] = i
+			states = append(states, stateCount{stateInfo: it.state.describe()})
 		}
+		states[i].Count++
 	}
-	for state, n := range states {
-		t.States = append(t.States, stateCount{state, n})
-	}
-	slices.SortFunc(t.States, func(a, b stateCount) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.State, b.State))
-	})
-	t.States, t.Label = first(t.States, maxStates), describe.Clip(t.Label, maxLabel)
+	t.stateCounts = commonestFirst(states)
 	return t
 }
 
-func (g group) node(parentID string) *node {
-	t := g.tally()
-	id := parentID + "-" + strconv.FormatUint(maphash.Comparable(idSeed, g.groupKey), 36)
-	var f facts
-	for _, s := range t.States {
-		f.add(true, "%d %s", s.Count, s.State)
+func commonestFirst(states []stateCount) stateCounts {
+	slices.SortFunc(states, func(a, b stateCount) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.State, b.State))
+	})
+	counts := stateCounts{States: first(states, maxStates)}
+	for _, s := range states[len(counts.States):] {
+		counts.OtherStates += s.Count
 	}
-	f.add(t.Mailbox > 0, "mailboxes %d", t.Mailbox)
-	f.add(t.Postponed > 0, "%d postponed", t.Postponed)
+	return counts
+}
+
+func (g group) node(parentID string) *node {
+	t := g.tally(g.id(parentID))
+	var f facts
+	f.addTally(t)
 	return &node{
-		ref: ref{id, kindGroup, t.Label}, Group: t, Summary: f.String(),
+		ref: ref{ID: t.ID, Kind: kindGroup, Label: t.Label}, Group: t, Summary: f.String(),
 		Troubled: t.Troubled, Omitted: max(t.Count-maxSample, 0),
 	}
 }

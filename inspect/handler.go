@@ -1,30 +1,23 @@
 package inspect
 
 import (
-	"crypto/sha256"
-	_ "embed"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"path"
 	"strings"
-	"sync"
 
 	"github.com/heddle-go/heddle/task"
 )
-
-// maxSearch is the longest search that is accepted, in bytes.
-const maxSearch = 1000
 
 // Handler serves what lies below root: a live page at "./", the same facts at
 // "./tree.json", and the form of [Text] at "./tree.txt". Mount it under any
 // prefix that ends in a slash, with or without [http.StripPrefix].
 //
-// It is read-only and unauthenticated, like net/http/pprof, so serve it only to
-// those who may see labels, states, errors and file names. Data and events'
-// values need [Payloads]. It starts no goroutine, never waits on a callback, and
+// It is unauthenticated, like net/http/pprof, so serve it only to those who may see
+// labels, keys, states, errors and stacks. Data and events' values need [Payloads],
+// and it changes nothing without [AllowWrites]. It never waits on a callback, and
 // costs the program nothing between requests, except that a selected machine's
 // transitions are recorded until 30 seconds after the last.
 func Handler(root *task.Scope, opts ...Option) http.Handler {
@@ -32,77 +25,88 @@ func Handler(root *task.Scope, opts ...Option) http.Handler {
 }
 
 func (in *inspector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	h := w.Header()
-	h.Set("Cache-Control", "no-store")
-	h.Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	_, name := path.Split(r.URL.Path)
+	if in.writes && isWrite(name) {
+		in.serveWrite(w, r, name)
+		return
+	}
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		h.Set("Allow", "GET, HEAD")
+		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "inspect: the inspector is read-only", http.StatusMethodNotAllowed)
 		return
 	}
-	asked, _, _ := strings.Cut(r.RequestURI, "?")
-	switch _, name := path.Split(r.URL.Path); {
-	case name == "tree.json" || name == "tree.txt":
+
+	switch name {
+	case "":
+		servePage(w, r)
+	case "tree.json", "tree.txt":
 		in.serveTree(w, r, name == "tree.txt")
-	case name != "":
-		http.Error(w, "inspect: no such page; mount the handler under a path that ends in a slash", http.StatusNotFound)
-	case r.URL.Path == "" && strings.HasPrefix(asked, "/") && !strings.HasSuffix(asked, "/"):
-		// The prefix was stripped whole, and the page's links are relative.
-		h.Set("Location", "./"+path.Base(asked)+"/")
-		w.WriteHeader(http.StatusFound)
+	case "stack.json", "stack.txt":
+		in.serveStack(w, r, name == "stack.txt")
+	case "alive":
+		writeText(w, instance())
 	default:
-		html, policy := page()
-		h.Set("Content-Type", "text/html; charset=utf-8")
-		h.Set("Content-Security-Policy", policy)
-		_, _ = io.WriteString(w, html) // the client has gone
+		http.Error(w, "inspect: no such page; mount the handler under a path that ends in a slash", http.StatusNotFound)
 	}
 }
 
 func (in *inspector) serveTree(w http.ResponseWriter, r *http.Request, asText bool) {
-	params := r.URL.Query()
-	q := query{search: params.Get("q"), id: params.Get("id")}
-	if len(q.search) > maxSearch {
-		http.Error(w, fmt.Sprintf("inspect: the search is longer than %d bytes", maxSearch), http.StatusBadRequest)
+	q, err := parseQuery(r.URL.Query())
+	if err != nil {
+		fail(w, http.StatusBadRequest, err)
 		return
 	}
 	doc, err := in.document(r.Context(), q)
 	switch {
 	case err != nil:
-		http.Error(w, "inspect: "+err.Error(), http.StatusServiceUnavailable)
+		fail(w, http.StatusServiceUnavailable, err)
 	case asText:
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = io.WriteString(w, doc.text())
+		writeText(w, doc.text())
 	default:
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(doc)
+		writeJSON(w, doc)
 	}
 }
 
-var (
-	//go:embed page/index.html
-	pageHTML string
-	//go:embed page/style.css
-	pageStyle string
-	//go:embed page/dom.js
-	domScript string
-	//go:embed page/diagram.js
-	diagramScript string
-	//go:embed page/detail.js
-	detailScript string
-	//go:embed page/app.js
-	appScript string
-)
-
-// page is the one document that the browser loads, and the policy that lets
-// nothing run in it but its own script.
-var page = sync.OnceValues(func() (html, policy string) {
-	// A browser hashes what it has parsed, which has no carriage returns.
-	unix := strings.NewReplacer("\r", "").Replace
-	style, script := unix(pageStyle), unix(domScript+diagramScript+detailScript+appScript)
-	hash := func(text string) string {
-		sum := sha256.Sum256([]byte(text))
-		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+func (in *inspector) serveStack(w http.ResponseWriter, r *http.Request, asText bool) {
+	id := r.URL.Query().Get("id")
+	stacks, found := in.stacks(id)
+	switch {
+	case !found:
+		fail(w, http.StatusNotFound, fmt.Errorf("nothing has the id %.20q: it may have ended", id))
+	case asText:
+		writeText(w, stacks.text())
+	default:
+		writeJSON(w, stacks)
 	}
-	html = strings.NewReplacer("/*style*/", style, "/*script*/", script).Replace(pageHTML)
-	return html, "default-src 'none'; connect-src 'self'; img-src data:; style-src " + hash(style) + "; script-src " + hash(script)
-})
+}
+
+func servePage(w http.ResponseWriter, r *http.Request) {
+	// The page's links are relative, so its address must end in a slash. It may not
+	// if the whole of it has been stripped as a prefix.
+	asked, _, _ := strings.Cut(r.RequestURI, "?")
+	if r.URL.Path == "" && strings.HasPrefix(asked, "/") && !strings.HasSuffix(asked, "/") {
+		w.Header().Set("Location", "./"+path.Base(asked)+"/")
+		w.WriteHeader(http.StatusFound)
+		return
+	}
+	html, policy := page()
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", policy)
+	_, _ = io.WriteString(w, html) // an error means that the client has gone, as below
+}
+
+func writeText(w http.ResponseWriter, text string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = io.WriteString(w, text)
+}
+
+func writeJSON(w http.ResponseWriter, v any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(v)
+}
+
+func fail(w http.ResponseWriter, status int, err error) {
+	http.Error(w, "inspect: "+err.Error(), status)
+}

@@ -54,12 +54,13 @@ type program struct {
 	scopes  []*task.Scope
 	handler http.Handler
 	release chan struct{}
+	dir     string // for durable machines; it is removed after they have stopped
 }
 
 func newProgram(t testing.TB, opts ...task.Option) *program {
 	opts = append(opts, task.Label("app"), task.Logger(slog.New(slog.DiscardHandler)))
 	p := &program{TB: t, root: task.Open(context.Background(), opts...), release: make(chan struct{})}
-	p.handler = inspect.Handler(p.root)
+	p.handler, p.dir = inspect.Handler(p.root), t.TempDir()
 	t.Cleanup(func() {
 		close(p.release)
 		p.root.Cancel("the test is over")
@@ -172,8 +173,12 @@ type (
 )
 
 func (p *program) tree(query string) (doc document) {
-	p.must(json.Unmarshal(p.get("/tree.json?"+query).Body.Bytes(), &doc))
+	p.decode("/tree.json?"+query, &doc)
 	return doc
+}
+
+func (p *program) decode(target string, into any) {
+	p.must(json.Unmarshal(p.get(target).Body.Bytes(), into))
 }
 
 func (p *program) find(label string) node {

@@ -11,7 +11,7 @@ type Option func(*config)
 
 type config struct {
 	patience, postponed time.Duration
-	payloads            bool
+	payloads, writes    bool
 }
 
 func configure(opts []Option) (c config) {
@@ -41,12 +41,21 @@ func PostponedFor(d time.Duration) Option {
 }
 
 // Payloads shows the data of the selected machine, and the values of the events
-// that cause its transitions, as fmt's %+v prints them. Anyone who can reach the
+// that cause its transitions, as fmt's %+v prints them, or for a durable machine as
+// they are stored. Anyone who can reach the
 // handler can then read them. The selected machine prints its data and every event
 // itself, between callbacks, so neither may hold a map that another goroutine is
 // changing, or have a String method that blocks.
 func Payloads() Option {
 	return func(c *config) { c.payloads = true }
+}
+
+// AllowWrites lets the page retry and discard the dead letters of durable fleets,
+// and force their machines into a state. Anyone who can reach the handler can then do
+// so, so put it behind the program's own authentication. A request that another
+// site's page has caused is refused.
+func AllowWrites() Option {
+	return func(c *config) { c.writes = true }
 }
 
 func checkDuration(call string, d time.Duration) {

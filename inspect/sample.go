@@ -19,9 +19,11 @@ import (
 // samples, so that requests never wait for one another.
 type inspector struct {
 	config
-	root    observe.Source
-	known   atomic.Pointer[map[observe.Source]*signs] // as of the latest sample
-	watches watches
+	root     observe.Source
+	symptoms atomic.Pointer[map[observe.Source]*symptoms] // as of the latest sample
+	dump     atomic.Pointer[dump]                         // the latest, if it was costly to take
+	watches  watches
+	fleets   fleetCache
 }
 
 func newInspector(call string, root *task.Scope, opts []Option) *inspector {
@@ -29,7 +31,7 @@ func newInspector(call string, root *task.Scope, opts []Option) *inspector {
 		panic("inspect: " + call + " with a nil scope")
 	}
 	in := &inspector{config: configure(opts), root: owner.Of(root.Context())}
-	in.known.Store(new(map[observe.Source]*signs))
+	in.symptoms.Store(new(map[observe.Source]*symptoms))
 	return in
 }
 
@@ -40,39 +42,57 @@ const (
 	kindTask       kind = "task"
 	kindService    kind = "service"
 	kindMachine    kind = "machine"
+	kindKeyed      kind = "keyed"
 	kindSupervisor kind = "supervisor"
 	kindChild      kind = "child"
 	kindPool       kind = "pool"
 	kindWorker     kind = "worker"
+	kindEngine     kind = "engine"
+	kindFleet      kind = "fleet"
 	kindGroup      kind = "group"
+	kindDurable    kind = "durable" // one durable machine, which only a search finds
 )
 
 // An item is a node of one sample.
 type item struct {
 	observe.Node
-	source observe.Source // of a task or a worker, its owner
-	at     clock.Time     // when it was last described
-	signs  *signs
-	kids   []*item
+	source   observe.Source // for a task, a worker or a fleet, its owner
+	at       clock.Time     // when it was last described
+	symptoms *symptoms
+	children []*item
+	fleet    *fleet
 
-	// Set by shape.go.
-	kind     kind
-	parent   *item
-	task     *observe.Task
-	index    int    // tells apart workers, and tasks that are otherwise alike
-	state    string // of a machine
-	childID  string // if it has been folded with a supervisor's child
-	family   string // of its label, once that has been needed
-	troubles []trouble
-	rank     int // of the worst trouble from here down
-	troubled int // items with trouble from here down
+	// Set by snapshot.go.
+	kind    kind
+	parent  *item
+	task    *observe.Task
+	index   int    // tells apart workers, and tasks that are otherwise alike
+	state   *state // of a machine
+	childID string // if it has been folded with a supervisor's child
+	family  string // of its label, once that has been needed
+
+	// Set by waits.go.
+	waits   []wait // on what
+	waiters []wait // of what
+
+	// Set by trouble.go.
+	troubles []trouble // the worst first
+	rank     rank      // of the worst trouble from here down
+	troubled int       // items with trouble from here down
 }
 
-func snapshotOf(source observe.Source) *item {
+// describeSource returns an item with no children.
+func describeSource(source observe.Source) *item {
 	return &item{Node: source.Describe(), source: source, at: clock.Now()}
 }
 
+// idSeed makes ids differ from one run of the program to the next.
 var idSeed = maphash.MakeSeed()
+
+// instance names this run of the program.
+func instance() string { return formatID(maphash.String(idSeed, "instance")) }
+
+func formatID(id uint64) string { return strconv.FormatUint(id, 36) }
 
 // id is the same in every sample for as long as the thing lives.
 func (it *item) id() uint64 {
@@ -83,73 +103,102 @@ func (it *item) id() uint64 {
 		index  int
 	}
 	id := identity{source: it.source, kind: it.kind, index: it.index}
-	if it.task != nil {
+	switch {
+	case it.task != nil:
 		id.task = keyOf(it.task)
+	case it.fleet != nil:
+		id.task.name = it.Label
 	}
 	return maphash.Comparable(idSeed, id)
 }
 
 func (it *item) ref() ref {
-	return ref{strconv.FormatUint(it.id(), 36), it.kind, describe.Clip(it.Label, maxLabel)}
+	return ref{ID: formatID(it.id()), Kind: it.kind, Label: describe.Clip(it.Label, maxLabel), Key: it.key()}
+}
+
+// key returns that of a machine in a Keyed, and otherwise nil.
+func (it *item) key() *string {
+	if it.Machine == nil || it.Machine.Key == nil {
+		return nil
+	}
+	return new(describe.Value(it.Machine.Key, maxLabel))
+}
+
+// readTree describes everything below the root once. It calls visit on each item.
+func (in *inspector) readTree(visit func(*item)) *item {
+	var read func(observe.Source) *item
+	read = func(source observe.Source) *item {
+		it := describeSource(source)
+		visit(it)
+		if len(it.Children) > 0 {
+			it.children = make([]*item, len(it.Children))
+			for i, child := range it.Children {
+				it.children[i] = read(child)
+			}
+		}
+		return it
+	}
+	return read(in.root)
 }
 
 // sample reads the tree. The core keeps no time per event, so what has stood
 // still or grown can only be told by comparing looks: with those of the previous
 // sample, and with further ones at whatever that leaves in doubt.
 func (in *inspector) sample(ctx context.Context) (*item, error) {
-	before := *in.known.Load()
-	var suspects []*item
-	var walk func(observe.Source) *item
-	walk = func(source observe.Source) *item {
-		it := snapshotOf(source)
-		if it.signs = before[source].next(it); it.signs != nil {
+	before := *in.symptoms.Load()
+	var suspects, engines []*item
+	root := in.readTree(func(it *item) {
+		it.symptoms = before[it.source].next(it)
+		if it.symptoms != nil {
 			suspects = append(suspects, it)
 		}
-		if len(it.Children) > 0 {
-			it.kids = make([]*item, len(it.Children))
-			for i, child := range it.Children {
-				it.kids[i] = walk(child)
-			}
+		if it.Durable != nil {
+			engines = append(engines, it)
 		}
-		return it
-	}
-	root := walk(in.root)
-	if err := in.settle(ctx, suspects); err != nil {
+	})
+
+	awaitFleets := in.fleets.read(ctx, engines)
+	err := in.lookAgain(ctx, suspects)
+	awaitFleets()
+	if err != nil {
 		return nil, err
 	}
-	known := make(map[observe.Source]*signs, len(suspects))
+
+	after := make(map[observe.Source]*symptoms, len(suspects))
 	for _, it := range suspects {
-		known[it.source] = it.signs
+		after[it.source] = it.symptoms
 	}
-	in.known.Store(&known)
+	in.symptoms.Store(&after)
 	return root, nil
 }
 
-// settle looks again at those in doubt, for one patience from the first look at
-// each. It takes several looks, so that a busy program that is well is let go
-// early, but fewer when there are very many to look at.
-func (in *inspector) settle(ctx context.Context, suspects []*item) error {
-	const mostLooks, budget = 5, 50_000
+// lookAgain watches the items that are in doubt, for one patience from the first
+// look at each. It takes several looks, so that a busy program that is well is let
+// go early, but fewer when there are very many items to look at.
+func (in *inspector) lookAgain(ctx context.Context, suspects []*item) error {
+	const mostLooks, manyItems = 5, 50_000
 	type doubt struct {
 		*item
-		first clock.Time
+		firstLook clock.Time
 	}
 	doubts := make([]doubt, len(suspects))
 	for i, it := range suspects {
 		doubts[i] = doubt{it, it.at}
 	}
 	for look := 0; look < mostLooks; {
-		doubts = slices.DeleteFunc(doubts, func(d doubt) bool { return !d.signs.inDoubt(d.first, in.patience) })
-		look = min(look+1+len(doubts)*mostLooks/budget, mostLooks)
-		after := in.patience - in.patience/mostLooks*time.Duration(mostLooks-look)
+		doubts = slices.DeleteFunc(doubts, func(d doubt) bool { return !d.symptoms.inDoubt(d.firstLook, in.patience) })
+		skipped := len(doubts) * mostLooks / manyItems
+		look = min(look+1+skipped, mostLooks)
+		sinceFirst := in.patience - in.patience/mostLooks*time.Duration(mostLooks-look)
 		for _, d := range doubts {
-			if early := d.first + after - clock.Now(); early > 0 {
+			early := d.firstLook + sinceFirst - clock.Now()
+			if early > 0 {
 				if err := task.Sleep(ctx, early); err != nil {
 					return err
 				}
 			}
 			d.Node, d.at = d.source.Describe(), clock.Now()
-			d.signs = d.signs.next(d.item)
+			d.symptoms = d.symptoms.next(d.item)
 		}
 	}
 	return nil

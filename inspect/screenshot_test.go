@@ -98,22 +98,11 @@ func TestScreenshots(t *testing.T) {
 	p := newProgram(t)
 	link := p.outage()
 	b := openPage(p)
-	shoot := func(name string) {
-		for _, scheme := range []string{"light", "dark"} {
-			_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
-			})
-			p.must(err)
-			png, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-			p.must(err)
-			p.must(os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), png, 0o644))
-		}
-	}
 	b.awaitText("#trouble", "Old postponed")
-	shoot("overview")
+	b.shoot("overview")
 	b.click("#trouble .alert")
 	b.awaitText("#detail h3", "ledger")
-	shoot("stuck")
+	b.shoot("stuck")
 	b.click(`.row[data-id="` + p.find("uplink").ID + `"] a`)
 	b.awaitText("#detail h3", "uplink")
 	for _, ev := range []any{dialed{}, hello{}, reset{}, retry{}, refused{}, retry{}, refused{}} {
@@ -122,8 +111,24 @@ func TestScreenshots(t *testing.T) {
 	}
 	b.awaitText("#detail", "state timeout")
 	b.awaitText("#detail svg", "refused ×2")
-	shoot("machine")
+	b.shoot("machine")
 	b.do(chromedp.EmulateViewport(600, 900), chromedp.SendKeys(chromedp.CSS("#search"), "paying 777"))
 	b.awaitText("#tree h2", "found")
-	shoot("narrow")
+	b.shoot("narrow")
+}
+
+// shoot takes pictures of the page, if they have been asked for.
+func (b browser) shoot(name string) {
+	if *screenshots == "" {
+		return
+	}
+	for _, scheme := range []string{"light", "dark"} {
+		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+		})
+		b.must(err)
+		png, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
+		b.must(err)
+		b.must(os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), png, 0o644))
+	}
 }

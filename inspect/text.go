@@ -27,6 +27,9 @@ func (d *document) text() string {
 			more = fmt.Sprintf(" (and %d like it)", a.Count-1)
 		}
 		t.line("", "! "+a.Kind+": "+pathText(a.Path, a.Node)+more+": "+a.Detail)
+		if a.At != nil {
+			t.line("    at ", a.At.text())
+		}
 	}
 	if len(d.Trouble) > 0 {
 		t.line("", "")
@@ -39,6 +42,25 @@ func (d *document) text() string {
 		t.line("", n.text(pathText(n.Path, n.ref)))
 	}
 	t.line("", fmt.Sprintf("%d of %d found", len(d.Search.Matches), d.Search.Total))
+	return t.String()
+}
+
+func (f function) text() string { return fmt.Sprintf("%s (%s:%d)", f.Name, f.File, f.Line) }
+
+func (s stacks) text() string {
+	var t textWriter
+	for _, g := range s.Goroutines {
+		for _, f := range g.Frames {
+			t.line("", f.text())
+		}
+		if g.Inside != "" {
+			t.line("", "The first of these is inside "+g.Inside+".")
+		}
+		t.line("", "The goroutine is in "+g.State+".")
+	}
+	if s.Note != "" {
+		t.line("", s.Note)
+	}
 	return t.String()
 }
 
@@ -58,7 +80,7 @@ func (t *textWriter) line(indent, text string) {
 }
 
 func (t *textWriter) node(n *node, lead, indent string) {
-	t.line(lead, n.text(n.Label))
+	t.line(lead, n.text(n.name()))
 	for i, child := range n.Children {
 		if i < len(n.Children)-1 || n.Omitted > 0 {
 			t.node(child, indent+"├─ ", indent+"│  ")
@@ -80,12 +102,16 @@ func (n *node) text(name string) string {
 		head += " " + name
 	}
 	var f facts
-	if n.Machine != nil {
-		f.add(true, "%s for %v", n.Machine.State, *n.Age)
-	} else if n.Age != nil {
-		f.add(true, "running for %v", *n.Age)
+	switch {
+	case n.Machine != nil:
+		f.add(n.Machine.State + " for " + n.Age.String())
+	case n.Durable != nil:
+		f.add(n.Durable.State)
+	case n.Age != nil:
+		f.add("running for " + n.Age.String())
 	}
-	if f.add(n.Summary != "", "%s", n.Summary); f != nil {
+	f.addIf(n.Summary != "", "%s", n.Summary)
+	if f != nil {
 		head += ": " + f.String()
 	}
 	for _, t := range n.Trouble {
@@ -98,11 +124,11 @@ func pathText(path []ref, last ref) string {
 	var names []string
 	for _, r := range path {
 		if r.Label != "" {
-			names = append(names, r.Label)
+			names = append(names, r.name())
 		}
 	}
 	if last.Label == "" {
 		last.Label = "(" + string(last.Kind) + ")"
 	}
-	return strings.Join(append(names, last.Label), " > ")
+	return strings.Join(append(names, last.name()), " > ")
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-go/heddle/internal/container/list"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
@@ -50,7 +51,9 @@ func (m *Machine[S, D, E]) unlockAndAwaitRoom(b *mailbox[E], d delivery, ev E) e
 	m.admitBlocked(b)
 	m.wakeForEventAndUnlock()
 
-	answered, err := p.awaitAdmission(d, &sender.response)
+	var answered bool
+	var err error
+	observe.Waiting(p.mark(), observe.InSend, func() { answered, err = p.awaitAdmission(d, &sender.response) })
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/hook/future"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/task"
 )
@@ -75,7 +76,16 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 	if sched.Active() && ticket.Open() {
 		receipt.beforeReply()
 	}
+	if target, live := receipt.to.(*proc); live && ticket.Open() {
+		return awaitReply[R](ctx, ticket, receipt.home, target)
+	}
 	return call.Await[R](ctx, ticket, receipt.home)
+}
+
+// awaitReply is call.Await, in a way that lets the inspector see whom it waits on.
+func awaitReply[R any](ctx context.Context, ticket call.Ticket, home uint64, from *proc) (v R, err error) {
+	observe.Waiting(from.mark(), observe.InCall, func() { v, err = call.Await[R](ctx, ticket, home) })
+	return v, err
 }
 
 // failUnsent closes a call whose event could not be sent.
@@ -121,6 +131,9 @@ func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *ta
 	}
 	if target := receipt.to; target != nil {
 		p.result.SetGuard(func(ctx context.Context) (func(), error) { return ticket.TraceAwait(ctx, target) })
+		if live, ok := target.(*proc); ok {
+			p.result.SetAnswerer(live.mark())
+		}
 	}
 	return result
 }

@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -51,8 +52,8 @@ func (m *Machine[S, D, E]) publishCounts() {
 // Describe implements observe.Source.
 func (h *inner[S, D, E]) Describe() observe.Node {
 	m, p := h.outer(), &h.p
-	info := &observe.Machine{Capacity: int(p.capacity), Handler: m.callbacks.OnEvent, Attach: p.attach, Data: m.showData}
-	node := observe.Node{Label: p.label, Machine: info}
+	info := &observe.Machine{Capacity: int(p.capacity), Handler: m.callbacks.OnEvent, Attach: p.attach, Data: m.showData, Held: m.showHeld}
+	node := observe.Node{Label: p.label, Machine: info, Mark: observe.MarkOf(m)}
 	if holder := p.holder(); holder != nil {
 		info.Key = holder.keyValue()
 	}
@@ -93,16 +94,10 @@ func (m *Machine[S, D, E]) describeState(info *observe.Machine) {
 
 // describeBacklog fills in what the machine has yet to do. The caller holds the lock.
 func (m *Machine[S, D, E]) describeBacklog(info *observe.Machine) {
-	const timersShown = 8
 	p := &m.p
 	if a := p.activity.Load(); a != nil && p.status.Phase() < lifecycle.Dropping {
 		info.Postponed, info.TimerCount = int(a.counts.postponed.Load()), int(a.counts.timers.Load())
 		info.PostponedSince = clock.Time(a.counts.postponedSince.Load())
-	}
-	if !p.busy { // otherwise the engine is the runner's
-		for _, t := range m.eng.Timers(nil, timersShown) {
-			info.Timers = append(info.Timers, observe.Timer{Kind: t.Kind.String(), Name: t.Name, Deadline: t.Deadline})
-		}
 	}
 	if b := m.box; b != nil {
 		info.Mailbox, info.Calls = b.waiting(), len(b.held)
@@ -143,6 +138,37 @@ func phaseName(s *lifecycle.Status) string {
 		return "draining"
 	}
 	return "running"
+}
+
+// mark returns the observe.Mark of the machine, which is its address.
+func (p *proc) mark() observe.Mark { return observe.Mark(reflect.ValueOf(p.machine()).UnsafePointer()) }
+
+func (m *Machine[S, D, E]) showHeld(ctx context.Context, limit int) (held observe.Held, ok bool) {
+	m.p.mu.Lock()
+	atRest := !m.p.busy // otherwise the engine is the runner's
+	if atRest {
+		held = m.listHeld(limit)
+	}
+	m.p.mu.Unlock()
+	if atRest {
+		return held, true
+	}
+	err := m.Inspect(ctx, func(S, *D) { held = m.listHeld(limit) })
+	return held, err == nil
+}
+
+func (m *Machine[S, D, E]) listHeld(limit int) (held observe.Held) {
+	postponed := min(limit, m.eng.Postponed()) // Held goes on to the injected events
+	for it := range m.eng.Held() {
+		if len(held.Postponed) == postponed {
+			break
+		}
+		held.Postponed = append(held.Postponed, it.Event)
+	}
+	for _, t := range m.eng.Timers(nil, limit) {
+		held.Timers = append(held.Timers, observe.Timer{Kind: t.Kind.String(), Name: t.Name, Deadline: t.Deadline, Event: t.Event})
+	}
+	return held
 }
 
 func (m *Machine[S, D, E]) showData(ctx context.Context, fn func(data any)) error {

@@ -1,10 +1,13 @@
 package machine
 
 import (
+	"runtime"
+
 	"context"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
@@ -28,7 +31,7 @@ func (h *inner[S, D, E]) Run() {
 			}
 		}
 	}()
-	m.serve(m.box)
+	observe.Running(observe.MarkOf(m), func() { m.serve(m.box) })
 	returned = true
 }
 
@@ -288,7 +291,10 @@ func (m *Machine[S, D, E]) applied(out *engine.Outcome[E], hand *engine.Item[E])
 
 // runInline handles an event that has not passed through the mailbox, and what follows
 // from it. The caller has borrowed the machine.
-func (m *Machine[S, D, E]) runInline(it *engine.Item[E]) {
+//
+// The inspector knows this method by its name in a dump of the goroutines, and the
+// machine by self. That spares every Inline event the cost of observe.Running.
+func (m *Machine[S, D, E]) runInline(it *engine.Item[E], self observe.Mark) {
 	returned := false
 	defer func() {
 		if !returned {
@@ -300,6 +306,7 @@ func (m *Machine[S, D, E]) runInline(it *engine.Item[E]) {
 	}()
 	m.handle(it)
 	m.catchUpUntilAlert()
+	runtime.KeepAlive(self)
 	returned = true
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/runqueue"
@@ -273,7 +274,7 @@ func (h *inner[S, D, E]) sendThrough(q *runqueue.Queue[firstEvent[E]], ctx conte
 }
 
 func (h *inner[S, D, E]) runFirst(sender context.Context, ev E) {
-	h.outer().runInline(&engine.Item[E]{Event: ev, Origin: engine.Origin{Sender: sender}})
+	h.outer().runInline(&engine.Item[E]{Event: ev, Origin: engine.Origin{Sender: sender}}, observe.MarkOf(h))
 }
 
 func (h *inner[S, D, E]) deliver(d delivery, ev E) (receipt, error) { return h.outer().deliver(d, ev) }

@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
@@ -136,7 +137,7 @@ func (m *Machine[S, D, E]) acceptAndUnlock(d *delivery, ev E) error {
 		p.busy, p.lender = true, d.ctx
 		d.wait.Accepted()
 		p.mu.Unlock()
-		m.runInline(&engine.Item[E]{Event: ev, Origin: d.origin()})
+		m.runInline(&engine.Item[E]{Event: ev, Origin: d.origin()}, observe.MarkOf(m))
 		return nil
 	}
 

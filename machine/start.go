@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
@@ -123,8 +124,10 @@ func (m *Machine[S, D, E]) runInit(init lifecycle.EntryFunc[S, D, E]) {
 		m.releaseAndUnlock(mayLinger)
 	}()
 	life := m.lifecycle()
-	out := life.Init(init)
-	m.applied(&out, nil)
+	observe.Running(observe.MarkOf(m), func() {
+		out := life.Init(init)
+		m.applied(&out, nil)
+	})
 	returned = true
 }
 

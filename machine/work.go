@@ -91,7 +91,7 @@ type work struct {
 }
 
 func (w *work) describe() observe.Task {
-	return observe.Task{Name: w.name, Func: w.fn, Since: w.since, Cancelled: w.ctx.Err() != nil}
+	return observe.Task{Name: w.name, Func: w.fn, Since: w.since, Cancelled: w.ctx.Err() != nil, Mark: observe.MarkOf(w)}
 }
 
 // countTasks returns how many tasks are running, and how many have been cancelled
@@ -144,7 +144,7 @@ func (j *workJob[S, D, E]) Launch() {
 func (j *workJob[S, D, E]) Func() any { return j.fn }
 
 func (j *workJob[S, D, E]) Run(context.Context) error {
-	j.worker.Work(j.ctx, j.emit)
+	observe.Running(observe.MarkOf(&j.work), func() { j.worker.Work(j.ctx, j.emit) })
 	return nil
 }
 

@@ -25,11 +25,12 @@ type child struct {
 
 	adding bool // Add has yet to succeed, so it is not shown, nor kept if it ends
 
-	restarts    int
-	lastRestart clock.Time
-	attempt     int   // for Backoff.Delay
-	lastErr     error // the latest that was not nil
-	lastExit    error // how the latest run ended
+	restarts       int
+	restartsInARow int // since it last ran for observe.Recovery
+	lastRestart    clock.Time
+	attempt        int   // for Backoff.Delay
+	lastErr        error // the latest that was not nil
+	lastExit       error // how the latest run ended
 
 	lastPanic atomic.Pointer[cachedStack] // not guarded by sup.mu
 }
@@ -136,14 +137,15 @@ func (c *child) Describe() observe.Node {
 	s := c.sup
 	s.mu.Lock()
 	info := &observe.Child{
-		Running:     c.running(),
-		Restarts:    c.restarts,
-		LastErr:     c.lastErr,
-		LastRestart: c.lastRestart,
-		Stuck:       slices.ContainsFunc(s.stuckRuns[c.ID], func(r *run) bool { return !r.hasReturned() }),
+		Running:        c.running(),
+		Restarts:       c.restarts,
+		RestartsInARow: c.restartsInARow,
+		LastErr:        c.lastErr,
+		LastRestart:    c.lastRestart,
+		Stuck:          slices.ContainsFunc(s.stuckRuns[c.ID], func(r *run) bool { return !r.hasReturned() }),
 	}
 	s.mu.Unlock()
-	return observe.Node{Label: c.ID, Child: info, Children: c.branch.Children(nil)}
+	return observe.Node{Label: c.ID, Child: info, Mark: observe.MarkOf(c), Children: c.branch.Children(nil)}
 }
 
 // member is a Supervisor as its scope and the inspector see it.

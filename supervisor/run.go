@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
@@ -84,6 +85,7 @@ func (s *Supervisor) launch(c *child, isRestart bool) *run {
 	r.Context, r.cancel = context.WithCancelCause(s.values)
 	if isRestart {
 		c.restarts++
+		c.restartsInARow++
 		c.lastRestart = r.since
 	}
 	if c.Startup > 0 {
@@ -132,7 +134,7 @@ func (r *run) call() (next *run) {
 			o.Restart(s.spec.Label, c.ID, r.previous)
 		}
 	}
-	err = c.Run(r, r.ready)
+	observe.Running(observe.MarkOf(c), func() { err = c.Run(r, r.ready) })
 	returned = true
 	return nil
 }
@@ -237,6 +239,9 @@ func (r *run) recordOutcome(err error) {
 	}
 	r.err = err
 	c.lastExit = err
+	if c.sup.now()-r.since >= observe.Recovery {
+		c.restartsInARow = 0
+	}
 	if err != nil {
 		c.lastErr = err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/hook/future"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
@@ -66,11 +67,13 @@ func (f *Future[T]) await(ctx context.Context, timeout <-chan time.Time, after t
 	defer release()
 
 	g.Block("waits for", sched.Who{Kind: "future", ID: impl})
-	select {
-	case <-impl.Done():
-	case <-ctx.Done():
-	case <-timeout:
-	}
+	observe.Waiting(impl.Mark(), observe.InAwait, func() {
+		select {
+		case <-impl.Done():
+		case <-ctx.Done():
+		case <-timeout:
+		}
+	})
 	g.Resume()
 
 	if impl.Settled() {

@@ -95,7 +95,7 @@ func (v *scopeView) Execute(p owner.Placed) {
 	r := s.addRunner(p, now)
 	s.mu.Unlock()
 
-	returned := s.execute(r, nil)
+	returned := s.executeMarked(r, nil)
 	if returned {
 		s.dismiss(r)
 	}
@@ -103,13 +103,14 @@ func (v *scopeView) Execute(p owner.Placed) {
 
 func (v *scopeView) Describe() observe.Node {
 	info := &observe.Scope{Limit: v.config.Limit, Cause: context.Cause(v.ctx)}
-	node := observe.Node{Label: v.config.Label, Scope: info}
+	node := observe.Node{Label: v.config.Label, Scope: info, Mark: observe.MarkOf(v)}
 
 	v.mu.Lock()
 	info.Ending, info.Err = v.closing, v.err
 	for e := range v.runners.All() {
-		r := e.Value
-		info.Tasks = append(info.Tasks, observe.Task{Func: r.currentFunc(), Since: r.since, Cancelled: info.Cause != nil})
+		t := e.Value.describe()
+		t.Cancelled = info.Cause != nil
+		info.Tasks = append(info.Tasks, t)
 	}
 	if extra := v.extra; extra != nil {
 		info.Queued = extra.queueLen

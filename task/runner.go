@@ -1,6 +1,7 @@
 package task
 
 import (
+	"reflect"
 	"slices"
 	"sync"
 
@@ -65,11 +66,16 @@ func (r *runner) setJob(job owner.Job) {
 	r.mu.Unlock()
 }
 
-// currentFunc returns the function of r's task. The caller holds Scope.mu.
-func (r *runner) currentFunc() any {
+// describe returns the job that r is running, for the inspector. The caller holds
+// Scope.mu.
+func (r *runner) describe() observe.Task {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.job.Func()
+	t := observe.Task{Func: r.job.Func(), Since: r.since, Mark: observe.MarkOf(r)}
+	if job, ok := r.job.(jobWithFuture); ok {
+		t.Future = observe.Mark(reflect.ValueOf(job.futureID()).UnsafePointer())
+	}
+	return t
 }
 
 // addRunner returns a new runner for job. The caller holds s.mu.
@@ -216,7 +222,7 @@ func (s *Scope) work(r *runner, from *batch) {
 		return
 	}
 	for {
-		returned := s.execute(r, from)
+		returned := s.executeMarked(r, from)
 		if !returned {
 			return
 		}
@@ -283,4 +289,10 @@ func (s *Scope) dismiss(r *runner) {
 	s.removeRunner(r)
 	s.freeSlots(r)
 	s.callSpareAndUnlock()
+}
+
+// executeMarked is execute, in a way that lets the inspector find r's goroutine.
+func (s *Scope) executeMarked(r *runner, more *batch) (returned bool) {
+	observe.Running(observe.MarkOf(r), func() { returned = s.execute(r, more) })
+	return returned
 }

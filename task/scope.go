@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/container/fifo"
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
@@ -102,7 +103,10 @@ func (s *Scope) extras() *extras {
 // A panic in the body itself goes on unchanged after the same wait.
 func Run(ctx context.Context, body func(s *Scope) error, opts ...Option) error {
 	checkFunc("Run", body == nil)
-	return Open(ctx, opts...).run(body)
+	s := Open(ctx, opts...)
+	var err error
+	observe.Running(observe.MarkOf(s), func() { err = s.run(body) })
+	return err
 }
 
 // RunValue is [Run] for a body with a result. If the scope fails, the value is

@@ -47,7 +47,10 @@ func (svc *service) run() {
 		svc.cancel(nil)
 		s.view().Release(&svc.entry)
 	}()
-	err := observe.RunTask(svc.ctx, s.branch.Env.Observers(), s.config.Label, svc.fn, svc.fn)
+	var err error
+	observe.Running(observe.MarkOf(svc), func() {
+		err = observe.RunTask(svc.ctx, s.branch.Env.Observers(), s.config.Label, svc.fn, svc.fn)
+	})
 	if err != nil && !owner.RepeatsCancellation(svc.ctx, err) {
 		s.childFailed(err)
 	}
@@ -60,7 +63,7 @@ func (svc *service) Shutdown(error) { svc.cancel(context.Cause(svc.scope.ctx)) }
 
 // Describe implements [observe.Source].
 func (svc *service) Describe() observe.Node {
-	return observe.Node{Service: &observe.Task{Func: svc.fn, Since: svc.since, Cancelled: svc.ctx.Err() != nil}}
+	return observe.Node{Service: &observe.Task{Func: svc.fn, Since: svc.since, Cancelled: svc.ctx.Err() != nil, Mark: observe.MarkOf(svc)}}
 }
 
 // hasServicesLocked reports whether any service has yet to end. The caller holds

@@ -1,139 +1,168 @@
+// This file ties the panes to the latest answer and to the place, and handles clicks.
 
-const refreshEvery = 1000, giveUpAfter = 15000, alertsShown = 6;
-const search = document.getElementById("search");
-const opened = new Map(); // the user's choices, by node id
-let tree, treeFor;        // the latest answer, and the place that it was for
-let paused = false, allAlerts = false, failure = "", request, timer;
+const searchBox = document.getElementById("search"), detailPane = document.getElementById("detail");
 
-function troublePane() {
-  if (!tree.trouble.length) return html("p", {class: "calm"}, "✓ No trouble found");
-  const hidden = tree.trouble.length - alertsShown;
-  return [
-    heading("Trouble"),
-    tree.trouble.slice(0, allAlerts ? undefined : alertsShown).map(a => html("a", {class: "alert " + tone(a), href: linkTo({id: a.node.id})},
-      troubleName(a),
-      html("span", {}, dim(pathText(a.path?.slice(1).slice(-2))), html("b", {}, nameOf(a.node)),
-        a.count > 1 && ` and ${number(a.count - 1)} like it`, ": ", a.detail))),
-    hidden > 0 && html("button", {id: "more", type: "button"}, allAlerts ? "Show fewer" : `Show ${hidden} more`),
-  ];
+// followed is the id of a node that was selected because it took the place of one that ended.
+let followed;
+
+// answered follows each new answer. It keeps in the URL how to find the selected node's
+// successor, so that the selection survives a restart of the node or of the program.
+function answered() {
+  const {selected} = feed.tree, id = feed.asked.get("id");
+  if (!selected || id !== place().get("id")) return;
+  if (selected.id !== id) followed = selected.id;
+  const hasEnded = selected.machine?.phase === "stopped";
+  const follow = hasEnded ? place().get("follow") ?? undefined : selected.follow;
+  history.replaceState(null, "", linkTo({id: selected.id, follow}));
+  feed.asked.set("id", selected.id);
+
+  const hangs = selected.trouble?.some(t => t.kind === "stuck-callback" || t.kind === "ignored-cancellation");
+  if (hangs && stack.id !== selected.id) loadStack(selected.id);
 }
 
-const isOpen = node => opened.get(node.id) ?? (!node.group || node.troubled > 0 && node.troubled < node.group.count);
-const guides = depth => Array.from({length: depth}, () => html("span", {class: "guide"}));
-
-function row(node, depth) {
-  const open = isOpen(node), parent = node.children?.length > 0;
-  const classes = ["row", node.trouble && tone(node.trouble[0]), node.id === place().get("id") && "selected"];
-  return html("div", {class: classes.filter(Boolean).join(" "), "data-id": node.id, "data-kind": node.kind, "data-open": String(open)},
-    html("div", {class: "name", title: pathText(node.path) + node.label}, guides(depth),
-      parent ? html("button", {class: "twist", type: "button", "aria-expanded": String(open), "aria-label": "Children"}, open ? "▾" : "▸")
-        : html("span", {class: "twist"}),
-      html("span", {class: "kind"}, node.group ? count(node.group.count, node.group.kind) : node.kind),
-      node.group ? searchLink(node.group, nameOf(node)) : node.label && nodeLink(node),
-      node.troubled > 0 && (node.group || parent && !open) && html("span", {class: "badge", title: "In trouble"}, number(node.troubled))),
-    html("div", {title: node.machine?.state}, node.machine && stateChip(node.machine.state), node.worker && html("meter", {value: node.worker.busy})),
-    html("div", {class: "age"}, node.age !== undefined && duration(node.age)),
-    html("div", {class: node.trouble ? "" : "dim", title: node.summary},
-      [node.summary, node.path && "in " + nameOf(node.path.at(-1))].filter(Boolean).join(", ")));
+// heldNodes lists every node in the latest answer, the fullest descriptions first.
+function heldNodes() {
+  const {root, search, selected, fleets = [], trouble} = feed.tree;
+  const below = node => [node, ...(node.children ?? []).flatMap(below)];
+  const described = [!selected?.durable && selected, root, ...(search?.matches ?? []), ...fleets].filter(Boolean).flatMap(below);
+  return [...described, ...trouble.map(alert => ({...alert.node, path: alert.path, trouble: [alert]}))];
 }
 
-function branch(node, depth) {
-  const rest = `and ${number(node.omitted ?? 0)} more…`;
-  return [row(node, depth), isOpen(node) && [
-    (node.children ?? []).map(child => branch(child, depth + 1)),
-    node.omitted > 0 && html("div", {class: "row"}, html("div", {class: "name"}, guides(depth + 1), html("span", {class: "twist"}),
-      node.group ? searchLink(node.group, rest) : html("a", {href: linkTo({id: node.id})}, rest))),
-  ]];
+const askedFor = (...names) => names.every(name => feed.asked.get(name) === place().get(name));
+
+// heldSearch stands in for the program's search while the picture is held.
+function heldSearch() {
+  const words = (place().get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean), state = place().get("state");
+  if (words.length === 0 && state === null && !place().has("in")) return undefined;
+  const members = node => node.children?.flatMap(child => child.group ? members(child) : child) ?? [];
+  const group = heldNodes().find(node => (node.group ?? node.keyed)?.id === place().get("in"));
+  const text = node => [node.kind, node.label, node.key, node.machine?.state].join(" ").toLowerCase();
+  const found = (group ? members(group) : heldNodes()).filter(node =>
+    !node.group && words.every(word => text(node).includes(word)) && (state === null || node.machine?.state === state));
+  const matches = [...new Map(found.toReversed().map(node => [node.id, {...node, children: undefined}])).values()].reverse();
+  return {total: matches.length, matches, held: true};
 }
 
-function treePane() {
-  const head = html("div", {class: "row head"},
-    html("div", {}, "Name"), html("div", {}, "State"), html("div", {class: "age"}, "For"), html("div", {}, "Notes"));
-  if (!tree.search) return [heading("Tree"), head, branch(tree.root, 0)];
-  const {total, matches} = tree.search;
-  return [
-    heading(`${number(total)} found`), head, matches.map(node => row(node, 0)),
-    total > matches.length && html("p", {class: "dim"}, `These are the first ${matches.length}. Add a word to narrow the search.`),
-  ];
+function sidePane() {
+  const id = place().get("id"), {selected} = feed.tree;
+  if (!id) return overview(feed.tree);
+  if (selected && askedFor("id", "key")) {
+    const notice = selected.id === followed && "What was selected has restarted. This is its successor.";
+    return selected.durable ? keyDetail(selected) : detail(selected, notice);
+  }
+  if (askedFor("id", "key")) {
+    const hope = place().has("follow") && " If it starts again, it will be shown here.";
+    return [title("Ended", ""), html("p", {class: "dim"}, "What was selected has ended.", hope), overview(feed.tree)];
+  }
+  // The answer for this selection is yet to come or, while paused, will not be asked for.
+  const held = heldNodes().find(node => node.id === id);
+  const notice = feed.paused && "This is the held picture. Resume to see more.";
+  return held ? detail({...held, brief: true}, notice) : [title("Details", ""), html("p", {class: "dim"}, notice || "Loading…")];
 }
 
-function detailPane() {
-  if (tree.selected) return detail(tree.selected);
-  return [treeFor.get("id") && html("p", {class: "dim"}, heading("Details"), "What was selected has ended."), overview(tree.labels)];
+function renderStatus() {
+  const at = feed.tree ? new Date(feed.tree.time).toLocaleTimeString() : "";
+  const [style, text] =
+    feed.paused ? ["", `Paused at ${at}`] :
+    feed.failure ? ["lost", feed.failure + (at && `; showing ${at}`)] :
+    feed.slow || !feed.tree ? ["", "Waiting for an answer" + (at && `; showing ${at}`)] :
+    ["live", "Live"];
+  document.getElementById("status").className = style;
+  document.body.classList.toggle("stale", style === "lost");
+  show("status", text);
+  show("pause", feed.paused ? "Resume" : "Pause");
 }
 
 function render() {
-  const at = tree ? new Date(tree.time).toLocaleTimeString() : "";
-  document.getElementById("status").className = failure ? "lost" : paused ? "" : "live";
-  document.body.classList.toggle("stale", Boolean(failure));
-  show("status", failure ? `${failure}${at && "; showing " + at}` : paused ? `Paused at ${at}` : "Live");
-  show("pause", paused ? "Resume" : "Pause");
+  renderStatus();
+  const {tree} = feed;
   if (!tree) return;
-  document.title = `${tree.troubled ? `(${tree.troubled}) ` : ""}${nameOf(tree.root)} · Heddle`;
-  show("counts", ["machine", "task", "scope", "supervisor", "worker"]
-    .filter(kind => tree.counts[kind]).map(kind => count(tree.counts[kind], kind)).join(" · "));
-  show("trouble", troublePane());
-  show("tree", treePane());
-  show("detail", detailPane());
+  document.title = defused(`${tree.troubled ? `(${tree.troubled}) ` : ""}${plainName(tree.root)} · Heddle`);
+  document.body.classList.toggle("selecting", place().has("id"));
+  const keys = (tree.fleets ?? []).reduce((sum, node) => sum + node.fleet.count, 0);
+  const counts = {...tree.counts, "durable machine": keys};
+  show("counts", ["machine", "durable machine", "fleet", "task", "scope", "supervisor", "worker"]
+    .filter(kind => counts[kind]).map(kind => count(counts[kind], kind)).join(" · "));
+  show("trouble", troublePane(tree));
+  show("tree", treePane(feed.paused && !askedFor("q", "in", "state") ? {...tree, search: heldSearch()} : tree));
+  show("detail", sidePane());
+  aimCamera();
 }
 
-// refresh has one request out at a time, and rests for longer after a slow one. If
-// the program dies, the last tree stays up, marked as old.
-async function refresh() {
-  clearTimeout(timer);
-  request?.abort();
-  const mine = request = new AbortController(), asked = place(), start = performance.now();
-  const limit = setTimeout(() => mine.abort(), giveUpAfter);
-  try {
-    const response = await fetch(`${location.origin}${location.pathname}tree.json?${asked}`, {signal: mine.signal});
-    if (response.ok) [tree, treeFor] = [await response.json(), asked];
-    failure = response.ok ? "" : `Error ${response.status}`;
-  } catch {
-    if (mine === request) failure = "No answer";
+// opener is what had the focus when a node was selected, and gets it back afterwards.
+let opener;
+
+// arrive follows a change of place, from before to now.
+function arrive(before) {
+  const now = place(), changed = name => before.get(name) !== now.get(name);
+  searchBox.value = now.get("q") ?? "";
+  if (changed("id")) stack = {};
+  render();
+  if (now.has("id") && (changed("id") || changed("key"))) {
+    if (!detailPane.contains(document.activeElement)) opener = document.activeElement;
+    detailPane.scrollTop = 0;
+    detailPane.focus({preventScroll: true});
+  } else if (changed("id") && opener?.isConnected) {
+    opener.focus();
   }
-  clearTimeout(limit);
-  if (mine !== request) return;
-  if (!paused && !document.hidden) timer = setTimeout(refresh, Math.max(refreshEvery, 3 * (performance.now() - start)));
-  render();
+  if (changed("in") || changed("state")) document.getElementById("tree").scrollIntoView({block: "nearest"});
+  if (!feed.paused) refresh();
 }
 
-function arrive() {
-  search.value = place().get("q") ?? "";
-  render();
-  refresh();
-}
+const isNarrow = () => matchMedia("(max-width: 860px)").matches;
 
-function setPaused(on) {
-  paused = on;
-  if (!paused) return refresh();
-  clearTimeout(timer);
-  request?.abort();
-  request = undefined;
-  render();
-}
+const actions = {
+  ...diagramActions, ...fleetActions,
+  "pause": () => setPaused(!feed.paused),
+  "more-alerts": () => { allAlerts = !allAlerts; },
+  "stack": target => loadStack(target.dataset.id),
+  "skip": () => detailPane.focus(),
+  "fold": target => {
+    const line = target.closest(".row");
+    opened.set(line.dataset.id, line.dataset.open !== "true");
+  },
+};
 
-document.addEventListener("click", ({target}) => {
-  const line = target.closest(".row[data-id]");
-  if (target.id === "pause") return setPaused(!paused);
-  if (target.id === "more") allAlerts = !allAlerts;
-  else if (!line || target.closest("a")) return;
-  else if (target.matches("button.twist") || line.dataset.kind === "group") opened.set(line.dataset.id, line.dataset.open !== "true");
-  else location.hash = linkTo({id: line.dataset.id});
-  render();
-});
-document.addEventListener("keydown", event => {
-  if (event.key === "/" && event.target !== search) {
+document.addEventListener("click", event => {
+  const {target} = event, control = target.closest("[data-action]"), line = target.closest(".row[data-id]");
+  if (line) currentRow = line.dataset.key;
+  if (control) {
+    actions[control.dataset.action](control);
+  } else if (target.closest("a.filter") && isNarrow() && place().has("id")) {
+    // On a narrow screen the details would hide the list that was asked for.
     event.preventDefault();
-    search.focus();
-  } else if (event.key === "Escape" && event.target !== search) {
-    location.hash = linkTo({id: ""});
+    history.replaceState(null, "", target.closest("a").hash);
+    location.hash = linkTo(noSelection);
+  } else if (!line || target.closest("a")) {
+    return;
+  } else if (line.dataset.kind === "group") {
+    actions.fold(line);
+  } else {
+    line.querySelector(".name a").focus();
+    location.hash = line.querySelector(".name a").hash;
+  }
+  render();
+});
+
+document.addEventListener("keydown", event => {
+  if (event.target.closest?.("input, select, dialog")) return;
+  if (event.key === "/") {
+    event.preventDefault();
+    searchBox.focus();
+  } else if (event.key === "Escape" && diagramIsLarge) {
+    diagramIsLarge = false;
+    render();
+  } else if (event.key === "Escape") {
+    location.hash = linkTo(noSelection);
   }
 });
-search.addEventListener("input", () => {
-  history.replaceState(null, "", linkTo({q: search.value}));
-  clearTimeout(timer);
-  timer = setTimeout(refresh, 150);
+
+searchBox.addEventListener("input", () => {
+  history.replaceState(null, "", linkTo({q: searchBox.value || undefined}));
+  if (feed.paused) return render();
+  stopRefreshing();
+  refreshIn(150);
 });
-document.addEventListener("visibilitychange", () => document.hidden || paused || refresh());
-window.addEventListener("hashchange", arrive);
-arrive();
+
+window.addEventListener("hashchange", event => arrive(new URLSearchParams(new URL(event.oldURL).hash.slice(1))));
+arrive(place());

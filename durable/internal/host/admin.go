@@ -16,11 +16,17 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/host/members"
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/internal/hook/admin"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/task"
 )
 
 // Admin returns the engine as tools see it, which have none of the user's types.
 func (e *Engine) Admin() admin.Engine { return untyped{e} }
+
+// treeNode is the engine as an [observe.Source].
+type treeNode struct{ e *Engine }
+
+func (n treeNode) Describe() observe.Node { return observe.Node{Durable: n.e.Admin()} }
 
 // untyped implements [admin.Engine].
 type untyped struct{ e *Engine }

@@ -151,10 +151,14 @@ func (e *Engine) run(ctx, setup context.Context, open store.Opener, ready chan<-
 
 	var batchers sched.WaitGroup
 	err := e.open(setup, open, &batchers)
-	ready <- err
 	if err != nil {
+		ready <- err
 		return nil
 	}
+	var branch owner.Branch
+	branch.Attach(ctx, treeNode{e}) // so that the inspector finds the engine
+	defer branch.Detach()
+	ready <- nil
 	sched.Receive("waits to be stopped", sched.Who{}, ctx.Done(), e.life.Done(), nil)
 
 	e.mu.Lock()

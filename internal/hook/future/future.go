@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // A Future is a result that is settled once. The zero Future is unsettled.
@@ -20,7 +21,7 @@ type Future[T any] struct {
 	waiters list.List[Waker] // empty once settled
 	done    chan struct{}    // nil until Done is called; closed once settled
 
-	guard *Guard // or nil; fixed before the future is shared
+	guard *guarded // or nil; fixed before the future is shared
 	err   error
 	val   T
 }
@@ -37,14 +38,32 @@ type Waiter = list.Element[Waker]
 // could never end, and otherwise a function to call after it, or nil.
 type Guard func(ctx context.Context) (release func(), err error)
 
+// guarded is what only the future of a call needs.
+type guarded struct {
+	check    Guard
+	answerer observe.Mark // of the machine, or nil
+}
+
+// SetAnswerer says which machine is to settle f. It must follow SetGuard.
+func (f *Future[T]) SetAnswerer(machine observe.Mark) { f.guard.answerer = machine }
+
+// Mark returns what a goroutine that waits for f is waiting on: the machine that is
+// to answer, or else f itself.
+func (f *Future[T]) Mark() observe.Mark {
+	if f.guard != nil && f.guard.answerer != nil {
+		return f.guard.answerer
+	}
+	return observe.MarkOf(f)
+}
+
 // SetGuard installs g. It must be called before f is shared.
-func (f *Future[T]) SetGuard(g Guard) { f.guard = &g }
+func (f *Future[T]) SetGuard(g Guard) { f.guard = &guarded{check: g} }
 
 // Block announces that ctx is about to wait for f. Unless it returns an
 // error, the caller must call release when the wait is over.
 func (f *Future[T]) Block(ctx context.Context) (release func(), err error) {
 	if f.guard != nil {
-		release, err = (*f.guard)(ctx)
+		release, err = f.guard.check(ctx)
 	}
 	if release == nil {
 		release = nothing

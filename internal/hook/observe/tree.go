@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/heddle-go/heddle/internal/hook/admin"
 	"github.com/heddle-go/heddle/internal/support/clock"
 )
 
@@ -24,6 +25,7 @@ var SourceOf func(process any) Source
 type Node struct {
 	Label    string
 	Children []Source
+	Mark     Mark // under which its code runs, or nil
 
 	Scope      *Scope
 	Service    *Task // a function given to Scope.Service
@@ -32,6 +34,7 @@ type Node struct {
 	Supervisor *Supervisor
 	Child      *Child
 	Pool       *Pool
+	Durable    admin.Engine
 }
 
 // Scope describes a task scope.
@@ -50,6 +53,8 @@ type Task struct {
 	Func      any    // the user's func value
 	Since     clock.Time
 	Cancelled bool
+	Mark      Mark // under which it runs, or nil if it has no goroutine
+	Future    Mark // of its result, or nil
 
 	Subscription *Subscription // nil unless the task reads a topic
 }
@@ -95,14 +100,23 @@ type Machine struct {
 	PostponedSince    clock.Time // since when there have been postponed events
 
 	TimerCount int
-	Timers     []Timer // the first few to expire; known only while not Busy
 	Tasks      []Task
 	Waits      []Wait
 
+	// Held returns up to limit of the postponed events, and about as many of the
+	// timeouts. A machine that is Busy has until ctx ends to answer between two events.
+	Held func(ctx context.Context, limit int) (_ Held, ok bool)
 	// Attach adds an observer to this machine until detach is called.
 	Attach func(o Observer) (detach func())
 	// Data calls fn with a pointer to the machine's data, as Inspect does.
 	Data func(ctx context.Context, fn func(data any)) error
+}
+
+// Held is the events that a machine is keeping for later. They are shallow copies, so
+// only their types may be looked at.
+type Held struct {
+	Postponed []any
+	Timers    []Timer // in the order of expiry
 }
 
 // Timer describes an armed timeout.
@@ -110,6 +124,7 @@ type Timer struct {
 	Kind     string // "state", "event", "named" or "every"
 	Name     string
 	Deadline clock.Time
+	Event    any
 }
 
 // Wait says that a machine's running callback is waiting for another machine.
@@ -132,7 +147,13 @@ type Child struct {
 	Restarts    int
 	LastErr     error
 	LastRestart clock.Time // meaningful if Restarts > 0
+
+	// RestartsInARow counts the restarts since the child last ran for Recovery.
+	RestartsInARow int
 }
+
+// Recovery is how long a child has to run for its earlier crashes to be history.
+const Recovery = 30 * time.Second
 
 // Pool describes a pool of workers.
 type Pool struct {

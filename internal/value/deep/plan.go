@@ -71,7 +71,7 @@ func isHandle(t reflect.Type) bool {
 var handles = map[string][]string{
 	"time":                         {"Location"},
 	module + "task":                {"Scope"},
-	module + "machine":             {"Hierarchy", "Keyed", "Machine", "Name", "Topic", "keyRef"},
+	module + "machine":             {"Hierarchy", "Keyed", "Machine", "Name", "Topic"},
 	module + "machine/machinetest": {"Driver", "Recorder", "driverRef", "nodeContext", "peer", "process"},
 }
 
