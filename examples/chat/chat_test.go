@@ -55,6 +55,7 @@ func startServer(t *testing.T, tight int) *testServer {
 	}
 	s := &testServer{t: t, addr: listener.Addr().String(), log: make(logLines, 4096)}
 	c := defaultConfig(log.New(s.log, "", 0))
+	c.unsent = 32 << 10
 	c.grace = time.Minute // the machine may be busy with other tests
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -209,11 +210,15 @@ func TestAThousandClientsSomeStalled(t *testing.T) {
 		}
 	}
 
+	for _, r := range rooms {
+		everyone.Go(func() { r.check(t) })
+	}
+	everyone.Wait()
+
 	if err := s.shutDown(); err != nil {
 		t.Fatal(err)
 	}
 	for _, r := range rooms {
-		r.check(t)
 		for _, c := range r.talkers {
 			c.expect("* the server is shutting down", hasEnded)
 		}
@@ -258,13 +263,21 @@ func TestAnEmptyRoomLeavesUnlessSomeoneJoins(t *testing.T) {
 	}
 }
 
+// neverFull is the output of a client that reads at once.
+type neverFull struct{ *machinetest.Conn }
+
+func (c neverFull) TryWrite(b []byte) error {
+	_, err := c.Write(b)
+	return err
+}
+
 func TestAClientThatFallsBehindItsRoomIsCutOff(t *testing.T) {
 	c := defaultConfig(log.New(io.Discard, "", 0))
 	c.backlog = 2
 	lobby := machinetest.NewDriver(t, c.newRoom("lobby"))
 	d := machinetest.NewDriver(t, c.newSession(1, func(string) machine.Ref[roomEvent] { return lobby.Ref() }))
 	conn := new(machinetest.Conn)
-	d.Send(connected{conn})
+	d.Send(connected{neverFull{conn}, readLines(nil)}) // the Driver does not run it
 
 	lobby.Send(say{text: "one\n"}, say{text: "two\n"})
 	if d.State() != chatting || !strings.HasSuffix(conn.Written(), "one\ntwo\n") {

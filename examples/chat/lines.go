@@ -2,14 +2,13 @@ package main
 
 import (
 	"bufio"
-	"context"
-	"errors"
-	"io"
+	"bytes"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/worker"
 )
 
 const (
@@ -17,41 +16,44 @@ const (
 	maxName = 32   // characters
 )
 
-// readLines is a session's reader. It ends when the connection is closed.
-func readLines(conn io.Reader) machine.Work[sessionEvent] {
-	return func(_ context.Context, emit func(sessionEvent) bool) {
-		in := bufio.NewReaderSize(conn, maxLine+len("\r\n"))
-		for {
-			ev, err := readLine(in)
-			wanted := ev == nil || emit(ev)
-			if !wanted {
-				return
-			}
-			if err != nil {
-				emit(hungUp{})
-				return
-			}
-		}
-	}
+// readLines is the source of a session's input. It needs no goroutine, and no buffer
+// while the client is quiet.
+func readLines(conn *worker.Conn) machine.Source[sessionEvent] {
+	return worker.Frames(conn, new(lineSplitter).split, maxFrame, asTyped)
 }
 
-// readLine returns the event for the next line, or nil if there is none. A line that
-// is too long is skipped, and takes no memory however long it is.
-func readLine(in *bufio.Reader) (sessionEvent, error) {
-	data, err := in.ReadSlice('\n')
-	overflowed := false
-	for errors.Is(err, bufio.ErrBufferFull) {
-		overflowed = true
-		data, err = in.ReadSlice('\n')
-	}
-	text := strings.TrimSuffix(strings.TrimSuffix(string(data), "\n"), "\r")
+// maxFrame is enough of a line to tell whether it is too long.
+const maxFrame = maxLine + len("\r\n")
+
+// A lineSplitter is bufio.ScanLines that gives only the start of a line that is too
+// long, and skips the rest. Left to the limit of Frames, such a line would end the input.
+type lineSplitter struct {
+	skipping bool // to the end of this line
+}
+
+func (l *lineSplitter) split(data []byte, atEOF bool) (advance int, frame []byte, err error) {
+	end := bytes.IndexByte(data, '\n')
 	switch {
-	case overflowed || len(text) > maxLine:
-		return tooLong{}, err
-	case len(data) == 0:
-		return nil, err
+	case l.skipping && end < 0:
+		return len(data), nil, nil
+	case l.skipping:
+		l.skipping = false
+		return end + 1, nil, nil
+	case len(data) >= maxFrame && (end < 0 || end >= maxFrame):
+		l.skipping = true
+		return maxFrame, data[:maxFrame], nil
 	}
-	return typed{printable(strings.TrimPrefix(text, "\ufeff"))}, err
+	return bufio.ScanLines(data, atEOF)
+}
+
+func asTyped(frame []byte, err error) sessionEvent {
+	switch {
+	case err != nil:
+		return hungUp{}
+	case len(frame) > maxLine:
+		return tooLong{}
+	}
+	return typed{printable(strings.TrimPrefix(string(frame), "\ufeff"))}
 }
 
 // printable replaces what could drive another user's terminal, and what is not UTF-8.

@@ -3,25 +3,29 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
 	"strings"
-	"time"
 
 	"github.com/heddle-go/heddle/machine"
 )
 
-// A session is one client. It writes to the connection itself, which blocks only
-// this machine, and meanwhile its room's lines wait in the topic.
+// A session is one client. It never waits for that client: what it writes is queued,
+// and when the queue is full the client is cut off. It does wait for its room, so it
+// is not pinned to a worker.
 type session struct {
 	config
 	id      int
 	roomRef func(name string) machine.Ref[roomEvent]
 
-	conn     net.Conn
+	conn     output
 	nick     string
 	room     string // "" when it is a member of none
 	farewell string // what to say when it has left
+}
+
+// An output is what a session needs of a *worker.Conn, so that tests can stand in for one.
+type output interface {
+	TryWrite(b []byte) error
+	Close() error
 }
 
 type sessionState string
@@ -35,11 +39,14 @@ const (
 type sessionEvent interface{ sessionEvent() }
 
 type (
-	connected struct{ conn net.Conn }
-	typed     struct{ text string }
-	tooLong   struct{}
-	hungUp    struct{}
-	heard     struct {
+	connected struct {
+		conn  output
+		input machine.Source[sessionEvent]
+	}
+	typed   struct{ text string }
+	tooLong struct{}
+	hungUp  struct{}
+	heard   struct {
 		line
 		missed int
 	}
@@ -64,7 +71,6 @@ const commands = "/nick NAME, /join ROOM, /who and /quit"
 func (c config) newSession(id int, roomRef func(string) machine.Ref[roomEvent]) machine.Spec[sessionState, session, sessionEvent] {
 	spec := machine.New(waiting, session{config: c, id: id, roomRef: roomRef, nick: fmt.Sprint("guest", id)}, (*session).handle)
 	spec.Label = "session"
-	spec.Mailbox = 16 // a client that types faster than its room listens is read more slowly
 	spec.ShutdownTimeout = c.grace
 	spec.OnShutdown = func(s *session, m entry) step { return s.quit(m, "the server is shutting down") }
 	spec.OnStop = func(s *session, ctx context.Context, _ sessionState, _ error) {
@@ -83,8 +89,8 @@ func (s *session) handle(turn machine.Turn[sessionState, sessionEvent], ev sessi
 	switch ev := ev.(type) {
 	case connected:
 		s.conn = ev.conn
-		// Owning the connection closes it however the session ends, and that ends the reader.
-		return s.joinRoom(m, "lobby").OwnNamed("conn", ev.conn).NamedTask("reader", readLines(ev.conn))
+		// Owning the connection closes it however the session ends.
+		return s.joinRoom(m, "lobby").OwnNamed("conn", ev.conn).RunNamed("input", ev.input)
 	case typed:
 		if m.State() != chatting {
 			return m.Keep()
@@ -210,13 +216,7 @@ func (s *session) tell(m entry, text string) step {
 	return m.Keep()
 }
 
-func (s *session) write(text string) error {
-	if err := s.conn.SetWriteDeadline(time.Now().Add(s.writeTimeout)); err != nil {
-		return err
-	}
-	_, err := io.WriteString(s.conn, text)
-	return err
-}
+func (s *session) write(text string) error { return s.conn.TryWrite([]byte(text)) }
 
 func (s *session) cutOff(m entry, why string) step {
 	s.log.Printf("%s is cut off: %s", s.nick, why)
