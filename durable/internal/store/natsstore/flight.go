@@ -15,8 +15,8 @@ import (
 )
 
 // A flight stores some units, and tells each how it went. It runs on the writer's
-// goroutine. It sends them as separate messages if each is one and that is cheaper,
-// and otherwise as one atomic batch.
+// goroutine. It sends those that are one message as such, if that is cheaper, and the
+// rest as one atomic batch.
 type flight struct {
 	*Store
 	session *session
@@ -27,17 +27,15 @@ func (s *Store) fly(units []*unit) {
 	f := flight{Store: s, session: s.currentSession()}
 	// A unit that holds nothing asks only for this check, and for settled to move.
 	underClaim := func(u *unit) bool { return u.claim != nil || len(u.puts)+len(u.mail) == 0 }
-	checked := slices.ContainsFunc(units, underClaim)
-	if checked {
+	if slices.ContainsFunc(units, underClaim) {
 		s.checkWitness(f.session)
 	}
 	f.floor = f.session.highest.Load()
 	units = f.dropDoomed(units)
-	if parts := f.loosen(units); len(parts) > 0 && s.writer.costs.preferLoose(len(parts)) {
-		f.storeLoose(parts)
-	} else {
-		f.storeTogether(units)
-	}
+	parts, rest := f.loosen(units)
+	n := s.writer.costs.howManyLoose(len(parts), len(rest) > 0)
+	unsent := f.storeLoose(parts[:n])
+	f.storeTogether(slices.Concat(unsent, slices.Concat(parts[n:]...), rest))
 	f.session.settled.Store(f.session.highest.Load())
 }
 
@@ -70,37 +68,18 @@ func (f *flight) holds(c *claim) bool {
 	return c.ctx.Err() == nil && c.session == f.session
 }
 
-// costs are how long writes have been taking. Without replicas, a server stages
-// every atomic batch in new files and syncs them, which can cost as much as a few
-// plain writes or as hundreds, depending on the disk and on whether those are synced.
-type costs struct{ plain, batch time.Duration }
-
-func (c *costs) preferLoose(n int) bool {
-	if n <= 4 || time.Duration(n)*c.plain < c.batch {
-		return true
-	}
-	c.plain -= c.plain / 128 // so that one slow write is not believed for ever
-	return false
-}
-
-// observe moves a running average towards a sample.
-func observe(cost *time.Duration, sample time.Duration) {
-	if *cost == 0 || sample > 8**cost {
-		*cost = sample
-	}
-	*cost += (sample - *cost) / 4
-}
-
-// loosen divides units into parts that need not be atomic together, and are each
-// likely to be one message, or returns nil.
-func (f *flight) loosen(units []*unit) (parts [][]*unit) {
+// loosen divides units into parts that need not be atomic together and are each likely
+// to be one message, and the rest. The sends to one inbox are one part, which keeps
+// them in order.
+func (f *flight) loosen(units []*unit) (parts [][]*unit, rest []*unit) {
 	if f.replicated.Load() {
-		return nil
+		return nil, units
 	}
 	partOf := map[string]int{} // by inbox
 	for i, u := range units {
 		if len(u.puts)+len(u.mail) != 1 {
-			return nil
+			rest = append(rest, u)
+			continue
 		}
 		if len(u.mail) == 1 && u.fence == (fence{}) {
 			if part, ok := partOf[u.mail[0].inbox]; ok {
@@ -111,32 +90,33 @@ func (f *flight) loosen(units []*unit) (parts [][]*unit) {
 		}
 		parts = append(parts, units[i:i+1:i+1])
 	}
-	return parts
+	return parts, rest
 }
 
-// storeLoose stores parts as plain messages, all in flight at once.
-func (f *flight) storeLoose(parts [][]*unit) {
-	var loose [][]*unit
-	var rest []*unit
-	var msgs []*nats.Msg
+// storeLoose stores parts as plain messages, all in flight at once. It returns the
+// units that it has certainly not stored, and has not answered.
+func (f *flight) storeLoose(parts [][]*unit) (unsent []*unit) {
+	loose := make([][]*unit, 0, len(parts))
+	msgs := make([]*nats.Msg, 0, len(parts))
 	guarded := false
 	for _, part := range parts {
 		composed, _ := f.compose(part)
 		if len(composed) != 1 {
-			rest = append(rest, part...)
+			unsent = append(unsent, part...)
 			continue
 		}
 		loose = append(loose, part)
 		msgs = append(msgs, composed[0])
 		guarded = guarded || part[0].claim != nil
 	}
-	start := time.Now()
+	start, stored := time.Now(), 0
 	f.exchange(msgs, guarded, func(i int, seq uint64, err error) {
 		if isRefusal(err) {
-			rest = append(rest, loose[i]...)
+			unsent = append(unsent, loose[i]...)
 			return
 		}
 		if err == nil {
+			stored++
 			f.stored(msgs[i].Subject, seq)
 		}
 		for _, u := range loose[i] {
@@ -144,10 +124,10 @@ func (f *flight) storeLoose(parts [][]*unit) {
 			f.report(u, explain(err))
 		}
 	})
-	if len(rest) == 0 {
-		observe(&f.writer.costs.plain, time.Since(start)/time.Duration(len(msgs)))
+	if stored > 0 && stored == len(msgs) {
+		f.writer.costs.plain.observe(time.Since(start) / time.Duration(stored))
 	}
-	f.storeTogether(rest)
+	return unsent
 }
 
 // storeTogether stores units atomically. If one of them conflicts, it goes on by

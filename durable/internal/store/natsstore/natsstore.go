@@ -36,6 +36,8 @@ type Store struct {
 	nc    *nats.Conn
 	onAck func(seq uint64)
 
+	endLife context.CancelCauseFunc // of env.Life, for an Open that fails
+
 	replicated atomic.Bool // the stream has more than one replica
 	current    atomic.Bool // the stream's metadata names the current format
 	upgrading  sync.Mutex  // lets one claim at a time set current
@@ -86,19 +88,18 @@ func Open(ctx context.Context, nc *nats.Conn, cfg store.Config, env store.Env, o
 	if err := checkServer(nc); err != nil {
 		return nil, err
 	}
-	life, abandon := context.WithCancelCause(env.Life)
+	life, endLife := context.WithCancelCause(env.Life)
 	env.Life = life
 	s := &Store{
-		env: env, nc: nc, onAck: opts.OnAck, names: newNames(cfg.Namespace),
+		env: env, endLife: endLife, nc: nc, onAck: opts.OnAck, names: newNames(cfg.Namespace),
 		era: life, claims: map[*claim]bool{},
 		info: store.Info{Limit: int(nc.MaxPayload()) - headroom, Address: nc.NewInbox() + ".", Exclusive: cfg.Local},
 	}
 	if err := s.start(ctx, cfg, opts.Check); err != nil {
-		abandon(err)
+		s.endLife(err)
 		s.Close()
 		return nil, err
 	}
-	context.AfterFunc(life, func() { abandon(nil) })
 	return s, nil
 }
 

@@ -1,10 +1,12 @@
 package natsstore
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -59,6 +61,9 @@ func appendPacks(msgs []*nats.Msg, units []*unit, limit int) []*nats.Msg {
 		inbox    string
 		messages [][]byte
 		size     int
+	}
+	if !slices.ContainsFunc(units, func(u *unit) bool { return len(u.mail) > 0 }) {
+		return msgs
 	}
 	var packs []*pack
 	filling := map[string]*pack{}
@@ -115,7 +120,6 @@ func (f *flight) publish(msgs []*nats.Msg, guarded bool) (uint64, error) {
 		return f.publishOne(msgs[0], guarded)
 	}
 	id, start := nuid.Next(), time.Now()
-	defer func() { observe(&f.writer.costs.batch, min(time.Since(start), time.Second)) }()
 	if !f.replicated.Load() && !f.info.Exclusive {
 		release, err := f.reserve(id, msgs)
 		if err != nil {
@@ -134,7 +138,11 @@ func (f *flight) publish(msgs []*nats.Msg, guarded bool) (uint64, error) {
 			return 0, err
 		}
 	}
-	return f.publishOne(last, guarded)
+	seq, err := f.publishOne(last, guarded)
+	if err == nil {
+		f.writer.costs.batch.observe(time.Since(start))
+	}
+	return seq, err
 }
 
 // reserve makes sure that msgs fit the storage quota. A server without replicas
@@ -223,6 +231,13 @@ func (f *flight) exchange(msgs []*nats.Msg, guarded bool, answered func(i int, s
 func parseAck(msg *nats.Msg) (seq uint64, err error) {
 	if isNoResponders(msg) {
 		return 0, nats.ErrNoResponders
+	}
+	// Nearly every answer is {"stream":"NAME","seq":N}, and JSON is a good part of a commit's cost.
+	_, rest, _ := bytes.Cut(msg.Data, []byte(`"seq":`))
+	if digits, ok := bytes.CutSuffix(rest, []byte("}")); ok && bytes.HasPrefix(msg.Data, []byte(`{"stream":`)) {
+		if seq, err := strconv.ParseUint(string(digits), 10, 64); err == nil && seq != 0 {
+			return seq, nil
+		}
 	}
 	var ack struct {
 		Seq   uint64              `json:"seq"`

@@ -35,6 +35,10 @@ func encodeRecord(record []byte, t trailer) ([]byte, error) {
 		head = record[:len(record)-1]
 	}
 	t.Removed = record == nil
+	if !t.Removed && len(t.Replies) == 0 { // the usual case, without the cost of reflection
+		data := append(make([]byte, 0, len(head)+64), head...)
+		return fmt.Appendf(data, "\n,\"cursor\":[%d,%d]}", t.Cursor[0], t.Cursor[1]), nil
+	}
 	tail, err := json.Marshal(&t)
 	if err != nil {
 		return nil, err
