@@ -3,8 +3,6 @@
 package durable_test
 
 import (
-	"archive/zip"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -104,14 +102,6 @@ func TestADamagedDirectoryIsRefusedUntilTheLossIsAccepted(t *testing.T) {
 		_, err := durable.Embedded(open(t), dir)
 		is(t, err, durable.ErrDamaged)
 	})
-}
-
-func unzip(t testing.TB, file string) (dir string) {
-	archive, err := zip.OpenReader(file)
-	ok(t, err)
-	dir = t.TempDir()
-	ok(t, errors.Join(os.CopyFS(dir, archive), archive.Close()))
-	return dir
 }
 
 func TestADamagedDirectoryOfTheFirstReleaseIsRefused(t *testing.T) {

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/durable"
-	"github.com/heddle-go/heddle/durable/internal/host"
 	"github.com/heddle-go/heddle/machine"
 )
 
@@ -163,9 +162,13 @@ func TestAnEmbeddedEngineWithoutFileDescriptorsResetsNothing(t *testing.T) {
 	_, err := machine.Call(deadline(t), f.Ref("a"), adding(1))
 	time.Sleep(time.Until(due.Add(time.Second)))
 	ok(t, starve(false))
-	mentions(t, err, "cannot read")
+	want := 1001 // if the server still had the block in memory
+	if err != nil {
+		mentions(t, err, "cannot read")
+		want = 1000
+	}
 	awaitLog(t, f, "timer", "[due]")
-	equal(t, balance(t, f.Ref("a")), 1000)
+	equal(t, balance(t, f.Ref("a")), want)
 }
 
 // firstRelease is the commit whose hosts must be able to run beside today's.
@@ -217,15 +220,9 @@ func TestARollingUpgradeFromTheFirstRelease(t *testing.T) {
 	awaitLog(t, tr.bank, key, "[due]")
 	tr.verify(false, tr.read)
 
-	counts, err := (*host.Handle)(tr.engine).Engine().Count(deadline(t), "account")
+	counts, err := tr.bank.Count(deadline(t))
 	ok(t, err)
-	found := 0
-	for group, n := range counts {
-		if group.State == `"idle"` {
-			found += n
-		}
-	}
-	equal(t, found, idle)
+	equal(t, counts["idle"], idle)
 
 	refused := launch(t, released)
 	refused.stdout.Scan()

@@ -30,7 +30,6 @@ type trial struct {
 	*workload
 	cluster   *cluster
 	namespace string
-	nc        *nats.Conn
 	engine    *durable.Engine
 	hosts     []*child
 	rand      *rand.Rand
@@ -57,7 +56,7 @@ func TestFaults(t *testing.T) {
 
 func startTrial(t *testing.T, c *cluster, namespace string) *trial {
 	tr := newTrial(t, c, namespace)
-	_, err := durable.Connect(open(t), tr.nc, durable.Namespace(namespace), durable.Partitions(6))
+	_, err := openURL(open(t), c.url, durable.Namespace(namespace), durable.Partitions(6))
 	ok(t, err)
 	for range 3 {
 		tr.hosts = append(tr.hosts, launch(t, role{Host: &hostRole{c.url, namespace, 0}}))
@@ -71,16 +70,13 @@ func startTrial(t *testing.T, c *cluster, namespace string) *trial {
 
 // newTrial returns one that has no hosts and no workload yet.
 func newTrial(t *testing.T, c *cluster, namespace string) *trial {
-	nc, err := nats.Connect(c.url, clusterOptions...)
-	ok(t, err)
-	t.Cleanup(nc.Close)
-	return &trial{T: t, cluster: c, namespace: namespace, nc: nc, rand: rand.New(rand.NewPCG(*faultSeed, 0))}
+	return &trial{T: t, cluster: c, namespace: namespace, rand: rand.New(rand.NewPCG(*faultSeed, 0))}
 }
 
 // begin starts the workload.
 func (tr *trial) begin() {
 	var err error
-	tr.engine, err = durable.Connect(open(tr), tr.nc, durable.Namespace(tr.namespace))
+	tr.engine, err = openURL(open(tr), tr.cluster.url, durable.Namespace(tr.namespace))
 	ok(tr, err)
 	tr.workload = startWorkload(tr, client(tr, tr.engine), *faultSeed)
 	tr.progress()
@@ -178,7 +174,10 @@ func upgradeHosts(tr *trial) {
 }
 
 func killLeaders(tr *trial) {
-	js, err := jetstream.New(tr.nc)
+	nc, err := nats.Connect(tr.cluster.url, clusterOptions...)
+	ok(tr, err)
+	defer nc.Close()
+	js, err := jetstream.New(nc)
 	ok(tr, err)
 	for round := range *faultRounds {
 		var leader string

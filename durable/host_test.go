@@ -241,3 +241,35 @@ func TestAnEngineOnALabelledScopeThatHasEndedIsRefused(t *testing.T) {
 	_, err := durable.Embedded(s, t.TempDir())
 	equal(t, errors.Is(err, task.ErrEnded), true)
 }
+
+func TestRetainFinalReachesEarlierMachinesAndLeavesNothingStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := memstore.New(nil)
+		stored := func(n *node) (items int) {
+			ok(t, n.Export(t.Context(), func(store.Item) error {
+				items++
+				return nil
+			}))
+			return items
+		}
+		n := newNode(t, db)
+		f := hostOn(t, n, nil, func(k *bankKind) { k.History = 100 })
+		for range 40 {
+			balance(t, f.Ref("a"))
+		}
+		send(t, f.Ref("a"), closeUp{})
+		synctest.Wait()
+		equal(t, stored(n), 3) // the record, and two chunks of its history
+		shut(t, n.scope)
+
+		n = newNode(t, db, durable.IDWindow(time.Second))
+		f = hostOn(t, n, nil, func(k *bankKind) { k.History, k.RetainFinal = 100, 5*time.Second })
+		time.Sleep(4 * time.Second)
+		equal(t, load(t, f, "a").Final, true)
+		time.Sleep(time.Second)
+		_, err := f.Load(t.Context(), "a")
+		is(t, err, durable.ErrNotFound)
+		time.Sleep(3 * time.Second)
+		equal(t, stored(n), 0)
+	})
+}

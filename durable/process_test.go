@@ -22,7 +22,9 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/durable"
+	"github.com/heddle-go/heddle/durable/postgres"
 	"github.com/heddle-go/heddle/task"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 )
@@ -135,11 +137,7 @@ func starve(on bool) error {
 }
 
 func (r *hostRole) play(s *task.Scope) error {
-	nc, err := nats.Connect(r.URL, clusterOptions...)
-	if err != nil {
-		return err
-	}
-	e, err := durable.Connect(s, nc, durable.Namespace(r.Namespace))
+	e, err := openURL(s, r.URL, durable.Namespace(r.Namespace))
 	if err != nil {
 		return err
 	}
@@ -160,6 +158,31 @@ func (r *hostRole) play(s *task.Scope) error {
 	fmt.Println("ready")
 	<-s.Context().Done()
 	return nil
+}
+
+// openURL returns an engine on NATS or PostgreSQL, whose connections close with s.
+func openURL(s *task.Scope, url string, opts ...durable.Option) (*durable.Engine, error) {
+	atEnd := func(hangUp func()) {
+		s.Service(func(ctx context.Context) error {
+			<-ctx.Done()
+			hangUp()
+			return nil
+		})
+	}
+	if strings.HasPrefix(url, "postgres") {
+		pool, err := pgxpool.New(context.Background(), url)
+		if err != nil {
+			return nil, err
+		}
+		atEnd(pool.Close)
+		return postgres.Open(s, pool, opts...)
+	}
+	nc, err := nats.Connect(url, clusterOptions...)
+	if err != nil {
+		return nil, err
+	}
+	atEnd(nc.Close)
+	return durable.Connect(s, nc, opts...)
 }
 
 var clusterOptions = []nats.Option{nats.Timeout(patience), nats.MaxReconnects(-1), nats.ReconnectWait(100 * time.Millisecond)}

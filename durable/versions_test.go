@@ -18,6 +18,7 @@ import (
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/supervisor"
 )
 
 // Version 2 of the bank nests its data, and calls "add" "credit".
@@ -151,12 +152,20 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 		writeFixture(t, fixture(format.Current))
 	}
 	for n := 1; n <= format.Current; n++ {
-		archive, err := zip.OpenReader(fixture(n))
-		ok(t, err)
-		dir, ctx := t.TempDir(), deadline(t)
-		ok(t, errors.Join(os.CopyFS(dir, archive), archive.Close()))
-		e, _ := embed(t, dir)
-		f := hostBank(t, e, nil, resumable(func(context.Context, func(bankEvent) bool) {}))
+		ctx := deadline(t)
+		e, _ := embed(t, unzip(t, fixture(n)))
+		isFindable := func(f *bankFleet) {
+			var keys []string
+			for info, err := range f.List(ctx, durable.Query[string]{States: []string{"frozen"}, EnteredBefore: time.Now()}) {
+				ok(t, err)
+				keys = append(keys, info.Key)
+			}
+			equal(t, fmt.Sprint(keys), "[frozen]")
+		}
+		isFindable(client(t, e))
+		f := hostBank(t, e, nil, resumable(func(context.Context, func(bankEvent) bool) {}), withFixtureFeatures)
+		isFindable(f)
+		var err error
 
 		for _, id := range []string{"0", "69"} {
 			_, err = machine.Call(durable.WithID(ctx, id), f.Ref("ids"), adding(1))
@@ -174,15 +183,57 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 		dead := deadLetters(t, f)
 		equal(t, len(dead), 1)
 		is(t, dead[0].Err, machine.ErrStopped, errFraud)
+		if n == 1 {
+			continue
+		}
+
+		awaitLog(t, f, "activity", "[input at attempt 2]")
+		answer, err := machine.Call(durable.Idempotent(ctx, "once"), f.Ref("answer"), adding(6))
+		ok(t, err)
+		equal(t, answer, 6)
+		changes := 0
+		for _, err := range f.History(ctx, "ids") {
+			ok(t, err)
+			changes++
+		}
+		equal(t, changes, fixtureHistory)
 	}
+}
+
+const fixtureHistory = 40
+
+// fixtureActivity fails at its first attempt.
+var fixtureActivity = &durable.Activity[string, bankEvent]{
+	Name: "flaky", Backoff: supervisor.Backoff{Min: 10 * time.Second, Max: 10 * time.Second},
+	Run: func(ctx context.Context, in string) (bankEvent, error) {
+		if _, n := durable.Attempt(ctx); n > 1 {
+			return note{fmt.Sprint(in, " at attempt ", n)}, nil
+		}
+		return nil, errFunds
+	},
+}
+
+// withFixtureFeatures turns on what format 2 added.
+func withFixtureFeatures(k *bankKind) {
+	k.History, k.Activities = fixtureHistory, []durable.AnyActivity[bankEvent]{fixtureActivity}
 }
 
 func writeFixture(t *testing.T, path string) {
 	dir, ctx := t.TempDir(), deadline(t)
 	e, s := embed(t, dir, durable.IDWindow(100*365*24*time.Hour))
-	f := hostBank(t, e, func(_ *account, m bankTurn, _ custom) bankStep {
+	f := hostBank(t, e, func(_ *account, m bankTurn, ev custom) bankStep {
+		if ev.Text != "" {
+			return m.Keep().Run(fixtureActivity.With(ev.Text))
+		}
 		return m.Keep().NamedTask("job", func(ctx context.Context, _ func(bankEvent) bool) { <-ctx.Done() })
-	}, resumable(nil))
+	}, resumable(nil), withFixtureFeatures)
+	_, err := machine.Call(durable.Idempotent(ctx, "once"), f.Ref("answer"), adding(6))
+	ok(t, err)
+	send(t, f.Ref("activity"), custom{Text: "input"})
+	eventually(t, "the activity waits for its next try", func() bool {
+		info, _ := f.Describe(ctx, "activity")
+		return len(info.Tasks) == 1 && !info.Tasks[0].NextTry.IsZero()
+	})
 	for i := range 70 {
 		_, err := machine.Call(durable.WithID(ctx, strconv.Itoa(i)), f.Ref("ids"), adding(1))
 		ok(t, err)
@@ -205,4 +256,12 @@ func writeFixture(t *testing.T, path string) {
 	var packed bytes.Buffer
 	w := zip.NewWriter(&packed)
 	ok(t, errors.Join(w.AddFS(os.DirFS(dir)), w.Close(), os.MkdirAll("testdata", 0o755), os.WriteFile(path, packed.Bytes(), 0o644)))
+}
+
+func unzip(t testing.TB, file string) (dir string) {
+	archive, err := zip.OpenReader(file)
+	ok(t, err)
+	dir = t.TempDir()
+	ok(t, errors.Join(os.CopyFS(dir, archive), archive.Close()))
+	return dir
 }
