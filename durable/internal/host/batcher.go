@@ -95,6 +95,38 @@ func (b *batcher[T]) do(ctx context.Context, item T) (attempted bool, err error)
 	return r.taken, abort.Check(ctx) // if it has not been taken, take will see that ctx has ended
 }
 
+// ask is do for a request that changes nothing, and so can be broken off. If no batch is
+// in progress, the caller makes it itself, which saves two switches of goroutine.
+func (b *batcher[T]) ask(ctx context.Context, item T) error {
+	if ctx.Err() != nil || !b.beginAlone() {
+		_, err := b.do(ctx, item)
+		return err
+	}
+	defer b.endAlone()
+	sched.Yield("calls", storageWho)
+	b.call(ctx, []T{item})
+	return nil
+}
+
+func (b *batcher[T]) beginAlone() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.busy > 0 || b.queue.Len() > 0 || b.life.Err() != nil {
+		return false
+	}
+	b.busy++
+	return true
+}
+
+func (b *batcher[T]) endAlone() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.busy--
+	if b.queue.Len() > 0 {
+		signal(b.wake)
+	}
+}
+
 func (b *batcher[T]) work() {
 	var items []T
 	for open := true; open; {

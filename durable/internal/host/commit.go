@@ -235,7 +235,7 @@ func (e *Engine) writeAll(ctx context.Context, writes []*store.Write) error {
 }
 
 func (e *Engine) read(ctx context.Context, r *store.Read) error {
-	if _, err := e.reads.do(ctx, r); err != nil {
+	if err := e.reads.ask(ctx, r); err != nil {
 		return err
 	}
 	return r.Err

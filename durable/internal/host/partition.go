@@ -190,7 +190,7 @@ func (p *partition) poll(ctx context.Context) error {
 		return nil
 	}
 	request := &poll{claim: p.claim}
-	if _, err := p.engine.polls.do(ctx, request); err != nil {
+	if err := p.engine.polls.ask(ctx, request); err != nil {
 		return err
 	}
 	return request.err

@@ -180,7 +180,7 @@ func (im *importer) putOf(item store.Item) (p put, err error) {
 	}
 	switch item.Type {
 	case store.RecordItem:
-		p.subject = s.recordSubject(item.Kind, item.Key)
+		p.subject, p.first = s.recordSubject(item.Kind, item.Key), true // at most a tombstone is there, which expires
 		p.data, err = encodeRecord(item.Data, trailer{})
 	case store.MessageItem:
 		stored := item.Time

@@ -237,6 +237,8 @@ func (m machine) record(key string) *format.Record {
 		r.State, r.Data, r.Entered = encode(m.State), encode(m.Data), m.Entered
 		if m.Tasks {
 			r.Tasks = []format.Task{{ID: "task"}}
+		} else if m.Entered%5 == 4 { // so that every field of a Group varies
+			r.Version, r.Parents, r.Final, r.Retain = 2, []byte(`["parent"]`), true, int64(time.Hour)
 		}
 	}
 	return r
