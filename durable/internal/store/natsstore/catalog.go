@@ -232,6 +232,6 @@ func (s *Store) Backlog(ctx context.Context, kind string) (messages int, oldest 
 	if err != nil || reads < maxReads {
 		return messages, oldest, err
 	}
-	rest, err := s.next(ctx, filter, last)
+	rest, err := s.next(ctx, filter, last, 1)
 	return messages + (len(rest.msgs)+int(rest.pending))*inPacks/packs, oldest, err
 }

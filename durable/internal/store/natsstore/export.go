@@ -102,7 +102,7 @@ func (e *export) copyStream(ctx context.Context) error {
 // catchUp copies the recent messages that one server has now.
 func (e *export) catchUp(ctx context.Context, filter string) error {
 	for {
-		result, err := e.store.next(ctx, filter, e.head)
+		result, err := e.store.next(ctx, filter, e.head, maxAnswers)
 		if err == nil {
 			err = e.keepRecent(result.msgs)
 		}
@@ -113,7 +113,7 @@ func (e *export) catchUp(ctx context.Context, filter string) error {
 }
 
 func (e *export) keepRecent(msgs []message) error {
-	if time.Since(e.copied) > tombstoneTTL*3/4 {
+	if time.Since(e.copied) > tombstoneTTL*9/10 {
 		return errInterrupted
 	}
 	e.copied = time.Now()

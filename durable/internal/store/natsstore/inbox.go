@@ -277,7 +277,7 @@ func (c *claim) readMissing(ctx context.Context) error {
 	from, known := in.last, in.known
 	in.mu.Unlock()
 
-	result, err := s.next(ctx, c.partition.inbox, max(from, 1)-1)
+	result, err := s.next(ctx, c.partition.inbox, max(from, 1)-1, maxAnswers)
 	if err != nil {
 		return err
 	}

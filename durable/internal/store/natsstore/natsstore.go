@@ -42,11 +42,12 @@ type Store struct {
 	current    atomic.Bool // the stream's metadata names the current format
 	upgrading  sync.Mutex  // lets one claim at a time set current
 
-	readers chan *port // those that are free
-	writer  writer
-	watches watches
-	subs    []*nats.Subscription // to end at Close
-	wg      sync.WaitGroup
+	readers  chan *port    // those that are free
+	scanTurn chan struct{} // has a value while a long scan makes a read
+	writer   writer
+	watches  watches
+	subs     []*nats.Subscription // to end at Close
+	wg       sync.WaitGroup
 
 	// For AwaitStall.
 	waiting atomic.Int64  // requests that have no answer yet
@@ -92,7 +93,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg store.Config, env store.Env, o
 	env.Life = life
 	s := &Store{
 		env: env, endLife: endLife, nc: nc, onAck: opts.OnAck, names: newNames(cfg.Namespace),
-		era: life, claims: map[*claim]bool{},
+		era: life, scanTurn: make(chan struct{}, 1), claims: map[*claim]bool{},
 		info: store.Info{Limit: int(nc.MaxPayload()) - headroom, Address: nc.NewInbox() + ".", Exclusive: cfg.Local},
 	}
 	if err := s.start(ctx, cfg, opts.Check); err != nil {

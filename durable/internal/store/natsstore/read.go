@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -170,11 +171,11 @@ func (s *Store) lastOf(ctx context.Context, subject string) (message, error) {
 	return found[subject], err
 }
 
-// next returns some of the messages after a sequence number that match filter. If
-// it returns none, there may still be some.
-func (s *Store) next(ctx context.Context, filter string, after uint64) (result getResult, err error) {
+// next returns up to count of the messages after a sequence number that match filter.
+// If it returns none, there may still be some.
+func (s *Store) next(ctx context.Context, filter string, after uint64, count int) (result getResult, err error) {
 	err = s.retry(ctx, func() (err error) {
-		result, err = s.get(ctx, getRequest{Filter: filter, From: after + 1, MaxCount: maxAnswers})
+		result, err = s.get(ctx, getRequest{Filter: filter, From: after + 1, MaxCount: count})
 		return err
 	})
 	return result, err
@@ -193,7 +194,7 @@ func (s *Store) scan(ctx context.Context, filter string, after uint64, visit fun
 			if err != nil || end <= after {
 				return err
 			}
-			result, err = s.next(ctx, filter, after)
+			result, err = s.next(ctx, filter, after, minScanCount)
 			if err == nil && len(result.msgs) == 0 {
 				return s.missingMessage()
 			}
@@ -208,12 +209,33 @@ func (s *Store) scan(ctx context.Context, filter string, after uint64, visit fun
 			if err != nil || !more || result.pending == 0 && after >= end {
 				return err
 			}
-			result, err = s.next(ctx, filter, after)
+			result, err = s.continueScan(ctx, filter, result.msgs)
 			if err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// While the server searches for a read's messages, it takes nothing else from the
+// connection. So that a long scan does not hold up commits, each of its reads covers a
+// bounded part of the stream, and long scans take turns.
+const (
+	minScanCount = 256
+	scanSpan     = 1 << 15 // sequence numbers
+)
+
+// continueScan returns some of the messages that follow previous.
+func (s *Store) continueScan(ctx context.Context, filter string, previous []message) (getResult, error) {
+	select {
+	case s.scanTurn <- struct{}{}:
+		defer func() { <-s.scanTurn }()
+	case <-ctx.Done():
+		return getResult{}, abort.Check(ctx)
+	}
+	first, last := previous[0].seq, previous[len(previous)-1].seq
+	count := uint64(len(previous)) * scanSpan / (last - first + 1)
+	return s.next(ctx, filter, last, int(min(max(count, minScanCount), maxAnswers)))
 }
 
 // missingMessage is the error for not being given a message that the leader has.
