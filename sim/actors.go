@@ -125,9 +125,6 @@ func (r *run) readMessages() {
 
 	sortStrangers(strangers)
 	for _, m := range strangers {
-		if r.cast.threads[m.from] == nil {
-			r.cast.addThread(m.from, r.cast.actorFor(sched.Who{Kind: "goroutine"}, r.cast.scheduler))
-		}
 		r.read(m)
 	}
 
@@ -159,10 +156,13 @@ func sortStrangers(messages []*message) {
 	})
 }
 
-// read takes in one message, whose thread is known.
+// read takes in one message.
 func (r *run) read(m *message) {
 	c := &r.cast
 	t := c.threads[m.from]
+	if t == nil {
+		t = c.addThread(m.from, c.actorFor(sched.Who{Kind: "goroutine"}, c.scheduler))
+	}
 	object := c.actorFor(m.object, t.actor)
 	line := entry{at: r.now.Sub(r.began), msg: m, verb: m.verb, object: object}
 	line.subject = cmp.Or(c.actorFor(m.subject, t.actor), t.actor)

@@ -234,6 +234,9 @@ func Sometime(ctx context.Context, within time.Duration) error {
 		return steps*shares + share
 	})
 	until := time.Now().Add(within)
+	if deadline, ok := ctx.Deadline(); ok {
+		until = earliest(until, deadline)
+	}
 	if d := within / shares * time.Duration(moment%shares); d > 0 {
 		if err := task.Sleep(ctx, d); err != nil {
 			return err

@@ -241,13 +241,14 @@ type watchdog struct {
 	run      *run
 	progress uint64 // the run's, when it last changed
 	checks   int    // since then
+	sawMutex bool   // the last check found the run stalled on a mutex
 }
 
 // check is called every watchInterval. If it gives up on the run, it returns the result.
 func (w *watchdog) check() (res result, gaveUp bool) {
 	r := w.run
 	if progress := r.progress.Load(); progress != w.progress {
-		w.progress, w.checks = progress, 0
+		*w = watchdog{run: r, progress: progress}
 		return result{}, false
 	}
 	w.checks++
@@ -255,16 +256,21 @@ func (w *watchdog) check() (res result, gaveUp bool) {
 	if waited >= maxIdleTime && r.idle.Load() {
 		r.hopeless.Store(true)
 	}
-	if waited%maxMutexWait != 0 || r.bubble.Load() == 0 {
+	due := waited%maxMutexWait == 0 || w.sawMutex
+	if !due || r.bubble.Load() == 0 {
 		return result{}, false
 	}
 
 	goroutines := dumpBubble(r.bubble.Load())
 	couldRun := func(g dumped) bool { return !g.blocked() && !g.wantsMutex() }
+	// It takes two looks, since a process that gets little CPU may be caught at a
+	// mutex that is held only briefly.
+	sawBefore := w.sawMutex
+	w.sawMutex = slices.ContainsFunc(goroutines, dumped.wantsMutex) && !slices.ContainsFunc(goroutines, couldRun)
 	switch {
 	case r.progress.Load() != w.progress:
 		return result{}, false
-	case slices.ContainsFunc(goroutines, dumped.wantsMutex) && !slices.ContainsFunc(goroutines, couldRun):
+	case w.sawMutex && sawBefore:
 		return r.abandon(goroutines, mutexSummary), true
 	case waited >= maxStepTime:
 		return r.abandon(goroutines, busySummary), true

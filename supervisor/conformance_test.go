@@ -101,7 +101,7 @@ func (p *player) play(ctx context.Context, s *task.Scope) string {
 		return word(err, "")
 	}
 	for _, op := range p.Script {
-		p.add(strings.TrimSpace("children " + roster(sup)))
+		p.add(strings.TrimSpace("children " + describeChildren(sup)))
 		p.add("op " + op)
 		reply := func(err error) { p.add("reply " + word(err, "ok")) }
 		switch w := strings.Fields(op); w[0] {

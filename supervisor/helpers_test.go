@@ -130,12 +130,12 @@ func (b *bench) isStuck(err error, id string, waited time.Duration) {
 func (b *bench) lists(sup *supervisor.Supervisor, want string) {
 	b.Helper()
 	synctest.Wait()
-	if got := roster(sup); got != want {
+	if got := describeChildren(sup); got != want {
 		b.Errorf("children are %q, want %q", got, want)
 	}
 }
 
-func roster(sup *supervisor.Supervisor) string {
+func describeChildren(sup *supervisor.Supervisor) string {
 	var words []string
 	for _, c := range sup.Children() {
 		words = append(words, c.ID+map[bool]string{true: ":running", false: ":stopped"}[c.Running])

@@ -42,20 +42,24 @@ func (r *tree) owed() *event {
 
 // books is a machine's data. The race detector checks that callbacks never overlap.
 type books struct {
-	latest  map[*int]int
-	stopped bool
+	latest       map[*int]int
+	nested       bool
+	entered      uint32 // a bit for each active state, if nested
+	shuttingDown bool
+	stopped      bool
 }
 
 type step = machine.Step[int, *event]
 
 func (r *tree) spec(name *machine.Name[*event]) machine.Spec[int, books, *event] {
-	return machine.Spec[int, books, *event]{
+	spec := machine.Spec[int, books, *event]{
 		Name: name, Mailbox: r.intn(4) - 1, MaxPostponed: r.intn(3), InitTimeout: time.Hour,
 		TrapExits: r.oneIn(2), Unlinked: !r.oneIn(4),
 		On:      []machine.Executor{nil, nil, machine.Inline, r.place()}[r.intn(4)],
 		OnEvent: r.handle,
 		Init: func(b *books, m machine.Entry[int, *event]) step {
-			if b.latest = map[*int]int{}; r.oneIn(40) {
+			b.latest = map[*int]int{}
+			if r.oneIn(40) {
 				return m.Fail(errPlanted)
 			}
 			r.inits.Add(1)
@@ -65,7 +69,8 @@ func (r *tree) spec(name *machine.Name[*event]) machine.Spec[int, books, *event]
 			if b.stopped {
 				r.errorf("OnDrop after OnStop")
 			}
-			if ev.dropped.Add(1); r.oneIn(200) {
+			ev.dropped.Add(1)
+			if r.oneIn(200) {
 				panic(errPlanted)
 			}
 		},
@@ -75,14 +80,27 @@ func (r *tree) spec(name *machine.Name[*event]) machine.Spec[int, books, *event]
 			}
 			b.stopped = true
 			r.stops.Add(1)
-			r.vet(reason)
+			r.checkPanic(reason)
 		},
 	}
+	if r.oneIn(3) {
+		r.nest(&spec)
+	}
+	if r.oneIn(3) {
+		r.shutDownSlowly(&spec)
+	}
+	return spec
 }
 
 func (r *tree) handle(b *books, m machine.Turn[int, *event], ev *event) step {
-	if ev == nil {
-		return m.Transition(m.State() + 1)
+	hasParent := b.nested && m.In(20) && m.State() != 20
+	switch {
+	case hasParent && r.oneIn(4):
+		return m.Unhandled()
+	case ev == nil && b.shuttingDown:
+		return m.Stop()
+	case ev == nil:
+		return m.Transition((m.Leaf() + 1) % leaves)
 	}
 	if ev.sender != nil && !ev.postponed {
 		if ev.seq <= b.latest[ev.sender] {
@@ -95,7 +113,8 @@ func (r *tree) handle(b *books, m machine.Turn[int, *event], ev *event) step {
 		ev.postponed = true
 		return m.Postpone().StateTimeout(r.moment(), nil)
 	}
-	if ev.handled.Add(1); choice == 10 {
+	ev.handled.Add(1)
+	if choice == 10 {
 		panic(errPlanted)
 	}
 	ev.reply.Send(ev.seq)
@@ -112,6 +131,18 @@ func (r *tree) handle(b *books, m machine.Turn[int, *event], ev *event) step {
 		return m.Keep().NamedTask("work", r.work)
 	case choice < 35:
 		return m.Reenter().EventTimeout(r.moment(), nil)
+	case choice < 38:
+		return m.StopIfIdle()
+	case choice < 42:
+		return m.Keep().Own(r.resource())
+	case choice < 45:
+		return m.Keep().OwnNamed("conn", r.resource())
+	case choice < 46:
+		return m.Keep().CloseNamed("conn")
+	case choice < 47:
+		return m.Fail(errPlanted).Own(r.resource())
+	case choice < 52:
+		return m.Keep().RunNamed("numbers", r.subscribe())
 	}
 	return m.Keep()
 }
@@ -148,6 +179,9 @@ func (r *tree) send(ctx context.Context, to machine.Ref[*event]) {
 			ev.accepted(to.Send(ctx, ev))
 		}
 		cancel()
+		if r.oneIn(4) {
+			r.counter.publish()
+		}
 	}
 }
 
@@ -192,6 +226,8 @@ func (r *tree) answered(ev *event, v int, err error) {
 		r.errorf("call %d got the reply to %d", ev.seq, v)
 	case err == nil, errors.Is(err, machine.ErrTooManyPostponed):
 		ev.owed.Add(1)
+	case errors.Is(err, machine.ErrNotDelivered) && ev.handled.Load() > 0:
+		r.errorf("call %d was handled, and yet failed with %v", ev.seq, err)
 	case !errors.Is(err, machine.ErrNoHolder) && !errors.Is(err, machine.ErrMailboxFull):
 		ev.unsure.Store(true)
 	}

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"context"
 	"flag"
 	"os"
 	"runtime"
@@ -9,11 +10,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/heddle-go/heddle/sim"
 	"github.com/heddle-go/heddle/task"
 )
 
 var (
 	length    = flag.Duration("soak", 2*time.Second, "how long to go on")
+	simulated = flag.Int("simulated", 10, "how many trees to run in a simulation")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first tree")
 )
 
@@ -46,7 +49,7 @@ func TestSoak(t *testing.T) {
 	if now > warm+slack {
 		t.Error("the heap is not flat")
 	}
-	if total.Handled == 0 || total.Dropped == 0 || total.Restarts == 0 {
+	if min(total.Handled, total.Dropped, total.Restarts, total.Keyed, total.Shutdowns, total.Published, total.Closed) == 0 {
 		t.Error("the trees are too tame")
 	}
 	if err := parent.Close(); err != nil {
@@ -58,6 +61,14 @@ func TestSoak(t *testing.T) {
 			t.Fatal("goroutines are left")
 		}
 	}
+}
+
+// TestSimulatedTrees runs trees in orders that a real scheduler seldom takes.
+func TestSimulatedTrees(t *testing.T) {
+	sim.Run(t, sim.Config{Runs: *simulated, Seed: *firstSeed, MaxPause: time.Millisecond}, func(ctx context.Context, _ *sim.Net) error {
+		grow(t, ctx, sim.Rand().Uint64())
+		return nil
+	})
 }
 
 func heap() uint64 {

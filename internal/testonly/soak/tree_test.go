@@ -24,19 +24,29 @@ type tree struct {
 	seed uint64
 	pool *worker.Pool
 
-	running       atomic.Int64 // tasks started and not ended
-	inits, stops  atomic.Int64
-	starts, names atomic.Int64 // of supervised machines
+	running                     atomic.Int64 // tasks started and not ended
+	inits, stops                atomic.Int64
+	starts, names               atomic.Int64 // of supervised machines
+	keyed, shutdowns, published atomic.Int64
 
-	mu     sync.Mutex
-	rand   *rand.Rand
-	events []*event
+	counter counter
+
+	mu        sync.Mutex // guards the rest
+	rand      *rand.Rand
+	events    []*event
+	resources []*resource
 }
 
-type tally struct{ Handled, Dropped, Restarts int64 }
+type tally struct{ Handled, Dropped, Restarts, Keyed, Shutdowns, Published, Closed int64 }
 
 func (a *tally) add(b tally) {
-	*a = tally{a.Handled + b.Handled, a.Dropped + b.Dropped, a.Restarts + b.Restarts}
+	a.Handled += b.Handled
+	a.Dropped += b.Dropped
+	a.Restarts += b.Restarts
+	a.Keyed += b.Keyed
+	a.Shutdowns += b.Shutdowns
+	a.Published += b.Published
+	a.Closed += b.Closed
 }
 
 func (r *tree) intn(n int) int {
@@ -56,8 +66,10 @@ func (r *tree) errorf(format string, args ...any) {
 // grow runs one tree to its end, and checks its books.
 func grow(t *testing.T, ctx context.Context, seed uint64) tally {
 	r := &tree{t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0))}
+	r.counter.topic = machine.NewTopic[int](1 + r.intn(8))
 	err := task.Run(ctx, func(s *task.Scope) (err error) {
-		if r.pool, err = worker.Start(s, worker.Config{Workers: 1 + r.intn(3)}); err != nil {
+		r.pool, err = worker.Start(s, worker.Config{Workers: 1 + r.intn(3)})
+		if err != nil {
 			return err
 		}
 		r.scope(s.Context(), 3)
@@ -72,7 +84,15 @@ func grow(t *testing.T, ctx context.Context, seed uint64) tally {
 	if inits, stops := r.inits.Load(), r.stops.Load(); stops > inits {
 		r.errorf("%d calls of OnStop for %d of Init", stops, inits)
 	}
-	sum := tally{Restarts: max(0, r.starts.Load()-r.names.Load())}
+	sum := tally{
+		Restarts: max(0, r.starts.Load()-r.names.Load()), Closed: int64(len(r.resources)),
+		Keyed: r.keyed.Load(), Shutdowns: r.shutdowns.Load(), Published: r.published.Load(),
+	}
+	for _, c := range r.resources {
+		if n := c.closes.Load(); n != 1 {
+			r.errorf("a resource was closed %d times", n)
+		}
+	}
 	for _, ev := range r.events {
 		handled, dropped := ev.handled.Load(), ev.dropped.Load()
 		if ends := handled + dropped; ends > 1 || ends != ev.owed.Load() && !ev.unsure.Load() {
@@ -92,9 +112,16 @@ func (r *tree) scope(ctx context.Context, depth int) {
 			}
 		}
 	}()
-	opts := []task.Option{nil, task.KeepGoing(), task.AllErrors(), task.Isolate(r.vet), task.Limit(1 + r.intn(3))}
-	r.vet(task.Run(ctx, func(s *task.Scope) error {
-		refs := r.populate(s)
+	opts := []task.Option{nil, task.KeepGoing(), task.AllErrors(), task.Isolate(r.checkPanic), task.Limit(1 + r.intn(3)), task.Grace(4 * r.moment())}
+	r.checkPanic(task.Run(ctx, func(s *task.Scope) error {
+		names := r.populate(s)
+		var refs []machine.Ref[*event]
+		for _, name := range names {
+			refs = append(refs, name)
+		}
+		if r.oneIn(2) {
+			refs = append(refs, r.keyedRefs(s)...)
+		}
 		for range 2 + r.intn(5) {
 			switch to := refs[r.intn(len(refs))]; r.intn(8) {
 			case 0, 1:
@@ -102,7 +129,7 @@ func (r *tree) scope(ctx context.Context, depth int) {
 					r.spawn(s, func(ctx context.Context) { r.scope(ctx, depth-1) })
 				}
 			case 2:
-				r.spawn(s, func(ctx context.Context) { r.meddle(ctx, s, to, refs[0]) })
+				r.spawn(s, func(ctx context.Context) { r.meddle(ctx, s, names[r.intn(len(names))], names[0]) })
 			case 3:
 				worker.Go(s, r.place(), func(w *worker.Task) error { return r.callFromWorker(w, to) })
 			default:
@@ -113,8 +140,8 @@ func (r *tree) scope(ctx context.Context, depth int) {
 	}, opts[r.intn(len(opts))], opts[r.intn(len(opts))]))
 }
 
-// vet catches a panic of the library's own that has been turned into an error.
-func (r *tree) vet(err error) {
+// checkPanic catches a panic of the library's own that has been turned into an error.
+func (r *tree) checkPanic(err error) {
 	if p, ok := errors.AsType[*task.PanicError](err); ok && !errors.Is(p, errPlanted) {
 		r.errorf("an unplanned panic: %v", p)
 	}
@@ -124,7 +151,8 @@ func (r *tree) spawn(s *task.Scope, fn func(context.Context)) {
 	s.Go(func(ctx context.Context) error {
 		r.running.Add(1)
 		defer r.running.Add(-1)
-		switch fn(ctx); r.intn(40) {
+		fn(ctx)
+		switch r.intn(40) {
 		case 0:
 			panic(errPlanted)
 		case 1:
@@ -147,9 +175,10 @@ func (r *tree) populate(s *task.Scope) (names []*machine.Name[*event]) {
 	var children []supervisor.Child
 	for i := range 1 + r.intn(4) {
 		name := machine.NewName[*event]("")
-		if names = append(names, name); r.oneIn(2) {
+		names = append(names, name)
+		if r.oneIn(2) {
 			_, err := machine.Start(s, r.spec(name))
-			r.vet(err)
+			r.checkPanic(err)
 			continue
 		}
 		r.names.Add(1)
@@ -169,7 +198,7 @@ func (r *tree) populate(s *task.Scope) (names []*machine.Name[*event]) {
 		spec = supervisor.Spec{Children: []supervisor.Child{supervisor.Supervised("subtree", spec)}}
 	}
 	_, err := supervisor.Start(s, spec)
-	r.vet(err)
+	r.checkPanic(err)
 	return names
 }
 
@@ -187,7 +216,7 @@ func (r *tree) meddle(ctx context.Context, s *task.Scope, name, other *machine.N
 		case 1:
 			p.Exit(errPlanted)
 		case 2:
-			r.vet(p.Stop(ctx))
+			r.checkPanic(p.Stop(ctx))
 		case 3:
 			s.Cancel("meddling")
 		case 4:
