@@ -2,10 +2,10 @@ package main
 
 import (
 	"math/bits"
-	"math/rand/v2"
 	"time"
 
 	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/supervisor"
 )
 
 // A Role is a member's state.
@@ -96,9 +96,13 @@ func (d *Member) enter(m entry, _ Role) step {
 	return withElectionTimeout(m.Keep())
 }
 
-// withElectionTimeout restarts that timeout. It is random so that candidates seldom clash.
+// electionTimeout is random, from the minimum to twice that, so that candidates seldom
+// clash. Unlike math/rand, a Backoff follows the seed of a simulation.
+var electionTimeout = supervisor.Backoff{Min: 2 * minElectionTimeout, Jitter: 0.5}
+
+// withElectionTimeout restarts that timeout.
 func withElectionTimeout(s step) step {
-	return s.StateTimeout(minElectionTimeout+rand.N(minElectionTimeout), Silence{})
+	return s.StateTimeout(electionTimeout.Delay(0), Silence{})
 }
 
 func (d *Member) handle(m turn, ev Event) step {

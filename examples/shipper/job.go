@@ -21,13 +21,29 @@ import (
 type job struct {
 	in       io.Reader
 	out, log io.Writer
-	page     string // where to serve the inspector, if anywhere
+	page     string  // where to serve the inspector, if anywhere
+	network  network // nil is the real one
+}
+
+// A network is the real one, or a simulation's.
+type network interface {
+	Listen(network, address string) (net.Listener, error)
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+type realNetwork struct{ net.Dialer }
+
+func (*realNetwork) Listen(network, address string) (net.Listener, error) {
+	return net.Listen(network, address)
 }
 
 // run ships the input. Cancelling interrupt only stops the reading: what has
 // been read is still delivered.
 func (j job) run(interrupt context.Context) error {
 	logger := log.New(j.log, "", 0)
+	if j.network == nil {
+		j.network = new(realNetwork)
+	}
 	return task.Run(context.WithoutCancel(interrupt), func(s *task.Scope) error {
 		if j.page != "" {
 			url, err := inspector.Serve(s, j.page)
@@ -36,7 +52,7 @@ func (j job) run(interrupt context.Context) error {
 			}
 			logger.Printf("inspector: %s (Ctrl-C to exit)", url)
 		}
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		listener, err := j.network.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return err
 		}
@@ -49,7 +65,7 @@ func (j job) run(interrupt context.Context) error {
 			Label:     "uplink",
 			Tolerance: supervisor.Tolerance{Restarts: 10, Within: time.Second},
 			Children: []supervisor.Child{machine.Supervised("link", func() machine.Spec[State, Link, Event] {
-				return newLink(name, listener.Addr().String(), logger)
+				return newLink(name, j.network, listener.Addr().String(), logger)
 			})},
 		})
 		if err != nil {

@@ -51,6 +51,7 @@ func (Retry) event()  {}
 // Link is the machine's data. It needs no queue of things to send again: a Ship
 // stays postponed until it is acknowledged, and is replayed in each new state.
 type Link struct {
+	network     network
 	addr        string
 	log         *log.Logger
 	conn        net.Conn
@@ -70,8 +71,8 @@ var (
 	backoff   = supervisor.Backoff{Min: 5 * time.Millisecond, Max: time.Second, Jitter: 0.2}
 )
 
-func newLink(name *machine.Name[Event], addr string, logger *log.Logger) machine.Spec[State, Link, Event] {
-	spec := machine.New(Connecting, Link{addr: addr, log: logger}, (*Link).handle)
+func newLink(name *machine.Name[Event], nw network, addr string, logger *log.Logger) machine.Spec[State, Link, Event] {
+	spec := machine.New(Connecting, Link{network: nw, addr: addr, log: logger}, (*Link).handle)
 	spec.Name = name
 	spec.Hierarchy = hierarchy
 	spec.OnEnter = (*Link).enter
@@ -141,7 +142,7 @@ func (l *Link) enter(m machine.Entry[State, Event], from State) step {
 	}
 	switch m.State() {
 	case Connecting:
-		return m.Keep().StateTask(dial(l.addr))
+		return m.Keep().StateTask(dial(l.network, l.addr))
 	case Backoff:
 		l.failures++
 		return m.Keep().StateTimeout(backoff.Delay(l.failures-1), Retry{})
@@ -149,9 +150,9 @@ func (l *Link) enter(m machine.Entry[State, Event], from State) step {
 	return m.Keep()
 }
 
-func dial(addr string) machine.Work[Event] {
+func dial(nw network, addr string) machine.Work[Event] {
 	return func(ctx context.Context, emit func(Event) bool) {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		conn, err := nw.DialContext(ctx, "tcp", addr)
 		if err != nil {
 			emit(Lost{err})
 			return
