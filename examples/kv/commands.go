@@ -10,6 +10,7 @@ import (
 // A command runs with the shards of all its keys to itself. Its arguments begin with
 // its own name, and it must copy what it keeps of them.
 type command struct {
+	name             string
 	minArgs, maxArgs int // after the name
 	keyStep          int // keys are the first argument, and every keyStep'th after it; 0 is none
 	run              func(st *store, args [][]byte) reply
@@ -20,22 +21,23 @@ const (
 	oneKey    = math.MaxInt32 // a keyStep that passes all the other arguments
 )
 
-var quitCommand = &command{0, unlimited, 0, func(*store, [][]byte) reply { return okReply }}
+var quitCommand = &command{"quit", 0, unlimited, 0, func(*store, [][]byte) reply { return okReply }}
 
-var commands = map[string]*command{
-	"ping":   {0, 1, 0, ping},
-	"echo":   {1, 1, 0, ping},
-	"quit":   quitCommand,
-	"get":    {1, 1, oneKey, get},
-	"set":    {2, unlimited, oneKey, set},
-	"setnx":  {2, 2, oneKey, setnx},
-	"mget":   {1, unlimited, 1, mget},
-	"mset":   {2, unlimited, 2, mset},
-	"del":    {1, unlimited, 1, del},
-	"exists": {1, unlimited, 1, exists},
-	"incr":   {1, 1, oneKey, incr},
-	"expire": {2, unlimited, oneKey, expire},
-	"ttl":    {1, 1, oneKey, ttl},
+// commands is searched in order, which is quicker than a map for so few.
+var commands = []*command{
+	{"get", 1, 1, oneKey, get},
+	{"set", 2, unlimited, oneKey, set},
+	{"incr", 1, 1, oneKey, incr},
+	{"del", 1, unlimited, 1, del},
+	{"mget", 1, unlimited, 1, mget},
+	{"mset", 2, unlimited, 2, mset},
+	{"exists", 1, unlimited, 1, exists},
+	{"expire", 2, unlimited, oneKey, expire},
+	{"ttl", 1, 1, oneKey, ttl},
+	{"setnx", 2, 2, oneKey, setnx},
+	{"ping", 0, 1, 0, ping},
+	{"echo", 1, 1, 0, ping},
+	quitCommand,
 }
 
 // keys yields the keys among args.
@@ -69,14 +71,16 @@ func (k *keyword) lower(word []byte) []byte {
 func lookUp(args [][]byte) (*command, reply) {
 	var k keyword
 	name := k.lower(args[0])
-	c := commands[string(name)]
-	if c == nil {
-		return nil, unknownCommand(args)
+	for _, c := range commands {
+		if c.name != string(name) {
+			continue
+		}
+		if n := len(args) - 1; n < c.minArgs || n > c.maxArgs {
+			return nil, wrongArgCount(c.name)
+		}
+		return c, reply{}
 	}
-	if n := len(args) - 1; n < c.minArgs || n > c.maxArgs {
-		return nil, wrongArgCount(string(name))
-	}
-	return c, reply{}
+	return nil, unknownCommand(args)
 }
 
 // looksLikeHTTP reports whether a command is a line of an HTTP request. A web page

@@ -29,7 +29,7 @@ type parser struct {
 	buf    []byte
 	start  int      // of the first request in buf that has not been returned
 	filled bool     // the last read used all the room
-	args   [][]byte // of the requests returned since the last read
+	args   [][]byte // of the requests that have been returned, and are still valid
 
 	// An array that has arrived in part, so that a long one is parsed only once.
 	// Its positions count from start.
@@ -40,9 +40,12 @@ type parser struct {
 
 type span struct{ from, to int }
 
+// forgetArgs says that the arguments returned so far are no longer needed.
+func (p *parser) forgetArgs() { p.args = reuse(p.args) }
+
 // room returns where the next read should go. Earlier arguments are no longer valid.
 func (p *parser) room() []byte {
-	p.args = reuse(p.args)
+	p.forgetArgs()
 	rest := p.buf[p.start:]
 	switch {
 	case cap(p.buf) > 2*maxBatch && len(rest) < maxBatch:
@@ -98,13 +101,13 @@ func (p *parser) next() ([][]byte, error) {
 // has not all arrived.
 func (p *parser) parseArray(input []byte) (int, error) {
 	if p.pos == 0 {
-		header, size := cutHeader(input)
+		count, size := shortHeader(input, '*')
 		if size == 0 {
-			return 0, checkLine(input, "too big mbulk count string")
-		}
-		count, ok := parseInt(header[1:])
-		if !ok || count > math.MaxInt32 {
-			return 0, errors.New("invalid multibulk length")
+			var err error
+			count, size, err = arrayHeader(input)
+			if size == 0 {
+				return 0, err
+			}
 		}
 		p.missing = int(max(count, 0))
 		p.pos = size
@@ -112,16 +115,13 @@ func (p *parser) parseArray(input []byte) (int, error) {
 
 	for ; p.missing > 0; p.missing-- {
 		rest := input[p.pos:]
-		header, size := cutHeader(rest)
+		length, size := shortHeader(rest, '$')
 		if size == 0 {
-			return 0, checkLine(rest, "too big bulk count string")
-		}
-		if rest[0] != '$' {
-			return 0, errors.New("expected '$', got '" + string(rest[:1]) + "'")
-		}
-		length, ok := parseInt(header[1:])
-		if !ok || length < 0 || length > maxBulk {
-			return 0, errors.New("invalid bulk length")
+			var err error
+			length, size, err = bulkHeader(rest)
+			if size == 0 {
+				return 0, err
+			}
 		}
 		if int64(p.pos)+length+int64(len(p.spans))*argCost > maxRequest {
 			return 0, errors.New("too big request")
@@ -143,15 +143,60 @@ func (p *parser) parseArray(input []byte) (int, error) {
 	return size, nil
 }
 
+// shortHeader is the quick way to read nearly every header: kind, one or two digits,
+// and a CRLF. For anything else its size is 0.
+func shortHeader(b []byte, kind byte) (n int64, size int) {
+	if len(b) < len("$10\r\n") || b[0] != kind || b[1] < '1' || b[1] > '9' {
+		return 0, 0
+	}
+	first := int64(b[1] - '0')
+	switch {
+	case b[2] == '\r':
+		return first, len("$1\r\n")
+	case b[3] == '\r' && '0' <= b[2] && b[2] <= '9':
+		return 10*first + int64(b[2]-'0'), len("$10\r\n")
+	}
+	return 0, 0
+}
+
+// arrayHeader reads the line that begins an array. Its size is 0 if it is wrong, or
+// has not all arrived.
+func arrayHeader(b []byte) (count int64, size int, err error) {
+	header, size := cutHeader(b)
+	if size == 0 {
+		return 0, 0, checkLine(b, "too big mbulk count string")
+	}
+	count, ok := parseInt(header[1:])
+	if !ok || count > math.MaxInt32 {
+		return 0, 0, errors.New("invalid multibulk length")
+	}
+	return count, size, nil
+}
+
+// bulkHeader is arrayHeader for the line that begins an argument.
+func bulkHeader(b []byte) (length int64, size int, err error) {
+	header, size := cutHeader(b)
+	if size == 0 {
+		return 0, 0, checkLine(b, "too big bulk count string")
+	}
+	if b[0] != '$' {
+		return 0, 0, errors.New("expected '$', got '" + string(b[:1]) + "'")
+	}
+	length, ok := parseInt(header[1:])
+	if !ok || length < 0 || length > maxBulk {
+		return 0, 0, errors.New("invalid bulk length")
+	}
+	return length, size, nil
+}
+
 // cutHeader returns the line that b begins with, and its size with the CRLF. The
 // size is 0 if it has not all arrived.
 func cutHeader(b []byte) (line []byte, size int) {
-	for i, c := range b { // it is a few bytes, too few for bytes.IndexByte to pay
-		if c == '\r' && i+1 < len(b) {
-			return b[:i], i + len("\r\n")
-		}
+	end := bytes.IndexByte(b, '\r')
+	if end < 0 || end+1 == len(b) {
+		return nil, 0
 	}
-	return nil, 0
+	return b[:end], end + len("\r\n")
 }
 
 // checkLine returns the complaint if a line that has not ended is too long already.

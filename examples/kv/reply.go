@@ -61,10 +61,10 @@ func (o *replyWriter) write(r *reply) {
 		return
 	}
 	o.buf = strconv.AppendInt(o.buf, r.number, 10)
-	o.writeLine("")
 	if r.kind == '$' && r.number >= 0 {
-		o.writeLine(r.text)
+		o.buf = append(o.buf, '\r', '\n')
 	}
+	o.writeLine(r.text) // only a bulk string has any
 	for i := range r.items {
 		o.write(&r.items[i])
 	}

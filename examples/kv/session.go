@@ -9,29 +9,30 @@ import (
 	"github.com/heddle-go/heddle/worker"
 )
 
-// A session serves one connection, as a task pinned to one worker. It works in
-// batches: all the requests that have arrived whole.
+// A session serves one connection, as a task pinned to one worker. It handles all
+// the requests that have arrived, and then sends their replies together.
 //
 //   - A request for its own worker's shard runs at once.
 //   - Requests for other shards go in one errand to each, and run side by side.
 //     Another client may so see two pipelined writes take effect in either order.
 //   - A request with keys on several shards borrows them all, and so is atomic.
 type session struct {
-	task  *worker.Task
-	store *store
-	in    parser
-	out   replyWriter
+	task     *worker.Task
+	store    *store
+	in       parser
+	out      replyWriter
+	finished bool // no more requests are to be read
 
-	batch    []request
-	errands  [][]*request // for each shard, the requests that wait to be sent to it
-	unsent   bool         // some of errands is not empty
-	finished bool         // the batch ends the connection
+	// Replies go out in the order of their requests. So the first request that needs
+	// another shard waits here, and so do all that follow it, until catchUp.
+	waiting []request
+	errands [][]int // for each shard, the indexes in waiting of what it is to run
 }
 
-// A request is one command of a batch.
+// A request is one command from the client.
 type request struct {
 	command *command // nil if it was refused, and has its reply already
-	args    [][]byte // with the command's name first; valid until the next read
+	args    [][]byte // with the command's name first; part of the parser's memory
 	reply   reply
 }
 
@@ -51,11 +52,7 @@ func (s *session) run() error {
 			return err
 		}
 		s.in.received(n)
-		s.parseBatch()
-		if err := s.runBatch(); err != nil {
-			return err
-		}
-		if err := s.answerBatch(); err != nil {
+		if err := s.handleInput(); err != nil {
 			return err
 		}
 	}
@@ -65,87 +62,101 @@ func (s *session) run() error {
 	return nil
 }
 
-// parseBatch fills the batch with the requests that have arrived whole.
-func (s *session) parseBatch() {
+// handleInput answers the requests that have arrived whole.
+func (s *session) handleInput() error {
 	for !s.finished {
+		if len(s.waiting) == 0 {
+			s.in.forgetArgs()
+		}
 		args, err := s.in.next()
 		if err != nil {
-			// Nothing after this can be understood.
-			s.batch = append(s.batch, request{reply: errorReply("Protocol error: " + err.Error())})
-			s.finished = true
-			return
+			s.answer(&request{reply: errorReply("Protocol error: " + err.Error())})
+			s.finished = true // nothing after this can be understood
+			break
 		}
 		if args == nil {
-			return
+			break
 		}
-		if looksLikeHTTP(args[0]) {
-			s.finished = true
-			return
+		if err := s.handle(args); err != nil {
+			return err
 		}
-		command, refusal := lookUp(args)
-		s.batch = append(s.batch, request{command, args, refusal})
-		s.finished = command == quitCommand
 	}
+	if err := s.catchUp(); err != nil {
+		return err
+	}
+	return s.out.flush()
 }
 
-// runBatch gives every request in the batch its reply.
-func (s *session) runBatch() error {
-	for i := range s.batch {
-		r := &s.batch[i]
-		if r.command == nil {
-			continue
+// handle runs one request, or else leaves it for an errand.
+func (s *session) handle(args [][]byte) error {
+	r := request{args: args}
+	r.command, r.reply = lookUp(args)
+	switch {
+	case r.command == nil && looksLikeHTTP(args[0]):
+		s.finished = true
+		return nil
+	case r.command == nil:
+	case r.command.keyStep == 0:
+		r.run(s.store)
+		s.finished = r.command == quitCommand
+	case s.spansShards(&r):
+		if err := s.runOnBorrowedShards(&r); err != nil {
+			return err
 		}
-		if r.command.keyStep == 0 {
-			r.run(s.store)
-			continue
-		}
-		index, onOneShard := s.shardOfKeys(r)
-		switch {
-		case !onOneShard:
-			if err := s.runOnBorrowedShards(r); err != nil {
-				return err
-			}
-		case index == s.task.Worker() && !s.store.shards[index].lent:
-			// lent cannot change until this task waits, and it sends its errands
-			// before it does. So r overtakes no earlier request for this shard.
-			r.run(s.store)
-		default:
+	default:
+		index := s.store.indexOf(args[1])
+		if index != s.task.Worker() || s.store.shards[index].lent {
 			s.addToErrand(index, r)
+			return nil
 		}
+		// lent cannot change until this task waits, and it sends its errands before
+		// it does. So r overtakes no earlier request for this shard.
+		r.run(s.store)
 	}
-	return s.runErrands()
+	s.answer(&r)
+	return nil
 }
 
-// shardOfKeys returns the shard of r's first key, and whether it has all of them.
-func (s *session) shardOfKeys(r *request) (index int, onOneShard bool) {
-	index = s.store.indexOf(r.args[1])
+// answer writes r's reply, or keeps it behind those that are not known yet.
+func (s *session) answer(r *request) {
+	if len(s.waiting) == 0 {
+		s.out.write(&r.reply)
+	} else {
+		s.waiting = append(s.waiting, *r)
+	}
+}
+
+// spansShards reports whether r's keys are on more than one shard.
+func (s *session) spansShards(r *request) bool {
+	if r.command.keyStep == oneKey {
+		return false
+	}
+	first := s.store.indexOf(r.args[1])
 	for key := range r.command.keys(r.args) {
-		if s.store.indexOf(key) != index {
-			return index, false
+		if s.store.indexOf(key) != first {
+			return true
 		}
 	}
-	return index, true
+	return false
 }
 
-func (s *session) addToErrand(index int, r *request) {
+func (s *session) addToErrand(index int, r request) {
 	if s.errands == nil {
-		s.errands = make([][]*request, len(s.store.shards))
+		s.errands = make([][]int, len(s.store.shards))
 	}
-	s.errands[index] = append(s.errands[index], r)
-	s.unsent = true
+	s.errands[index] = append(s.errands[index], len(s.waiting))
+	s.waiting = append(s.waiting, r)
 }
 
-// runErrands sends the requests that wait for other shards, and awaits them.
-func (s *session) runErrands() error {
-	if !s.unsent {
+// catchUp sends the errands, awaits them, and writes the replies of all that waited.
+func (s *session) catchUp() error {
+	if len(s.waiting) == 0 {
 		return nil
 	}
-	s.unsent = false
 	pending := make([]*task.Future[struct{}], 0, 8)
-	for i, requests := range s.errands {
-		if len(requests) > 0 {
-			pending = append(pending, s.store.shards[i].send(errand{requests: requests}))
-			s.errands[i] = requests[:0]
+	for i, indexes := range s.errands {
+		if len(indexes) > 0 {
+			pending = append(pending, s.store.shards[i].send(errand{requests: s.waiting, indexes: indexes}))
 		}
 	}
 	for _, done := range pending {
@@ -153,13 +164,21 @@ func (s *session) runErrands() error {
 			return err
 		}
 	}
+
+	for i := range s.waiting {
+		s.out.write(&s.waiting[i].reply)
+	}
+	s.waiting = reuse(s.waiting)
+	for i := range s.errands {
+		s.errands[i] = reuse(s.errands[i])
+	}
 	return nil
 }
 
 // runOnBorrowedShards borrows every shard that has one of r's keys, and runs r.
 // All sessions borrow in the same order, so no two can wait for each other.
 func (s *session) runOnBorrowedShards(r *request) error {
-	if err := s.runErrands(); err != nil {
+	if err := s.catchUp(); err != nil {
 		return err
 	}
 	var needed []int
@@ -178,15 +197,6 @@ func (s *session) runOnBorrowedShards(r *request) error {
 	}
 	r.run(s.store)
 	return nil
-}
-
-// answerBatch sends the batch's replies, and empties it.
-func (s *session) answerBatch() error {
-	for i := range s.batch {
-		s.out.write(&s.batch[i].reply)
-	}
-	s.batch = reuse(s.batch)
-	return s.out.flush()
 }
 
 // reuse empties a slice. It lets go of what the slice refers to, and of the slice

@@ -53,7 +53,8 @@ func now() int64 { return time.Now().UnixMilli() }
 
 // An errand asks a shard either to run some requests, or to lend itself.
 type errand struct {
-	requests []*request
+	requests []request
+	indexes  []int                   // of the requests that are for this shard
 	returned *task.Future[struct{}]  // if set, the shard is lent until this settles
 	done     task.Resolver[struct{}] // the requests have their replies, or the loan has begun
 }
@@ -91,8 +92,8 @@ func (sh *shard) runErrands(w *worker.Task, st *store) error {
 		if err != nil {
 			return err
 		}
-		for _, r := range e.requests {
-			r.run(st)
+		for _, i := range e.indexes {
+			e.requests[i].run(st)
 		}
 		sh.lent = e.returned != nil
 		e.done.Resolve(struct{}{})
