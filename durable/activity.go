@@ -108,6 +108,8 @@ type activityCall[In, E any] struct {
 	input    In
 }
 
+var _ source.Activity[int] = (*activityCall[int, int])(nil) // for machinetest
+
 func (c *activityCall[In, E]) ActivityName() string { return c.activity.Name }
 func (c *activityCall[In, E]) Input() any           { return &c.input }
 func (c *activityCall[In, E]) Func() any            { return c.activity.Run }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/machine/machinetest"
 	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
 )
@@ -345,6 +346,17 @@ func liveLog(t *testing.T, m *machine.Machine[string, account, bankEvent]) (log 
 	synctest.Wait()
 	ok(t, m.Inspect(t.Context(), func(_ string, a *account) { log = strings.Join(a.Log, "; ") }))
 	return log
+}
+
+func TestMachinetestFinishesOrFailsAnActivity(t *testing.T) {
+	var k bankKind
+	charging(newCharge(nil))(&k)
+	d := machinetest.NewDriver(t, k.Spec(""))
+	d.Send(custom{Text: "first"}, custom{Text: "second"})
+	d.FailActivity("charge", errDown)
+	d.FinishActivity("charge", note{"paid"})
+	equal(t, strings.Join(d.Data().Log, "; "), "first failed: the provider is down; paid")
+	equal(t, len(d.Tasks()), 0)
 }
 
 func TestALiveMachineRetriesAnActivityInMemory(t *testing.T) {

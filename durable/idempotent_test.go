@@ -97,6 +97,20 @@ func TestARepeatedCallWaitsForTheFirstWhereverThatIs(t *testing.T) {
 	}
 }
 
+func TestRepeatsThatWaitGetTheErrorOfACallThatBecomesADeadLetter(t *testing.T) {
+	d, fixed := buggy(t, nil)
+	ok(t, d.Send("a", moveTo{"frozen"}))
+	first, second := askWithID(t, d.Ref("a"), "id", customCall("")), askWithID(t, d.Ref("a"), "id", customCall(""))
+	spillIDs(t, d, "a")
+	ok(t, d.Send("a", moveTo{"open"}))
+	for _, f := range []*task.Future[int]{first, second} {
+		_, err := settled(t, f)
+		mentions(t, err, "a bug")
+	}
+	*fixed = true
+	answered(t, askWithID(t, d.Ref("a"), "id", customCall("")), 1)
+}
+
 func TestTheReplyOfATaskIsKept(t *testing.T) {
 	t.Parallel()
 	e, _ := embed(t, t.TempDir(), durable.Partitions(1))

@@ -137,6 +137,14 @@ func TestAFlatKindIsUpgradedToANestedOne(t *testing.T) {
 	}
 }
 
+func TestAMachineThatAwaitsItsUpgradeCanBeForced(t *testing.T) {
+	flat := drive(t, nil)
+	ok(t, flat.Send("a", add{}))
+	d := redeploy(t, flat, logging(map[string][]string{"open": {"new", "old"}}), nil)
+	ok(t, d.Force("a", describe(t, d, "a").Revision, "old", ""))
+	equal(t, logOf(t, d), "+old")
+}
+
 func TestTimeoutsAndTasksFollowTheirStatesThroughAChangeOfHierarchy(t *testing.T) {
 	nested := drive(t, owning, func(s *bankSpec) {
 		s.Hierarchy = machine.NewHierarchy(map[string][]string{"gone": {"renamed"}, "renamed": {"open"}})

@@ -11,7 +11,7 @@ import (
 )
 
 // An activity is a task whose input is stored, so that any host can try it again.
-// This file has its stored side, and attempts.go the side that runs.
+// This file has its stored side, and activity_run.go the side that runs.
 //
 //  1. Queued. Only an activity with a Limit is here. Its goroutine waits for a slot,
 //     and then sends Attempt. Waiting costs no attempt, even if the host dies.
@@ -40,9 +40,8 @@ type activityKind interface {
 	// that waits for counted to be closed.
 	attemptTask(env *Env, key string, t format.Task, counted <-chan struct{}) Task
 
-	// report returns the message that says how an attempt of t has failed. It may
-	// run the user's code, and recovers a panic.
-	report(env *Env, key string, t format.Task, err error) format.Message
+	// FailureMessage may run the user's code, and recovers a panic.
+	FailureMessage(env *Env, key string, t format.Task, err error) format.Message
 }
 
 // startAttempt has the next commit start an activity's next attempt.
@@ -136,7 +135,7 @@ func (c *Cell) resumeActivities() (done bool) {
 func (c *Cell) reportLostAttempt(t storedTask) {
 	var m format.Message
 	c.withoutLock(func() error {
-		m = c.kind.report(c.env, c.key, t.Task, errAttemptLost)
+		m = c.kind.FailureMessage(c.env, c.key, t.Task, errAttemptLost)
 		return nil
 	}, func(err error, _ bool) {
 		if err != nil {

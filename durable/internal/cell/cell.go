@@ -71,7 +71,7 @@ type Cell struct {
 	// Only Advance uses these.
 	instance instance        // contents, decoded; or nil
 	message  *format.Message // the one that it has begun, or nil
-	failure  failure         // of the attempts at that message's next step
+	failure  failure         // of the tries at that message's next step
 	loadErr  error           // why contents could not be decoded, for the latest message
 }
 
@@ -122,11 +122,14 @@ func (c *Cell) advance(d *Delivery) (done bool) {
 		c.load()
 		return false
 	}
-	if c.instance != nil && c.instance.needsUpgrade() {
+	isDue := c.Deadline() <= d.dueBy
+	// An upgrade would change the revision that a Force names, and that does its work.
+	isForce := d.Op == format.Force && !isDue
+	if c.instance != nil && c.instance.needsUpgrade() && !isForce {
 		c.upgrade()
 		return false
 	}
-	if c.Deadline() <= d.dueBy {
+	if isDue {
 		c.meetDeadline()
 		return false
 	}
@@ -140,31 +143,6 @@ func (c *Cell) advance(d *Delivery) (done bool) {
 		c.effects.savepoint.endsMessage = true
 	}
 	return done
-}
-
-// needsLoad reports whether the machine must be decoded before the work for d.
-func (c *Cell) needsLoad(d *Delivery) bool {
-	switch {
-	case c.instance != nil || c.loadErr != nil || !c.contents.Exists():
-		return false
-	case c.contents.Final:
-		return d.Op == format.Force
-	case min(c.timeoutDeadline(), c.resumeDeadline()) <= d.dueBy:
-		return true
-	}
-	switch d.Op {
-	case format.Handle, format.Retry, format.Resume, format.Lost, format.Force:
-		return true
-	}
-	return false
-}
-
-// upgrade makes the step that fits a machine to a hierarchy that has changed. If that
-// fails, the machine is like one that cannot be migrated.
-func (c *Cell) upgrade() {
-	if _, err := c.try(job{cause: byUpgrade}); err != nil {
-		c.loadFailed(err)
-	}
 }
 
 // mustBeRecorded reports whether the record must show that a message is done. That
@@ -183,10 +161,13 @@ func (c *Cell) mustBeRecorded(op format.Op) bool {
 // apply does what d asks for, once earlier deadlines have been dealt with.
 func (c *Cell) apply(d *Delivery) (done bool) {
 	if spent := c.findID(d); spent != nil {
-		if d.Op == format.Answer {
-			c.keepAnswer(*spent, d.Reply)
-		} else {
+		switch {
+		case d.Op != format.Answer:
 			c.answerRepeat(*spent, d)
+		case d.Final:
+			c.freeID(d.ID)
+		default:
+			c.keepAnswer(*spent, d.Reply)
 		}
 		return true
 	}

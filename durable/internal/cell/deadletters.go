@@ -57,7 +57,7 @@ func (c *Cell) deadLetterPostponed(i int, err error) {
 	ev := c.contents.removePostponed(i)
 	c.instance = nil
 	c.deadLetter(format.DeadLetter{Event: ev}, err)
-	c.freeID(ev.ID)
+	c.freeIDOf(&ev)
 }
 
 // retry handles the dead letter of a timeout or a task.

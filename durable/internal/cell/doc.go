@@ -10,11 +10,11 @@
 //  3. Send the replies, and Release, which returns the tasks to start.
 //
 // To follow an event, read ref.go, where it becomes a message; cell.go, which
-// decides what the message asks for; attempt.go, which tries a step; instance.go,
-// which runs the callbacks; save.go, which encodes what they changed; and
-// commit.go.
+// decides what the message asks for; try.go, which tries a step; instance.go, which
+// runs the callbacks; save.go, which encodes what they changed; accept.go, which adds
+// that to the record; and commit.go.
 //
 // The machine exists in two forms. Its [contents] are encoded, and always those
-// after the last step that succeeded. Its [instance] is decoded, and is thrown
-// away when a step fails, since the callbacks may have left it half changed.
+// after the last step that succeeded. Its [instance] is decoded. A step that fails may
+// leave that half changed, so it is then undone, or thrown away and loaded again.
 package cell

@@ -12,7 +12,6 @@ import (
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/core/drive"
 	"github.com/heddle-go/heddle/internal/core/engine"
-	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/machine"
 )
 
@@ -59,10 +58,10 @@ type progress[E any] struct {
 	last    *origin[E] // of the event that stopped the machine
 	refusal error      // for something that a durable machine cannot do
 
-	// While untouched is set, the step has changed only the data, and used up these.
-	untouched   bool
-	isUnhandled bool
-	consumed    []engine.Timer[E]
+	// These say whether a failure can be undone: see undo.go.
+	untouched   bool              // no callback has run but OnEvent, for the first event
+	isUnhandled bool              // and that returned Unhandled
+	consumed    []engine.Timer[E] // the timeouts that were used up to offer that event
 	firstTurn   uint64
 
 	generation   uint64           // the engine's, before the step
@@ -77,35 +76,6 @@ type stepContext struct {
 	firstTurn uint64
 }
 
-// An origin goes with an event as its Sender, which the engine keeps with the event
-// for as long as that is postponed.
-type origin[E any] struct {
-	context.Context
-	event   E             // it takes the place of the engine's copy
-	tickets []call.Ticket // of the Replies in event
-	stored  format.Event  // as it arrived, or was last stored; zero if it never was
-
-	wasPostponed bool
-	isStored     bool // the stored machine has it as a postponed event,
-	index        int  // at this index
-}
-
-func newOrigin[E any](ev E, tickets []call.Ticket, stored format.Event) *origin[E] {
-	return &origin[E]{Context: context.Background(), event: ev, tickets: tickets, stored: stored}
-}
-
-func (o *origin[E]) item() engine.Item[E] {
-	return engine.Item[E]{Event: o.event, Origin: engine.Origin{Sender: o}}
-}
-
-// originOf returns that of an event. One that was injected has none until now.
-func originOf[E any](it *engine.Item[E]) *origin[E] {
-	if o, ok := it.Sender.(*origin[E]); ok {
-		return o
-	}
-	return newOrigin(it.Event, ticketsIn(it.Event), format.Event{})
-}
-
 func (k *TypedKind[S, D, E]) newInstance(c *Cell) instance {
 	return &typedInstance[S, D, E]{cell: c, kind: k}
 }
@@ -118,6 +88,13 @@ func (in *typedInstance[S, D, E]) hierarchy() *engine.Hierarchy[S] {
 // has yet to enter, or has lost an ancestor.
 func (in *typedInstance[S, D, E]) needsUpgrade() bool {
 	return !in.wasFinal && (in.hasLeftStates || in.descends)
+}
+
+// finishUpgrade ends the tasks of the states that are gone. The engine has the descent
+// in hand, and save replaces the timers.
+func (in *typedInstance[S, D, E]) finishUpgrade() {
+	in.result.endedTasks = in.orphans
+	in.descends, in.hasLeftStates, in.orphans = false, false, nil
 }
 
 func (in *typedInstance[S, D, E]) run(s *step, j *job) (*result, error) {
@@ -187,8 +164,7 @@ func (in *typedInstance[S, D, E]) begin(j *job) error {
 		return in.force(j.delivery.State)
 	case byUpgrade:
 		in.result.entered = in.descends
-		in.result.endedTasks = in.orphans
-		in.descends, in.hasLeftStates, in.orphans = false, false, nil
+		in.finishUpgrade()
 		return nil
 	}
 
@@ -246,8 +222,9 @@ func (in *typedInstance[S, D, E]) force(encoded json.RawMessage) error {
 	if err != nil {
 		return err
 	}
+	in.finishUpgrade()
 	if in.wasFinal {
-		in.wasFinal, in.descends = false, false
+		in.wasFinal = false
 		return in.conclude(in.m.Engine.Revive(to))
 	}
 	return in.conclude(in.m.Force(to))
@@ -280,55 +257,6 @@ func (in *typedInstance[S, D, E]) handle(o *origin[E]) error {
 	}
 	in.hand = nil
 	return nil
-}
-
-var errPanicked = errors.New("durable: the callback panicked")
-
-// offer gives an event to OnEvent, between the calls of the observer if there is one.
-func (in *typedInstance[S, D, E]) offer(o *origin[E]) engine.Outcome[E] {
-	it := o.item()
-	observer := in.cell.env.Observer
-	if observer == nil {
-		return in.m.Handle(&it)
-	}
-	current := in.current.Load()
-	parent := current.ctx // an injected event stays in the trace of the one before it
-	if o.stored.Trace != nil {
-		parent = in.step
-	}
-	ctx, end := observer.Step(parent, observe.DurableStep{
-		Kind: in.kind.def.Name, Key: in.cell.key, State: in.observedState(),
-		Event: o.event, Call: len(o.stored.Calls) > 0, Carried: o.stored.Trace,
-	})
-	in.current.Store(&stepContext{ctx, current.firstTurn})
-	outcome := observe.DurableOutcome{State: in.observedState(), Err: errPanicked}
-	defer func() { end(outcome) }()
-
-	out := in.m.Handle(&it)
-	outcome = observe.DurableOutcome{
-		State: in.observedState(), Postponed: out.Serial != 0, Err: out.Reason, ReplyErr: in.step.takeReplyError(),
-	}
-	return out
-}
-
-func (in *typedInstance[S, D, E]) observedState() any {
-	if h := in.hierarchy(); h != nil {
-		return nestedState[S]{h, in.m.Engine.State()}
-	}
-	return observe.State(in.m.Engine.State())
-}
-
-// A nestedState is how an observer is shown the state of a machine with a hierarchy.
-type nestedState[S comparable] struct {
-	hierarchy *engine.Hierarchy[S]
-	leaf      S
-}
-
-func (s nestedState[S]) Path() (path []any) {
-	for _, state := range s.hierarchy.Path(s.leaf) {
-		path = append(path, observe.State(state))
-	}
-	return path
 }
 
 // conclude finishes a callback's step, unless a durable machine cannot take it.

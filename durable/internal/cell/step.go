@@ -16,7 +16,7 @@ const (
 	maxStepInboxes  = 512 // partitions, of any kinds
 )
 
-// A step is one attempt at an event and its consequences. It is the context of
+// A step is one try at an event and its consequences. It is the context of
 // their callbacks, and holds back what they send and reply.
 //
 // Callbacks may pass it, or a Reply, to other goroutines, and so it has a lock.

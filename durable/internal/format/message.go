@@ -64,7 +64,7 @@ const (
 	Lost    Op = "lost"    // resume Task, which has panicked
 	Retry   Op = "retry"   // handle a dead letter of Task or Timer, unless that was cancelled
 	Discard Op = "discard" // forget a dead letter of Task or Timer
-	Answer  Op = "answer"  // keep Reply with ID
+	Answer  Op = "answer"  // keep Reply with ID, or if Final is set, free ID
 	Force   Op = "force"   // change to State, if the record is still at Revision
 	Attempt Op = "attempt" // count attempt N of the activity Task, which is ready to run
 	Failed  Op = "failed"  // attempt N of the activity Task has failed with Err

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
 // ErrNotFound is durable.ErrNotFound.
@@ -54,11 +55,15 @@ func (e *Engine) Wait(ctx context.Context, kind, key string, until func(*format.
 		if done || err != nil {
 			return err
 		}
+		g := sched.Wait("waits for", sched.Who{Kind: "durable " + kind, Label: cell.LogKey(key)})
 		select {
 		case <-changed:
 		case <-e.life.Done(): // the next Load says so
 		case <-ctx.Done():
-			return abort.Check(ctx)
+		}
+		g.Resume()
+		if err := abort.Check(ctx); err != nil {
+			return err
 		}
 	}
 }

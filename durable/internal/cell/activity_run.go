@@ -171,7 +171,7 @@ func (r *attemptRunner[S, D, E]) run(ctx context.Context) {
 			_ = r.post(result) // even if the task is cancelled, so that it reaches OnDrop
 		case ctx.Err() == nil:
 			r.logFailure(err, panicked)
-			_ = r.post(r.kind.report(r.env, r.key, r.task, err))
+			_ = r.post(r.kind.FailureMessage(r.env, r.key, r.task, err))
 		}
 	})
 }
@@ -222,12 +222,9 @@ func (k *TypedKind[S, D, E]) ResultMessage(key string, t format.Task, ev E) (for
 	return m, err
 }
 
-// FailureMessage returns the message by which an attempt of t fails with err.
-func (k *TypedKind[S, D, E]) FailureMessage(env *Env, key string, t format.Task, err error) format.Message {
-	return k.report(env, key, t, err)
-}
-
-func (k *TypedKind[S, D, E]) report(env *Env, key string, t format.Task, cause error) (m format.Message) {
+// FailureMessage returns the message by which an attempt of t fails with cause. After
+// the last attempt, that has the event from Failed if it can.
+func (k *TypedKind[S, D, E]) FailureMessage(env *Env, key string, t format.Task, cause error) (m format.Message) {
 	policy := k.policy(t.Activity.Name)
 	if !policy.GivesUp(t.Activity.Attempts, cause) {
 		return failedMessage(t, cause, false)
