@@ -75,7 +75,8 @@ func (a *actor) round() (size int, hasTasks bool) {
 	for unusable == nil && a.loaded && p.open.Err() == nil && !c.Full() {
 		e, ok := a.next()
 		if !ok {
-			if a.awaitMore() {
+			mayHaveMore := a.awaitMore()
+			if mayHaveMore {
 				continue
 			}
 			break
@@ -119,11 +120,13 @@ func (a *actor) advance(e *entry) (unusable error) {
 	if c.Dirty() {
 		a.startHold()
 	}
-	if c.Advance(&e.Delivery) {
+	done := c.Advance(&e.Delivery)
+	if done {
 		a.handled++
 		return nil
 	}
-	if pause := c.Pause(); pause > 0 {
+	pause := c.Pause()
+	if pause > 0 {
 		a.commit()
 		_ = task.Sleep(a.partition.open, pause)
 	}

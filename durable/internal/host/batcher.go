@@ -56,7 +56,8 @@ func startBatcher[T any](life context.Context, wg *sched.WaitGroup, workers int,
 // submit queues item, and later calls done, which must not block.
 func (b *batcher[T]) submit(ctx context.Context, item T, done func(leftOut error)) *request[T] {
 	r := &request[T]{item: item, ctx: ctx, done: done}
-	if !b.push(r) {
+	open := b.push(r)
+	if !open {
 		done(context.Cause(b.life))
 	}
 	return r
@@ -98,7 +99,8 @@ func (b *batcher[T]) do(ctx context.Context, item T) (attempted bool, err error)
 // ask is do for a request that changes nothing, and so can be broken off. If no batch is
 // in progress, the caller makes it itself, which saves two switches of goroutine.
 func (b *batcher[T]) ask(ctx context.Context, item T) error {
-	if ctx.Err() != nil || !b.beginAlone() {
+	alone := ctx.Err() == nil && b.beginAlone()
+	if !alone {
 		_, err := b.do(ctx, item)
 		return err
 	}

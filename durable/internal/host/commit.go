@@ -31,7 +31,8 @@ func (a *actor) commit() {
 		attempted, err = a.store(&sealed, w)
 	}
 	if rejected, ok := errors.AsType[*store.RejectedError](err); ok {
-		if c.Reject(sealed, rejected.Err) {
+		undone := c.Reject(sealed, rejected.Err)
+		if undone {
 			a.handled--
 		}
 		a.abortCommit()

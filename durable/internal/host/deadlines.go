@@ -90,7 +90,8 @@ func (p *partition) wakeAt(t int64) {
 func (p *partition) resumeTasks() {
 	for p.open.Err() == nil {
 		resumes := p.announcer(format.Message{Op: format.Resume})
-		if p.claim.WithTasks(p.open, resumes.send) == nil && resumes.err == nil {
+		err := p.claim.WithTasks(p.open, resumes.send)
+		if err == nil && resumes.err == nil {
 			return
 		}
 		_ = task.Sleep(p.open, scanPause)

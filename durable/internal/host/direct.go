@@ -48,13 +48,14 @@ func (e *Engine) callDirectly(ctx context.Context, kind, key string, m *format.M
 	if p == nil || e.unsent.has(kind, key) {
 		return false, nil
 	}
-	if p.poll(ctx) != nil || p.awaitInbox(ctx) != nil {
-		return false, nil
+	if err := p.awaitInbox(ctx); err != nil {
+		return false, nil // the inbox keeps the order without this host's help
 	}
 	now := time.Now()
 	direct := newEntry(m, now, now)
 	direct.call = &directCall{address: address, outcome: make(chan error, 1)}
-	if !p.offer(key, direct) {
+	taken := p.offer(key, direct)
+	if !taken {
 		return false, nil
 	}
 	// If ctx ends first, the step goes on, as that of a stored call would.
@@ -88,7 +89,11 @@ func (p *partition) isIdle(key string) bool {
 	return a == nil || a.committing == len(a.queue)
 }
 
+// awaitInbox is catchUp for a caller that has another way, and so does not wait long.
 func (p *partition) awaitInbox(ctx context.Context) error {
+	if err := p.poll(ctx); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, maxCatchUp)
 	defer cancel()
 	return p.claim.CaughtUp(ctx)

@@ -63,9 +63,10 @@ func (o taskOutput) Post(key string, message []byte) error {
 	p := o.partition
 	for {
 		err := p.engine.send(p.open, store.Message{Kind: p.kind.Name(), Key: key, Data: message})
-		if err == nil || task.Sleep(p.open, retryPause) != nil {
+		if err == nil || p.open.Err() != nil {
 			return err
 		}
+		_ = task.Sleep(p.open, retryPause) // if the partition closes, the next send fails
 	}
 }
 

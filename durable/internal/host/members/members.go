@@ -110,7 +110,8 @@ func (v *View) hear(data []byte) {
 	if json.Unmarshal(data, &b) != nil || b.Host == "" {
 		return
 	}
-	if v.record(b) && b.Hello {
+	isPeer := v.record(b)
+	if isPeer && b.Hello {
 		v.say(false, func(*heartbeat) {})
 	}
 }

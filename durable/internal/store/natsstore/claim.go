@@ -135,7 +135,7 @@ func (c *claim) Release(ctx context.Context) {
 	c.upkeepEnded.Wait()
 	if ctx.Err() == nil && c.ctx.Err() == nil {
 		// The empty unit has the writer check the witness, as a survey does.
-		if s.commit(ctx, &unit{claim: c}) == nil {
+		if err := s.commit(ctx, &unit{claim: c}); err == nil {
 			c.trim(ctx)
 			_ = c.checkpoint(ctx, c.index.isBehind())
 		}
@@ -219,8 +219,15 @@ func (s *Store) survey() {
 		}
 		s.watches.remind(ticks)
 		claims := s.liveClaims()
-		if len(claims) == 0 || s.poll(life, claims) != nil || s.commit(life, &unit{}) != nil {
+		if len(claims) == 0 {
 			continue
+		}
+		err := s.poll(life, claims)
+		if err == nil {
+			err = s.commit(life, &unit{}) // which has the writer check the witness
+		}
+		if err != nil {
+			continue // until the next survey
 		}
 		for _, c := range claims {
 			signal(c.surveyed)

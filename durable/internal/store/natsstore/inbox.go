@@ -65,7 +65,8 @@ func (c *claim) arrive(msg *nats.Msg) {
 		return
 	}
 	raise(&c.session.highest, m.seq)
-	if !c.inbox.arrive(m, previous) {
+	consistent := c.inbox.arrive(m, previous)
+	if !consistent {
 		c.store.lostTail(c.session, "an inbox went back")
 	}
 	signal(c.inbox.wake)
@@ -399,7 +400,10 @@ func (c *claim) trim(ctx context.Context) {
 	floor, done := in.finished(), in.trimmed
 	in.trimming = max(in.trimming, floor)
 	in.mu.Unlock()
-	if floor <= done || !c.store.intact(c.session) || c.store.purge(ctx, c.partition.inbox, floor) != nil {
+	if floor <= done || !c.store.intact(c.session) {
+		return
+	}
+	if err := c.store.purge(ctx, c.partition.inbox, floor); err != nil {
 		return
 	}
 	in.mu.Lock()

@@ -107,7 +107,8 @@ func (c *claim) inherit(m message, rec storedRecord) {
 		return
 	}
 	key, summary := rec.summary()
-	if !x.adopt(lastToken(m.subject), &change{key: key, summary: summary, seq: m.seq, unknown: true}, rec.format1) {
+	isNew := x.adopt(lastToken(m.subject), &change{key: key, summary: summary, seq: m.seq, unknown: true}, rec.format1)
+	if !isNew {
 		return
 	}
 	// Its writer may have died before sending these. A whole namespace of format 1

@@ -14,6 +14,10 @@ import (
 // A partition's index is a sorted set of entries, cut into pages that a directory
 // lists: a B-tree of two levels. This file has its encoding and does no I/O.
 //
+// A directory's message is the format, its four counters, and then each page's first
+// entry, id, generation and size. A page's is its generation and then its entries. See
+// pageWriter for how numbers and entries are written.
+//
 // An entry is a string. It begins with its type, and ends with a key's digest:
 //
 //	's', the length of a group, the group, the time entered, digest

@@ -119,7 +119,8 @@ func (w *writer) close() {
 
 // submit queues units behind all earlier ones.
 func (s *Store) submit(units ...*unit) {
-	if !s.writer.push(units) {
+	open := s.writer.push(units)
+	if !open {
 		for _, u := range units {
 			u.done(context.Cause(s.env.Life))
 		}
