@@ -60,7 +60,7 @@ func (u *Uplink) handle(m Turn, ev Event) Step {
 			return m.Transition(Resting)
 		}
 		u.conn = ev.Conn
-		return m.Transition(Online)
+		return m.Transition(Online).Own(ev.Conn)
 	case Rested:
 		return m.Transition(Dialing)
 	}
@@ -73,7 +73,6 @@ func (u *Uplink) write(m Turn, w Write) Step {
 	}
 	n, err := fmt.Fprintln(u.conn, w.Line)
 	if err != nil {
-		u.conn.Close()
 		return m.PostponeInto(Resting)
 	}
 	w.Reply.Send(n)
@@ -101,19 +100,12 @@ func (u *Uplink) drop(ev Event) {
 	}
 }
 
-func (u *Uplink) stop(_ context.Context, last Phase, _ error) {
-	if last == Online {
-		u.conn.Close()
-	}
-}
-
 // A connection that dials in the background, holds writes back until it is up,
 // and rests between attempts.
 func Example_uplink() {
 	spec := machine.New(Dialing, Uplink{dial: secondTimeLucky()}, (*Uplink).handle)
 	spec.OnEnter = (*Uplink).enter
 	spec.OnDrop = (*Uplink).drop
-	spec.OnStop = (*Uplink).stop
 
 	err := task.Run(context.Background(), func(s *task.Scope) error {
 		uplink, err := machine.Start(s, spec)
