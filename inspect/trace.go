@@ -27,7 +27,7 @@ func TraceMachine(p machine.Process, logger *slog.Logger) (stop func()) {
 	if p == nil {
 		panic("inspect: TraceMachine with a nil Process")
 	}
-	live := observe.SourceOf(p)
+	live := observe.Locate(p)
 	if live == nil {
 		return func() {}
 	}

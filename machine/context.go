@@ -9,9 +9,13 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/owner"
 )
 
-// A callbackContext is the machine's context together with the identity of one
-// callback, which is what lets a wait made with it be traced to the machine,
-// and only while that callback runs.
+// A callbackContext is the result of Entry.Context: the machine's context, together
+// with the number of one callback. A wait that is made with it holds up the machine,
+// and so may be part of a call cycle, but only while that callback is running. A
+// goroutine that keeps the context for longer holds up nobody.
+//
+// The machine's own context is made only when something needs its channel or its
+// values, so a callback that merely passes its context on costs no allocation.
 type callbackContext struct {
 	*contextBlock
 	turn uint64
@@ -33,7 +37,7 @@ func (c *callbackContext) Value(key any) any {
 	case waitgraph.CallbackKey:
 		return c
 	case call.ClaimKey:
-		return nil
+		return nil // a call that is on its way to a machine is not this callback's to pass on
 	}
 	if c.values != nil {
 		return c.values.Value(key)
@@ -41,8 +45,9 @@ func (c *callbackContext) Value(key any) any {
 	return c.p.context().Value(key)
 }
 
-// A contextBlock holds the contexts of consecutive callbacks, made in advance
-// for a handler that asks for one at every event. It never changes.
+// A contextBlock holds the contexts of consecutive callbacks. Each callback needs a
+// context of its own, so a handler that asks for one at every event gets them from
+// blocks, which spares it an allocation for each. A block never changes.
 type contextBlock struct {
 	p      *proc
 	values context.Context // an observer's, or nil
@@ -67,6 +72,7 @@ func (p *proc) contextBlock() *contextBlock {
 	return nil
 }
 
+// find returns the context of that turn, or nil if b, which may be nil, lacks it.
 func (b *contextBlock) find(turn uint64) *callbackContext {
 	if b == nil || turn-b.first >= uint64(len(b.each)) {
 		return nil
@@ -74,7 +80,7 @@ func (b *contextBlock) find(turn uint64) *callbackContext {
 	return &b.each[turn-b.first]
 }
 
-// Context returns a callback's context.
+// Context returns a callback's context. Any goroutine may call it, at any time.
 func (h *inner[S, D, E]) Context(turn uint64) context.Context {
 	if c := h.p.contextBlock().find(turn); c != nil {
 		return c
@@ -84,6 +90,7 @@ func (h *inner[S, D, E]) Context(turn uint64) context.Context {
 	return h.outer().contextLocked(turn)
 }
 
+// contextLocked is Context for a caller that holds the lock.
 func (m *Machine[S, D, E]) contextLocked(turn uint64) *callbackContext {
 	p := &m.p
 	old := p.contextBlock()
@@ -91,11 +98,14 @@ func (m *Machine[S, D, E]) contextLocked(turn uint64) *callbackContext {
 		return c
 	}
 	if turn != m.eng.Turns() || !p.busy {
-		return &callbackContext{&contextBlock{p: p}, turn}
+		return &callbackContext{&contextBlock{p: p}, turn} // that callback is over, so nothing is kept
 	}
+
+	// Blocks double in size for as long as each is needed soon after the last.
+	const soon, largest = 8, 64
 	n := 1
-	if old != nil && turn-old.first < uint64(len(old.each))+8 {
-		n = min(2*len(old.each), 64)
+	if old != nil && turn-old.first < uint64(len(old.each))+soon {
+		n = min(2*len(old.each), largest)
 	}
 	b := p.newContextBlock(turn, n, nil)
 	p.needActivity().contexts.Store(b)
@@ -128,6 +138,7 @@ func (h *inner[S, D, E]) LateContext() context.Context {
 	return context.WithValue(p.parentContextLocked(), waitgraph.CallbackKey{}, callback)
 }
 
+// orBackground returns ctx, or context.Background for an event that has no sender.
 func orBackground(ctx context.Context) context.Context {
 	if ctx == nil {
 		return context.Background()

@@ -174,13 +174,3 @@ func (m *Machine[S, D, E]) listHeld(limit int) (held observe.Held) {
 func (m *Machine[S, D, E]) showData(ctx context.Context, fn func(data any)) error {
 	return m.Inspect(ctx, func(_ S, data *D) { fn(data) })
 }
-
-func init() {
-	observe.SourceOf = func(process any) observe.Source {
-		p := process.(Process).proc()
-		if p == nil {
-			return nil
-		}
-		return p.machine()
-	}
-}

@@ -32,6 +32,8 @@ import (
 // A Machine is a running state machine. It is a [Ref] and a [Process], and its
 // methods may be called from any goroutine.
 type Machine[S comparable, D, E any] struct {
+	locatable // takes no room
+
 	// An idle machine is this struct and nothing more, so think twice before adding
 	// to it. The order matters too: senders write the first cache line and the runner
 	// the last ones, and the fields in between seldom change.

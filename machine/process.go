@@ -7,6 +7,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
@@ -24,16 +25,32 @@ type Process interface {
 	Suspend(ctx context.Context) error
 	Resume(ctx context.Context) error
 
-	// proc returns nil if the machine is not live. A test driver's Process gets
-	// this method by embedding a nil *Machine.
+	observe.Locatable
+
+	// proc returns nil if the machine is not live. A test driver's Process gets the
+	// unexported methods by embedding a zero Machine.
 	proc() *proc
 }
 
 func (m *Machine[S, D, E]) proc() *proc {
-	if m == nil {
+	if m.p.scope == nil {
 		return nil
 	}
 	return &m.p
+}
+
+// locatable is what a Machine embeds so that package inspect can get from a Process to
+// its node in the tree, with no method that users would see.
+type locatable = observe.Located[processLocator]
+
+type processLocator struct{}
+
+func (processLocator) Locate(process observe.Locatable) observe.Source {
+	p := process.(Process).proc()
+	if p == nil {
+		return nil
+	}
+	return p.machine()
 }
 
 // Stop drains the machine and stops it normally: it is resumed, refuses new

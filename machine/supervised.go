@@ -24,8 +24,9 @@ func Supervised[S comparable, D, E any](id string, spec func() Spec[S, D, E]) su
 		if spec.Label == "" {
 			spec.Label = id
 		}
-		// The machine's reason is the result, not the scope's, and the machine has
-		// stopped before the scope ends, so it is never sent the parent's exit.
+		// The scope only gives the machine a parent. Its error would repeat the exit
+		// reason, so that is returned instead. The body waits for the machine, since a
+		// cancelled scope that is left to stop it would skip the drain.
 		var reason error
 		_ = task.Run(ctx, func(s *task.Scope) error {
 			m, err := Start(s, spec)

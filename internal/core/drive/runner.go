@@ -68,7 +68,9 @@ func Internal[S comparable, D, E any](spec *machine.Spec[S, D, E]) *lifecycle.Sp
 
 // NotLive is for a driver's own machine.Process to embed. It has the unexported
 // methods that such a type needs, and they say that the machine is not live.
-func NotLive() machine.Process { return (*machine.Machine[int, int, int])(nil) }
+func NotLive() machine.Process { return &neverStarted }
+
+var neverStarted machine.Machine[int, int, int]
 
 // Reset makes r a machine of spec that has yet to Start, or to be restored. No other
 // goroutine may be using r.

@@ -17,10 +17,6 @@ type Source interface {
 	Describe() Node
 }
 
-// SourceOf returns the Source of a machine.Process, or nil if that is not live.
-// Package machine sets it.
-var SourceOf func(process any) Source
-
 // A Node is a snapshot of one Source. Exactly one of the pointers is set.
 type Node struct {
 	Label    string
