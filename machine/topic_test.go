@@ -240,6 +240,14 @@ func TestAnIdleKeyedSubscriberHoldsNoGoroutineAndLittleMemory(t *testing.T) {
 			}
 			return spec
 		})
+
+		// The runtime keeps the record of every goroutine for reuse, on the heap. Have it
+		// make them now, or the first test to start many at once is charged for them.
+		for range n {
+			go time.Sleep(time.Second)
+		}
+		time.Sleep(2 * time.Second)
+
 		before := liveHeap()
 		for key := range n {
 			_ = k.Ref(key).Send(s.ctx, 0) // the count shows any that fail
