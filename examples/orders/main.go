@@ -13,6 +13,9 @@
 //
 // A request with an Idempotency-Key header is safe to repeat, and gets the same answer.
 //
+// With -inspect, a page shows the orders by state, each one's history, and the dead
+// letters. With -inspect-writes it can repair them too.
+//
 // With -admin, the command heddle durable can look at the orders, repair them and back
 // them up while the program runs.
 package main
@@ -31,6 +34,7 @@ import (
 
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/durable/postgres"
+	"github.com/heddle-go/heddle/inspect"
 	"github.com/heddle-go/heddle/task"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go"
@@ -38,6 +42,9 @@ import (
 
 // A config is what the flags say.
 type config struct {
+	inspectAddr   string
+	inspectWrites bool
+
 	addr, adminAddr           string
 	dir, natsURL, postgresURL string
 	payWithin                 time.Duration
@@ -47,6 +54,8 @@ func main() {
 	var c config
 	flag.StringVar(&c.addr, "addr", "127.0.0.1:8080", "`address` to listen on")
 	flag.StringVar(&c.adminAddr, "admin", "", "`address` to serve heddle durable on; it has no authentication, so keep it private")
+	flag.StringVar(&c.inspectAddr, "inspect", "", "`address` to serve the inspector on; it has no authentication either")
+	flag.BoolVar(&c.inspectWrites, "inspect-writes", false, "let the inspector retry and discard dead letters, and force states")
 	flag.StringVar(&c.dir, "dir", "orders-data", "`directory` to keep the orders in")
 	flag.StringVar(&c.natsURL, "nats", "", "keep the orders on the JetStream at this `URL` instead")
 	flag.StringVar(&c.postgresURL, "postgres", "", "keep the orders in the PostgreSQL database at this `URL` instead")
@@ -97,6 +106,15 @@ func run(c config) error {
 		fleet, err := durable.Host(engine, orders)
 		if err != nil {
 			return err
+		}
+		if c.inspectAddr != "" {
+			var writes inspect.Option
+			if c.inspectWrites {
+				writes = inspect.AllowWrites()
+			}
+			if err := serve(s, "inspector", c.inspectAddr, inspect.Handler(s, writes)); err != nil {
+				return err
+			}
 		}
 		if c.adminAddr != "" {
 			if err := serve(s, "admin", c.adminAddr, durable.AdminHandler(engine, durable.AllowWrites())); err != nil {
