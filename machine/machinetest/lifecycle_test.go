@@ -339,6 +339,55 @@ func TestAProcessStandsInForAMachineThatIsWatched(t *testing.T) {
 	mentions(t, panicOf(func() { machine.Link(child, child) }), "not live")
 }
 
+// subscriber goes to the state that each value of a topic names, until one is "leave".
+func subscriber(topic *machine.Topic[string]) spec {
+	s := newSpec(func(_ *int, m turn, ev string) step {
+		if ev == "leave" {
+			return m.Keep().CancelTask("news")
+		}
+		return m.Transition(ev)
+	})
+	s.Init = func(_ *int, m entry) step {
+		return m.Keep().RunNamed("news", machine.Subscribe(topic, func(v string, missed int, ok bool) string {
+			if !ok {
+				return "closed"
+			}
+			return v + strings.Repeat("!", missed)
+		}))
+	}
+	s.OnDrop = func(dropped *int, _ string) { *dropped++ }
+	return s
+}
+
+func TestADriversMachineReadsItsTopic(t *testing.T) {
+	topic := machine.NewTopic[string](2)
+	d, leaver := machinetest.NewDriver(t, subscriber(topic)), machinetest.NewDriver(t, subscriber(topic))
+	topic.Publish("b")
+	leaver.Send("leave")
+	equal(t, d.State(), "b")
+	for _, v := range []string{"c", "d", "e"} {
+		topic.Publish(v)
+	}
+	topic.Close()
+	equal(t, []any{leaver.State(), len(d.Tasks())}, []any{"b", 0})
+	transcribes(t, d, `
+0s     start in a
+0s       start task "news"
+0s     a: emit b -> b
+0s     b: emit d! -> d!
+0s     d!: emit e -> e
+0s     e: emit closed -> closed
+`)
+}
+
+func TestACancelledSubscriptionDropsNothingInASearch(t *testing.T) {
+	topic := machine.NewTopic[string](2)
+	passes(t, machinetest.Explore(model{
+		Spec: func() spec { return subscriber(topic) }, Events: []string{"leave"}, Invariant: below(1),
+		Emits: func(string, string) []string { return []string{"b"} },
+	}), 4)
+}
+
 // An activity is what package durable puts behind Activity.With.
 type activity struct {
 	source.Plain[string]

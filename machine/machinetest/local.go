@@ -57,12 +57,21 @@ func compareOwners(a, b owner) int {
 
 type frozenTask struct {
 	owner
-	Activity bool // it emits once, and ends
+	Form taskForm
 }
 
-// freezeTask describes a node's task. Its Handle says whether it is an activity.
+// A taskForm says how a task emits. It is the Handle of a node's task.
+type taskForm uint8
+
+const (
+	plainTask    taskForm = iota // any number of times, and even after it is cancelled
+	activityTask                 // once, and then it ends
+	pulledTask                   // only when the machine asks, so never after it is cancelled
+)
+
+// freezeTask describes a node's task.
 func freezeTask(t engine.Task) frozenTask {
-	return frozenTask{owner{t.Kind, t.Name, t.Level}, t.Handle.(bool)}
+	return frozenTask{owner{t.Kind, t.Name, t.Level}, t.Handle.(taskForm)}
 }
 
 type frozenMail[E any] struct {
@@ -83,13 +92,7 @@ type cancelledTask struct {
 const thawedDeadline = engine.Never - 1
 
 func compareTasks(a, b frozenTask) int {
-	if a.owner != b.owner || a.Activity == b.Activity {
-		return compareOwners(a.owner, b.owner)
-	}
-	if a.Activity {
-		return 1
-	}
-	return -1
+	return cmp.Or(compareOwners(a.owner, b.owner), cmp.Compare(a.Form, b.Form))
 }
 
 func (f *frozen[D, E]) extras() frozenExtras[E] {
@@ -140,7 +143,7 @@ func (n *node[S, D, E]) freezeRunning(f *frozen[D, E]) {
 		f.Tasks = append(f.Tasks, freezeTask(t))
 	}
 	slices.SortFunc(f.Tasks, compareTasks)
-	f.Tasks = slices.CompactFunc(f.Tasks, func(a, b frozenTask) bool { return a == b && !a.Activity })
+	f.Tasks = slices.CompactFunc(f.Tasks, func(a, b frozenTask) bool { return a == b && a.Form != activityTask })
 
 	shuttingDown := n.spec.OnShutdown != nil && !n.life.TakesSends()
 	if shuttingDown || len(n.mailbox.queue)+len(n.cancelled)+len(s.Owned) > 0 {
@@ -179,7 +182,7 @@ func (n *node[S, D, E]) thaw(state S, f *frozen[D, E]) {
 		s.Timers = append(s.Timers, timer)
 	}
 	for i, t := range f.Tasks {
-		s.Tasks = append(s.Tasks, engine.Task{Gen: uint64(i + 1), Kind: t.Kind, Name: t.Name, Level: t.Level, Handle: t.Activity})
+		s.Tasks = append(s.Tasks, engine.Task{Gen: uint64(i + 1), Kind: t.Kind, Name: t.Name, Level: t.Level, Handle: t.Form})
 	}
 	s.Owned = append(s.Owned[:0], f.extras().Owned...)
 	phase := lifecycle.Running

@@ -20,8 +20,8 @@ type Model[S comparable, D, E any] struct {
 	// what it could last emit may still come, and goes to OnDrop.
 	//
 	// Where states are nested, state is the one that owns a state task, and the
-	// innermost for a named task. A subscription is a task like any other. An activity
-	// emits once.
+	// innermost for a named task. An activity emits once. A subscription is a task
+	// like any other, except that nothing comes from it once it is cancelled.
 	Emits func(state S, task string) []E
 
 	// Stops lets the world stop the machine at any time, as [machine.Machine.Stop]

@@ -160,7 +160,7 @@ func (n *node[S, D, E]) lateEmitsAfter(behind []uint32) (inputs []uint32) {
 // noteCancelled lets a task that has been cancelled go on emitting what it could
 // before.
 func (n *node[S, D, E]) noteCancelled(task frozenTask) {
-	if n.spec.OnDrop == nil {
+	if n.spec.OnDrop == nil || task.Form == pulledTask {
 		return
 	}
 	state := n.callbackState
@@ -178,10 +178,10 @@ func (n *node[S, D, E]) noteCancelled(task frozenTask) {
 		return cmp.Compare(t.Emits, emits)
 	})
 	if !found {
-		n.cancelled = slices.Insert(n.cancelled, i, cancelledTask{Emits: emits, Activity: task.Activity})
+		n.cancelled = slices.Insert(n.cancelled, i, cancelledTask{Emits: emits, Activity: task.Form == activityTask})
 	}
 	t := &n.cancelled[i]
-	if task.Activity {
+	if t.Activity {
 		t.Left = min(t.Left+1, n.stepper.backlog())
 	} else {
 		t.Left = n.stepper.backlog()
@@ -226,7 +226,7 @@ func (n *node[S, D, E]) Process() engine.Process        { return &n.process }
 func (n *node[S, D, E]) Reclaim() (uint64, bool)        { return 0, false }
 func (n *node[S, D, E]) FailCalls()                     {}
 func (n *node[S, D, E]) Join()                          {}
-func (n *node[S, D, E]) isLastEvent(t engine.Task) bool { return freezeTask(t).Activity }
+func (n *node[S, D, E]) isLastEvent(t engine.Task) bool { return freezeTask(t).Form == activityTask }
 
 func (n *node[S, D, E]) Idle() bool {
 	idle := n.mailbox.len() == 0
@@ -244,11 +244,16 @@ func (n *node[S, D, E]) Scope() *task.Scope {
 	panic(n.stepper.refuse(err))
 }
 
-// StartTask runs nothing. The handle that it returns says whether the task is an activity.
+// StartTask runs nothing. The handle that it returns is a taskForm.
 func (n *node[S, D, E]) StartTask(t engine.Task, src source.Source[E], _ uintptr) any {
 	n.noteTask("start", t)
-	_, isActivity := src.Worker().(source.Activity[E])
-	return isActivity
+	if _, isActivity := src.Worker().(source.Activity[E]); isActivity {
+		return activityTask
+	}
+	if src.Puller() != nil {
+		return pulledTask
+	}
+	return plainTask
 }
 
 func (n *node[S, D, E]) CancelTask(t engine.Task) {
