@@ -6,3 +6,12 @@ type Statement struct {
 	SQL  string
 	Args []any
 }
+
+// A StatementError says which of a step's statements failed.
+type StatementError struct {
+	Index int
+	Err   error
+}
+
+func (e *StatementError) Error() string { return e.Err.Error() }
+func (e *StatementError) Unwrap() error { return e.Err }

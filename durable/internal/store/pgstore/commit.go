@@ -1,9 +1,10 @@
 package pgstore
 
-// A commit is one transaction, which goes to the server in one round trip:
+// A commit is one transaction, which goes to the server in one round trip, or in
+// two if it has statements:
 //
-//  1. The program's statements run first. They may wait for the program's own
-//     locks, and must not hold a claim meanwhile.
+//  1. The program's statements run first (statements.go). They may wait for the
+//     program's own locks, and must not hold a claim meanwhile.
 //  2. heddle.fence notes the commit's number, and locks and checks its claims.
 //  3. The rows change, each on condition that it is as the host read it.
 //
@@ -17,17 +18,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
 )
-
-// statementLimits keeps a program's statements from holding up the other writes of
-// their batch. One that meets a lock is tried again later.
-const statementLimits = `SELECT set_config('lock_timeout', '50ms', true), set_config('statement_timeout', '5s', true)`
 
 // A writer makes one commit at a time, and numbers them.
 type writer struct{ id, number int64 }
@@ -154,58 +150,27 @@ func (c *commit) send(ctx context.Context) error {
 	if committed {
 		return nil
 	}
-	return err
-}
-
-// run sends the transaction, and tells the failures of the program's statements
-// from the backend's own.
-func (c *commit) run(ctx context.Context, conn *pgx.Conn, w *writer) error {
-	batch := transaction()
 	if len(c.statements) > 0 {
-		batch.Queue(statementLimits)
-	}
-	for _, s := range c.statements {
-		batch.Queue(s.SQL, s.Args...)
-	}
-	firstOwn := batch.Len()
-	c.queueOwn(batch, w)
-	endOwn := batch.Len()
-	batch.Queue("COMMIT")
-
-	results := conn.SendBatch(ctx, batch)
-	var err error
-	failedAt := 0
-	for ; failedAt < batch.Len(); failedAt++ {
-		_, err = results.Exec()
-		if err != nil {
-			break
-		}
-	}
-	closeErr := results.Close()
-	if err == nil {
-		return closeErr
-	}
-	isOwn := firstOwn <= failedAt && failedAt < endOwn
-	isAnswered := !conn.IsClosed() && ctx.Err() == nil
-	if len(c.statements) > 0 && !isOwn && (isAnswered || isBadArgument(err)) {
-		return &statementError{err}
+		// The server is there, so the statements may have broken the connection, or
+		// taken too long together. The same batch would then fail again.
+		return &statementError{err, unknownStatement}
 	}
 	return err
 }
 
-// isBadArgument reports whether pgx could not encode a statement's arguments. It
-// then sends nothing, but closes the connection, which would pass for a broken one.
-// Only the error's text tells this from a failure to prepare the statement.
-func isBadArgument(err error) bool {
-	failed, ok := errors.AsType[pgx.ErrPreprocessingBatch](err)
-	return ok && strings.HasPrefix(failed.Error(), "error preprocessing batch (build)")
+// run sends the transaction.
+func (c *commit) run(ctx context.Context, conn *pgx.Conn, w *writer) error {
+	if len(c.statements) > 0 {
+		return c.runWithStatements(ctx, conn, w)
+	}
+	batch := transaction()
+	c.queueOwn(batch, w)
+	batch.Queue("COMMIT")
+	return conn.SendBatch(ctx, batch).Close()
 }
 
 // queueOwn adds the backend's own statements.
 func (c *commit) queueOwn(batch *pgx.Batch, w *writer) {
-	if len(c.statements) > 0 {
-		batch.Queue("SET LOCAL lock_timeout = 0")
-	}
 	partitions := slices.Sorted(maps.Keys(c.tokens)) // locks are taken in one order
 	tokens := make([]int64, len(partitions))
 	for i, partition := range partitions {

@@ -139,12 +139,14 @@ func describeFailure(err error) error {
 	return fmt.Errorf("durable: PostgreSQL: %w", err)
 }
 
-// transaction begins a batch of statements that take effect together. It names the
-// isolation level, because the fence must see a claim that was made while it
-// waited for its lock, whatever the database's default.
+// begin names the isolation level, because the fence must see a claim that was made
+// while it waited for its lock, whatever the database's default.
+const begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+
+// transaction begins a batch of statements that take effect together.
 func transaction() *pgx.Batch {
 	batch := &pgx.Batch{}
-	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
+	batch.Queue(begin)
 	return batch
 }
 

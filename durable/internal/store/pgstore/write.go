@@ -3,7 +3,6 @@ package pgstore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/heddle-go/heddle/durable/internal/store"
@@ -24,9 +23,13 @@ func (b *backend) Write(ctx context.Context, writes []*store.Write) {
 		}
 		return c.send(ctx)
 	})
+	busy := busyWrite(writes, err)
 	switch {
 	case err == nil:
 		c.finish()
+	case busy >= 0: // halving would have the others wait for it again at each level
+		failWrite(writes[busy], err)
+		b.Write(ctx, slices.Concat(writes[:busy], writes[busy+1:]))
 	case len(writes) > 1 && isOneWritesFault(err):
 		half := len(writes) / 2
 		b.Write(ctx, writes[:half])
@@ -38,12 +41,6 @@ func (b *backend) Write(ctx context.Context, writes []*store.Write) {
 	}
 }
 
-// A statementError came from a program's statement, or from a deferred constraint.
-// Its transaction was rolled back. It has no Unwrap, so that retry leaves it alone.
-type statementError struct{ err error }
-
-func (e *statementError) Error() string { return e.err.Error() }
-
 func isOneWritesFault(err error) bool {
 	_, byStatement := errors.AsType[*statementError](err)
 	return byStatement || isConflict(err)
@@ -53,11 +50,7 @@ func isOneWritesFault(err error) bool {
 // the host can no longer be sure of what is stored.
 func failWrite(w *store.Write, err error) {
 	if failed, ok := errors.AsType[*statementError](err); ok {
-		if mayYetSucceed(failed.err) {
-			w.Err = fmt.Errorf("%w: %w", store.ErrBusy, failed.err)
-		} else {
-			w.Err = &store.RejectedError{Err: failed.err}
-		}
+		w.Err = failed.writeError()
 		return
 	}
 	if isConflict(err) {
@@ -68,32 +61,6 @@ func failWrite(w *store.Write, err error) {
 	if w.Claim != nil {
 		w.Claim.(*claim).end(store.ErrConflict)
 	}
-}
-
-// mayYetSucceed reports whether a statement failed because of the server's state or
-// of other transactions, and not because of what it says. An error with no code
-// is pgx's own, for arguments that it cannot encode.
-func mayYetSucceed(err error) bool {
-	code := sqlState(err)
-	if code == "" {
-		return false
-	}
-	passingClasses := []string{
-		"08", // connection exception
-		"26", // a prepared statement is gone
-		"40", // deadlock, or failure to serialize
-		"53", // out of disk, memory or connections
-		"57", // cancelled, timed out or shutting down
-		"58", // I/O error
-		"XX", // internal error
-	}
-	passingCodes := []string{
-		codeLockTimeout,
-		codeReadOnly,
-		"55006", // object in use
-		"42P05", // a prepared statement exists already
-	}
-	return slices.Contains(passingClasses, code[:2]) || slices.Contains(passingCodes, code)
 }
 
 // errClaimEnded is for a write under a claim that is known to have ended.
