@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -18,6 +19,10 @@ type foundValue struct {
 
 func digestOf(key string) []byte { return []byte(format.Digest(key)) }
 
+// maxReads bounds the values that one query asks for. Each can be a megabyte, and all
+// must arrive within attemptTimeout.
+const maxReads = 64
+
 func (b *backend) Read(ctx context.Context, reads []*store.Read) {
 	var records, attachments []*store.Read
 	for _, r := range reads {
@@ -28,17 +33,18 @@ func (b *backend) Read(ctx context.Context, reads []*store.Read) {
 			attachments = append(attachments, r)
 		}
 	}
-	b.readAll(ctx, records, b.findRecords)
-	b.readAll(ctx, attachments, b.findAttachments)
+	for some := range slices.Chunk(records, maxReads) {
+		b.readAll(ctx, some, b.findRecords)
+	}
+	for some := range slices.Chunk(attachments, maxReads) {
+		b.readAll(ctx, some, b.findAttachments)
+	}
 }
 
 // A finder looks up reads of one sort, given the id of each one's kind.
 type finder func(ctx context.Context, reads []*store.Read, kinds []int32) ([]foundValue, error)
 
 func (b *backend) readAll(ctx context.Context, reads []*store.Read, find finder) {
-	if len(reads) == 0 {
-		return
-	}
 	names := make([]string, len(reads))
 	for i, r := range reads {
 		names[i] = r.Kind

@@ -8,11 +8,18 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/store"
 )
 
+// maxCommitBytes bounds a transaction of several writes. One that could not be sent
+// within attemptTimeout would fail, and be gathered again, for ever.
+const maxCommitBytes = 8 << 20
+
 // Write stores all the writes in one transaction, so that they share its fsync.
-// Should one of them fail that transaction, it halves the batch until that write
-// stands alone.
+// Should that be too large, or one of them fail it, Write halves the batch.
 func (b *backend) Write(ctx context.Context, writes []*store.Write) {
 	if len(writes) == 0 {
+		return
+	}
+	if len(writes) > 1 && sizeOf(writes) > maxCommitBytes {
+		b.writeHalves(ctx, writes)
 		return
 	}
 	var c *commit
@@ -31,14 +38,38 @@ func (b *backend) Write(ctx context.Context, writes []*store.Write) {
 		failWrite(writes[busy], err)
 		b.Write(ctx, slices.Concat(writes[:busy], writes[busy+1:]))
 	case len(writes) > 1 && isOneWritesFault(err):
-		half := len(writes) / 2
-		b.Write(ctx, writes[:half])
-		b.Write(ctx, writes[half:])
+		b.writeHalves(ctx, writes)
 	default:
 		for _, w := range writes {
 			failWrite(w, err)
 		}
 	}
+}
+
+func (b *backend) writeHalves(ctx context.Context, writes []*store.Write) {
+	half := len(writes) / 2
+	b.Write(ctx, writes[:half])
+	b.Write(ctx, writes[half:])
+}
+
+// sizeOf returns roughly how many bytes the writes store.
+func sizeOf(writes []*store.Write) (size int) {
+	for _, w := range writes {
+		size += len(w.Record)
+		for _, m := range w.Messages {
+			size += len(m.Data)
+		}
+		for _, a := range w.Attachments {
+			size += len(a.Data)
+		}
+		for _, d := range w.DeadLetters {
+			size += len(d.Data)
+		}
+		for _, r := range w.Replies {
+			size += len(r.Body)
+		}
+	}
+	return size
 }
 
 func isOneWritesFault(err error) bool {
