@@ -22,6 +22,8 @@ import (
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/heddle-go/heddle/durable/internal/format"
@@ -91,6 +93,12 @@ func newPool(like *pgxpool.Pool) (*pgxpool.Pool, error) {
 	config.MinConns = 0
 	config.MinIdleConns = 0
 	config.ConnConfig.OnNotification = nil // the listener reads them from its connection
+
+	// A timeout must break the connection, so that the commit is settled. If the server
+	// were only asked to cancel, it would stop waiting for its standby and report success.
+	config.ConnConfig.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.DeadlineContextWatcherHandler{Conn: conn.Conn()}
+	}
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = attemptTimeout
 	}
@@ -126,7 +134,7 @@ func (b *backend) openNamespace(ctx context.Context, cfg store.Config) error {
 
 	name := []byte(cfg.Namespace)
 	var storedFormat int
-	batch := transaction()
+	batch := syncedTransaction()
 	batch.Queue(`INSERT INTO heddle.namespaces (name, shown_name, uid, partitions, format)
 		SELECT $1::bytea, $2::bytea, $3::text, $4::integer, $5::integer
 		WHERE NOT EXISTS (SELECT FROM heddle.namespaces WHERE name = $1)

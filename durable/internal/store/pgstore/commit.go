@@ -124,6 +124,8 @@ func (c *commit) addUnclaimed(ctx context.Context, w *store.Write) error {
 	return nil
 }
 
+var errInDoubt = errors.New("the commit may or may not have taken effect")
+
 // send makes one attempt at the commit. After a passing error, it has not taken
 // effect and never will.
 func (c *commit) send(ctx context.Context) error {
@@ -145,7 +147,7 @@ func (c *commit) send(ctx context.Context) error {
 	if settleErr != nil {
 		w = newWriter() // the old one's row may be locked for a long time
 		// The causes are text, so that retry does not take this for a passing error.
-		return fmt.Errorf("the commit may or may not have taken effect: %v; and then: %v", err, settleErr)
+		return fmt.Errorf("%w: %v; and then: %v", errInDoubt, err, settleErr)
 	}
 	if committed {
 		return nil
@@ -187,7 +189,7 @@ func (c *commit) queueOwn(batch *pgx.Batch, w *writer) {
 // Being a write, this also waits until a synchronous standby has that commit.
 func (b *backend) settle(ctx context.Context, w *writer) (committed bool, err error) {
 	err = retry(ctx, func(ctx context.Context) error {
-		batch := transaction()
+		batch := syncedTransaction()
 		batch.Queue(`INSERT INTO heddle.writers AS w VALUES ($1, $2, false, now())
 			ON CONFLICT (id) DO UPDATE SET committed = w.committed AND w.number = excluded.number, number = excluded.number
 			RETURNING committed`, w.id, w.number).

@@ -150,6 +150,14 @@ func transaction() *pgx.Batch {
 	return batch
 }
 
+// syncedTransaction is a transaction that waits for the disk, and for a synchronous
+// standby, whatever the session's default. heddle.enter_namespace does that for others.
+func syncedTransaction() *pgx.Batch {
+	batch := transaction()
+	batch.Queue(`SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`)
+	return batch
+}
+
 // lazyTransaction is a transaction that does not wait for the disk, for what a
 // crash of the server may lose without harm.
 func lazyTransaction() *pgx.Batch {

@@ -51,7 +51,7 @@ func (b *backend) needKind(ctx context.Context, name string) (int32, error) {
 		return id, err
 	}
 	err = retry(ctx, func(ctx context.Context) error {
-		batch := transaction()
+		batch := syncedTransaction()
 		batch.Queue(`INSERT INTO heddle.kinds (namespace, name, shown_name) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
 			b.namespace, []byte(name), asText(name))
 		batch.Queue(`SELECT id FROM heddle.kinds WHERE namespace = $1 AND name = $2`, b.namespace, []byte(name)).

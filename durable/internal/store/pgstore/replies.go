@@ -46,6 +46,14 @@ func (rs *replies) deliverIfLocal(r format.Reply) bool {
 	return isLocal
 }
 
+// failLocal gives err to this engine's callers among those of a commit that is in
+// doubt. Their replies are not stored, so if it did take effect they would never hear.
+func (rs *replies) failLocal(inDoubt []format.Reply, err error) {
+	for _, r := range inDoubt {
+		rs.deliverIfLocal(format.Reply{To: r.To, Err: format.FaultOf(err)})
+	}
+}
+
 // addRemote adds r to rows if its caller is another engine on PostgreSQL. A call
 // that was restored from another kind of storage has nobody to hear its reply.
 func (rs *replies) addRemote(rows *replyColumns, r format.Reply) {

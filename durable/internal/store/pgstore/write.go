@@ -42,6 +42,9 @@ func (b *backend) Write(ctx context.Context, writes []*store.Write) {
 	default:
 		for _, w := range writes {
 			failWrite(w, err)
+			if errors.Is(err, errInDoubt) && b.env.Life.Err() == nil {
+				b.replies.failLocal(w.Replies, w.Err)
+			}
 		}
 	}
 }
