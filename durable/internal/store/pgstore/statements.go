@@ -146,8 +146,8 @@ func mayYetSucceed(err error) bool {
 		return false // it is pgx's own, for arguments that it cannot encode
 	}
 	switch serverErr.Code {
-	case "08P01": // as for the wrong number of arguments
-		return false
+	case "08P01": // the wrong number of arguments, or of columns since a table was altered
+		return serverErr.Routine == "PortalSetResultFormat"
 	case "0A000": // not supported, which includes a plan from before a table was altered
 		return serverErr.Routine == "RevalidateCachedQuery"
 	case codeLockTimeout, codeReadOnly:

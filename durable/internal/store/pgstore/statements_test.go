@@ -51,8 +51,8 @@ func testStatementsFailAlone(t *testing.T, server *pgtest.Server) {
 	}
 }
 
-func testAMigrationRejectsNothing(t *testing.T, server *pgtest.Server) {
-	f := newFixture(t, server, "")
+func testAMigrationRejectsNothing(t *testing.T, server *pgtest.Server, mode string) {
+	f := newFixture(t, server, "&default_query_exec_mode="+mode)
 	f.exec(`CREATE TABLE lines (n int)`)
 	insert := statement(`INSERT INTO lines VALUES (1) RETURNING *`)
 	for _, key := range []string{"a", "b", "c", "d", "e", "f"} { // more than there are connections

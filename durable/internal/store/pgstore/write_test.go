@@ -18,7 +18,10 @@ func TestWrites(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t, "fsync=off")
 	t.Run("StatementsFailAlone", func(t *testing.T) { testStatementsFailAlone(t, server) })
-	t.Run("AMigrationRejectsNothing", func(t *testing.T) { testAMigrationRejectsNothing(t, server) })
+	t.Run("AMigrationRejectsNothing", func(t *testing.T) {
+		testAMigrationRejectsNothing(t, server, "cache_statement")
+		testAMigrationRejectsNothing(t, server, "cache_describe")
+	})
 	t.Run("ARejectionNamesItsStatement", func(t *testing.T) { testARejectionNamesItsStatement(t, server) })
 	t.Run("LargeBatchesAreSplit", func(t *testing.T) { testLargeBatchesAreSplit(t, server) })
 	t.Run("ANewKindWaitsForTheDisk", func(t *testing.T) { testANewKindWaitsForTheDisk(t, server) })
