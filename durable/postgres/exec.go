@@ -28,7 +28,7 @@ import (
 // statement that would begin or end a transaction. A [durable.Driver] records the
 // statement and does not run it.
 func Exec(ctx context.Context, sql string, args ...any) error {
-	if transactionControl.MatchString(sql) {
+	if transactionControl.MatchString(afterComments(sql)) {
 		return errors.New("postgres: Exec: the statement is part of a step's transaction, and must not control that")
 	}
 	copies, err := copyArguments(args)
@@ -41,10 +41,33 @@ func Exec(ctx context.Context, sql string, args ...any) error {
 	return nil
 }
 
-// transactionControl matches a statement whose first word, after any comments,
-// would split a step's commit in two.
-var transactionControl = regexp.MustCompile(`(?is)^(?:[\s;]|--[^\n]*\n|/\*.*?\*/)*` +
-	`(?:begin|start|commit|end|rollback|abort|savepoint|release|prepare\s+transaction)\b`)
+// transactionControl matches a statement that would split a step's commit in two.
+var transactionControl = regexp.MustCompile(`(?i)^(?:begin|start|commit|end|rollback|abort|savepoint|release|prepare\s+transaction)\b`)
+
+// afterComments returns sql from its first word on. Block comments nest.
+func afterComments(sql string) string {
+	for depth := 0; sql != ""; {
+		switch {
+		case strings.HasPrefix(sql, "/*"):
+			depth++
+			sql = sql[2:]
+		case depth > 0 && strings.HasPrefix(sql, "*/"):
+			depth--
+			sql = sql[2:]
+		case depth > 0 || strings.ContainsAny(sql[:1], " \t\n\r\f\v;"):
+			sql = sql[1:]
+		case strings.HasPrefix(sql, "--"):
+			end := strings.IndexAny(sql, "\n\r")
+			if end < 0 {
+				return ""
+			}
+			sql = sql[end:]
+		default:
+			return sql
+		}
+	}
+	return ""
+}
 
 func takesStatements(home string) error {
 	if strings.HasPrefix(home, pgstore.IDPrefix) || strings.HasPrefix(home, cell.DriverHome) {

@@ -99,10 +99,12 @@ func misusedExec(db *database) {
 	db.wantLines(f, "k", "")
 	db.wantError(postgres.Exec(<-kept, "SELECT 1"), "step")
 
-	for _, sql := range []string{"COMMIT", " /* undo */ rollback;", "-- why\nEND"} {
+	for _, sql := range []string{"COMMIT", " /* undo */ rollback;", "-- why\nEND", "/* a /* b */ */ COMMIT", "-- why\rCOMMIT"} {
 		_, err = call(db.ctx, f, "k", note{SQL: sql})
 		db.wantError(err, "transaction")
 	}
+	_, err = call(db.ctx, f, "k", note{SQL: "/* a */ SELECT CASE WHEN true THEN $1::text /* b */ END"})
+	db.must(err)
 
 	embedded, err := durable.Embedded(db.scope(), db.TempDir())
 	db.must(err)
