@@ -50,6 +50,26 @@ func failingStatementCostsOneStep(db *database) {
 	db.wantLines(f, "caller", "")
 }
 
+func postponedStatementFailsAlone(db *database) {
+	db.exec(`CREATE TABLE lines (text text CHECK (text <> 'refused'))`)
+	f, err := durable.Host(db.open(db.pool), journalsWith(func(j *journal, m turn, ev note) step {
+		switch {
+		case ev.Text == "begin":
+			j.handle(m, ev)
+			return m.Transition("begun")
+		case m.State() == "open":
+			return m.Postpone()
+		}
+		return j.handle(m, ev)
+	}))
+	db.must(err)
+	for _, text := range []string{"a", "refused", "b", "begin"} {
+		db.must(f.Ref("k").Send(db.ctx, note{Text: text, SQL: insertLine}))
+	}
+	db.wantLines(f, "k", "begin a b")
+	db.equal(db.column("SELECT text FROM lines ORDER BY text"), "a b begin")
+}
+
 func statementWaitsAlone(db *database) {
 	db.exec(`CREATE TABLE stock AS SELECT 'loom' AS item, 0 AS sold`)
 	f := db.host(db.pool)

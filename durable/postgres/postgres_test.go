@@ -20,6 +20,7 @@ func TestOnOneServer(t *testing.T) {
 		"misuse of a transaction is an error":                     misusedTransactions,
 		"a full pool starves nobody":                              fullPoolStarvesNobody,
 		"a failing statement costs only its own step":             failingStatementCostsOneStep,
+		"a postponed event's failing statement costs only it":     postponedStatementFailsAlone,
 		"a statement waits for a lock alone":                      statementWaitsAlone,
 		"a statement has copies of its arguments":                 statementCopiesArguments,
 		"misuse of Exec is an error":                              misusedExec,

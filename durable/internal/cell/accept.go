@@ -27,6 +27,7 @@ func (c *Cell) accept(j *job, r *result, s *step, out output) {
 	c.failure = failure{}
 	if len(out.statements) > 0 {
 		c.effects.savepoint = c.newSavepoint()
+		c.effects.savepoint.replays = out.replays
 		c.effects.statements = out.statements
 	}
 	c.recordStep(j, r)

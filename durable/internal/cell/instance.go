@@ -234,6 +234,9 @@ func (in *typedInstance[S, D, E]) handle(o *origin[E]) error {
 	connect(o.tickets, in.step)
 	in.result.replayed = in.result.replayed || o.wasPostponed
 	in.hand = o
+	if o.isStored {
+		defer in.step.noteReplay(o.index, in.step.countStatements())
+	}
 	out := in.offer(o)
 	in.untouched = in.untouched && out.Unhandled
 	if out.Unhandled {

@@ -36,6 +36,27 @@ func AddStatement(ctx context.Context, statement format.Statement, accepts func(
 	return nil
 }
 
+// A replay is the part of a step in which a postponed event was handled.
+type replay struct {
+	index      int // of the event, among those that are stored
+	first, end int // the statements that it added
+}
+
+func (s *step) countStatements() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.out.statements)
+}
+
+// noteReplay records that the statements from first on belong to a postponed event.
+func (s *step) noteReplay(index, first int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if end := len(s.out.statements); end > first {
+		s.out.replays = append(s.out.replays, replay{index, first, end})
+	}
+}
+
 // A savepoint is a cell as it was before a step.
 type savepoint struct {
 	rec      format.Record
@@ -44,6 +65,7 @@ type savepoint struct {
 
 	message     *format.Message // that the step was for
 	endsMessage bool            // the step was the last piece of the work for its message
+	replays     []replay        // in the step
 }
 
 func (c *Cell) newSavepoint() *savepoint {
@@ -62,5 +84,17 @@ func (c *Cell) Reject(commit Commit, err error) (undone bool) {
 	c.rec, c.contents, c.effects = p.rec, p.contents, p.effects
 	c.instance, c.message = nil, p.message
 	c.failure = failure{err: err}
+
+	// As with a panic, a postponed event that is to blame would spoil every change of
+	// state. If it is not known which statement failed, it may be any of them.
+	first, end := 0, len(commit.Statements)
+	if failed, ok := errors.AsType[*format.StatementError](err); ok {
+		first, end = failed.Index, failed.Index+1
+	}
+	for _, r := range p.replays {
+		if r.first <= first && end <= r.end {
+			c.failure.hasCulprit, c.failure.culprit = true, r.index
+		}
+	}
 	return p.endsMessage
 }

@@ -47,6 +47,7 @@ type output struct {
 	replies    []format.Reply
 	mail       []Mail
 	statements []format.Statement
+	replays    []replay // those that added statements
 }
 
 // Mail is an encoded message that is stored by the commit of its sender's step.
