@@ -29,6 +29,10 @@ type actor struct {
 	hold      *time.Timer    // if not nil, it will commit those while a callback runs
 	cancels   map[string]context.CancelFunc
 
+	// Also guarded by the cell's lock: what storage has, or nil, for some ids. It is
+	// emptied when a commit spills any, and at the end of each round.
+	spilledIDs map[string][]byte
+
 	// Guarded by host.mu.
 	queue      []entry
 	committing int           // how many of queue are in the commit that is in progress
@@ -70,6 +74,7 @@ func (a *actor) round() (size int, hasTasks bool) {
 	c.Mu.Lock()
 	defer c.Mu.Unlock()
 	defer a.stopHold()
+	defer func() { a.spilledIDs = nil }()
 
 	unusable := a.load()
 	for unusable == nil && a.loaded && p.open.Err() == nil && !c.Full() {
@@ -105,7 +110,7 @@ func (a *actor) advance(e *entry) (unusable error) {
 		return err
 	}
 	if c.NeedsID(&e.Delivery) {
-		data, _, ok := a.read(SpilledIDName(a.key, e.ID))
+		data, ok := a.lookUpID(e.ID)
 		if !ok {
 			return nil
 		}
@@ -139,10 +144,12 @@ func (a *actor) load() (unusable error) {
 	if a.loaded {
 		return nil
 	}
-	data, tag, ok := a.read(store.AttachmentName{})
+	r := a.newRead(store.AttachmentName{})
+	ok := a.read(r)
 	if !ok {
 		return nil
 	}
+	data, tag := r.Data, r.Tag
 	var rec format.Record
 	if data != nil {
 		var err error
@@ -157,17 +164,57 @@ func (a *actor) load() (unusable error) {
 	return nil
 }
 
-// read fetches the key's record or an attachment. After a failure it pauses, and the
-// caller is to try again. Nothing is in doubt, so the claim goes on.
-func (a *actor) read(attachment store.AttachmentName) (data []byte, tag store.Tag, ok bool) {
+// lookUpID returns what is stored of the id of the first entry that is not handled. It
+// reads the ids of the next entries with it. With a round trip for each, a key that has
+// fallen behind might never catch up.
+func (a *actor) lookUpID(id string) (data []byte, ok bool) {
+	if data, ok := a.spilledIDs[id]; ok {
+		return data, true
+	}
+	ids := a.upcomingIDs()
+	reads := make([]*store.Read, len(ids))
+	for i, id := range ids {
+		reads[i] = a.newRead(SpilledIDName(a.key, id))
+	}
+	ok = a.read(reads...)
+	if !ok {
+		return nil, false
+	}
+	a.spilledIDs = make(map[string][]byte, len(ids))
+	for i, id := range ids {
+		a.spilledIDs[id] = reads[i].Data
+	}
+	return a.spilledIDs[id], true
+}
+
+// upcomingIDs returns those of the first few entries that are not handled.
+func (a *actor) upcomingIDs() (ids []string) {
+	const lookAhead = 64
+	a.partition.mu.Lock()
+	defer a.partition.mu.Unlock()
+	for _, e := range a.queue[a.handled:min(a.handled+lookAhead, len(a.queue))] {
+		if e.ID != "" {
+			ids = append(ids, e.ID)
+		}
+	}
+	return ids
+}
+
+// newRead returns one for an attachment, or for the key's record if that is zero.
+func (a *actor) newRead(attachment store.AttachmentName) *store.Read {
+	return &store.Read{Kind: a.partition.kind.Name(), Key: a.key, Attachment: attachment, Claim: a.partition.claim}
+}
+
+// read makes some reads. After a failure it pauses, and the caller is to try again.
+// Nothing is in doubt, so the claim goes on.
+func (a *actor) read(reads ...*store.Read) (ok bool) {
 	p := a.partition
-	r := &store.Read{Kind: p.kind.Name(), Key: a.key, Attachment: attachment, Claim: p.claim}
-	err := p.engine.read(p.open, r)
+	err := p.engine.readAll(p.open, reads)
 	if err == nil {
-		return r.Data, r.Tag, true
+		return true
 	}
 	if p.open.Err() != nil {
-		return nil, store.Tag{}, false
+		return false
 	}
 	const readPause = 500 * time.Millisecond
 	if p.engine.mayLogReadFailure() {
@@ -178,7 +225,7 @@ func (a *actor) read(attachment store.AttachmentName) (data []byte, tag store.Ta
 	}
 	a.commit()
 	_ = task.Sleep(p.open, readPause)
-	return nil, store.Tag{}, false
+	return false
 }
 
 // next returns a copy of the first entry that is not handled.

@@ -96,6 +96,29 @@ func (b *batcher[T]) do(ctx context.Context, item T) (attempted bool, err error)
 	return r.taken, abort.Check(ctx) // if it has not been taken, take will see that ctx has ended
 }
 
+// doAll submits items, and waits for all or for the first to fail. errOf returns the
+// error among an item's results.
+func (b *batcher[T]) doAll(ctx context.Context, items []T, errOf func(T) error) error {
+	if len(items) == 0 {
+		return nil
+	}
+	results := make(chan error, len(items))
+	for _, item := range items {
+		b.submit(ctx, item, func(err error) {
+			if err == nil {
+				err = errOf(item)
+			}
+			results <- err
+		})
+	}
+	for range items {
+		if err := await(ctx, results); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // ask is do for a request that changes nothing, and so can be broken off. If no batch is
 // in progress, the caller makes it itself, which saves two switches of goroutine.
 func (b *batcher[T]) ask(ctx context.Context, item T) error {

@@ -25,6 +25,9 @@ func (a *actor) commit() {
 		return
 	}
 	sealed := c.Seal(func() bool { return p.claim.Removable(a.key, a.tag) })
+	if len(sealed.SpilledIDs) > 0 {
+		a.spilledIDs = nil
+	}
 	w, direct, err := a.writeOf(&sealed, entries)
 	attempted := false
 	if err == nil {
@@ -215,24 +218,14 @@ func (e *Engine) write(ctx context.Context, w *store.Write) (attempted bool, err
 }
 
 func (e *Engine) writeAll(ctx context.Context, writes []*store.Write) error {
-	if len(writes) == 0 {
-		return nil
+	return e.commits.doAll(ctx, writes, func(w *store.Write) error { return w.Err })
+}
+
+func (e *Engine) readAll(ctx context.Context, reads []*store.Read) error {
+	if len(reads) == 1 {
+		return e.read(ctx, reads[0])
 	}
-	results := make(chan error, len(writes))
-	for _, w := range writes {
-		e.commits.submit(ctx, w, func(err error) {
-			if err == nil {
-				err = w.Err
-			}
-			results <- err
-		})
-	}
-	for range writes {
-		if err := await(ctx, results); err != nil {
-			return err
-		}
-	}
-	return nil
+	return e.reads.doAll(ctx, reads, func(r *store.Read) error { return r.Err })
 }
 
 func (e *Engine) read(ctx context.Context, r *store.Read) error {
