@@ -29,8 +29,11 @@ const (
 	overhead    = 64                    // the bytes that each write costs besides its data
 )
 
-// writeVerb marks the step of a Write, for the watchdog and the story.
-const writeVerb = "writes"
+// These are the verbs by which the watchdog and the story know a Write and a Close.
+const (
+	writeVerb = "writes"
+	closeVerb = "closes its connection to"
+)
 
 // A conn is one end of a connection. network.mu guards all that can change.
 //
@@ -313,7 +316,7 @@ func (c *conn) Close() error {
 		c.wakeAll()
 	})
 	if err == nil {
-		current().note("closes its connection to", textDetail(c.remote.String()))
+		current().note(closeVerb, textDetail(c.remote.String()))
 	}
 	return err
 }

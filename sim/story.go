@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -53,7 +54,21 @@ func lines(res result) []line {
 		all = append(all, l)
 		last = e
 	}
+	sortCloses(all)
 	return all
+}
+
+// sortCloses sorts each stretch of lines in which one actor closes connections. Programs
+// often do that in the order of a map, as net/http does, and it changes nothing else.
+func sortCloses(all []line) {
+	for i := 0; i < len(all); i++ {
+		first := i
+		for i < len(all) && all[i].who == all[first].who && strings.HasPrefix(all[i].what, closeVerb) {
+			i++
+		}
+		slices.SortStableFunc(all[first:i], func(a, b line) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.what, b.what)) })
+		i = max(first, i-1)
+	}
 }
 
 // matters reports whether e, whose line is l, tells the reader of the program anything.

@@ -172,14 +172,11 @@ func TestSimulationOfDurableMachinesReplays(t *testing.T) {
 }
 
 func TestRetryWithoutAnIDIsFoundOut(t *testing.T) {
-	if *runs < 100 {
-		t.Skip("to shrink the failure is slow, so it needs -runs=100")
-	}
-	f := sim.Find(t, sim.Config{Runs: *runs}, func(ctx context.Context, _ *sim.Net) error { return crashingHosts(ctx, false) })
+	t.Parallel()
+	f := sim.Find(t, sim.Config{Runs: 100}, func(ctx context.Context, _ *sim.Net) error { return crashingHosts(ctx, false) })
 	if f == nil || !f.Replays || f.Err.Error() != "a ledger has the wrong entries" {
 		t.Fatalf("got %v", f)
 	}
-	t.Log(f)
 }
 
 func TestNamespacesAreApartAndKeepTheirPartitions(t *testing.T) {
