@@ -5,10 +5,14 @@ package postgres_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"log/slog"
+	"sync"
 	"testing"
 
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/durable/postgres"
+	"github.com/heddle-go/heddle/task"
 )
 
 const insertLine = "INSERT INTO lines VALUES ($1)"
@@ -72,9 +76,22 @@ func postponedStatementFailsAlone(db *database) {
 
 func statementWaitsAlone(db *database) {
 	db.exec(`CREATE TABLE stock AS SELECT 'loom' AS item, 0 AS sold`)
-	f := db.host(db.pool)
+	warned := make(chan struct{})
+	warn := sync.OnceFunc(func() { close(warned) })
+	log := slog.NewTextHandler(io.Discard, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if a.Value.String() == "durable key waits for its statement" {
+			warn()
+		}
+		return a
+	}})
+	s := task.Open(context.Background(), task.Logger(slog.New(log)))
+	defer func() { db.must(s.Close()) }()
+	engine, err := postgres.Open(s, db.pool)
+	db.must(err)
+	f, err := durable.Host(engine, journals)
+	db.must(err)
 	tx := db.begin()
-	_, err := tx.Exec(db.ctx, "UPDATE stock SET sold = sold + 10")
+	_, err = tx.Exec(db.ctx, "UPDATE stock SET sold = sold + 10")
 	db.must(err)
 
 	db.must(f.Ref("waits").Send(db.ctx, note{Text: "loom", SQL: "UPDATE stock SET sold = sold + 1 WHERE item = $1"}))
@@ -83,6 +100,11 @@ func statementWaitsAlone(db *database) {
 	}
 	for i := range 64 { // enough keys to share a partition with the one that waits
 		db.wantLines(f, fmt.Sprint(i), "")
+	}
+	select {
+	case <-warned:
+	case <-db.ctx.Done():
+		db.Fatal("the wait was not logged")
 	}
 	db.must(tx.Commit(db.ctx))
 	db.wantLines(f, "waits", "loom")

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -194,19 +195,38 @@ func (a *actor) store(sealed *cell.Commit, w *store.Write) (attempted bool, err 
 	if err := e.writeAll(p.ctx, HistoryWrites(p.claim, w.Kind, sealed)); err != nil {
 		return false, err
 	}
-	for {
-		attempted, err = e.write(p.ctx, w)
-		if !errors.Is(err, store.ErrBusy) {
-			break
-		}
-		if err := task.Sleep(p.ctx, retryPause); err != nil {
-			return false, err
-		}
+	attempted, err = e.write(p.ctx, w)
+	if errors.Is(err, store.ErrBusy) {
+		attempted, err = a.retryBusy(w)
 	}
 	if err == nil && sealed.Changed && e.observer != nil {
 		e.observer.Committed(w.Kind, time.Since(start))
 	}
 	return attempted, err
+}
+
+// retryBusy tries w until it is no longer busy. The tries are batched apart from other
+// commits, which would otherwise keep waiting for its statements.
+func (a *actor) retryBusy(w *store.Write) (attempted bool, err error) {
+	const firstWarning = time.Second
+	p := a.partition
+	start, warnAfter := time.Now(), firstWarning
+	for {
+		if err := task.Sleep(p.ctx, retryPause); err != nil {
+			return false, err
+		}
+		attempted, err = p.engine.retries.do(p.ctx, w)
+		if err != nil {
+			return attempted, err
+		}
+		if !errors.Is(w.Err, store.ErrBusy) {
+			return true, w.Err
+		}
+		if waited := time.Since(start); waited >= warnAfter {
+			p.log.Warn("durable key waits for its statement", "key", cell.LogKey(a.key), "for", waited, "error", describe.Error(w.Err))
+			warnAfter = 4 * waited
+		}
+	}
 }
 
 func (e *Engine) write(ctx context.Context, w *store.Write) (attempted bool, err error) {

@@ -77,6 +77,7 @@ type Engine struct {
 
 	reads   *batcher[*store.Read]
 	commits *batcher[*store.Write]
+	retries *batcher[*store.Write] // of commits that were busy; nil unless there can be statements
 	sends   *batcher[*store.Write]
 	polls   *batcher[*poll]
 	unsent  unsent
@@ -198,6 +199,9 @@ func (e *Engine) open(setup context.Context, open store.Opener, batchers *sched.
 	e.commits = startBatcher(e.life, batchers, overlap, e.backend.Write)
 	e.reads = startBatcher(e.life, batchers, overlap, e.backend.Read)
 	e.polls = startBatcher(e.life, batchers, 1, e.pollAll)
+	if _, ok := e.backend.(store.Transactor); ok {
+		e.retries = startBatcher(e.life, batchers, 1, e.backend.Write)
+	}
 	return nil
 }
 
