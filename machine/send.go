@@ -32,7 +32,7 @@ func (m *Machine[S, D, E]) Send(ctx context.Context, ev E) error {
 	}
 	locked := m.p.mu.TryLock()
 	if !locked {
-		m.p.lockBehindOtherSenders()
+		m.lockBehindOtherSenders()
 	}
 
 	// The short way, for a stream of events: the machine has a runner, the event needs
@@ -49,13 +49,26 @@ func (m *Machine[S, D, E]) Send(ctx context.Context, ev E) error {
 // lockBehindOtherSenders takes the lock for a Send that has found it taken.
 //
 // Two cores that take turns at each event spend most of their time passing the lock's
-// cache line to and fro, and a sync.Mutex that has other goroutines to run puts the loser
-// to sleep, which costs more still. Standing back for a moment lets the other sender make
-// a hundred sends at full speed.
-func (p *proc) lockBehindOtherSenders() {
-	const tries, microseconds = 3, 4
+// cache line to and fro. Standing back for a moment lets the other sender make a hundred
+// sends at full speed. If it was only the runner that had the lock, coming for a batch, it
+// has left an empty one, and there is nobody to stand back for.
+func (m *Machine[S, D, E]) lockBehindOtherSenders() {
+	const standBack = 4 // microseconds
+	m.p.lockEagerly()
+	if m.box == nil || len(m.box.in.events) == 0 {
+		return
+	}
+	m.p.mu.Unlock()
+	clock.Spin(standBack)
+	m.p.lockEagerly()
+}
+
+// lockEagerly takes the lock. A sync.Mutex goes to sleep at once if there are other
+// goroutines to run, which costs far more than this lock is ever held for.
+func (p *proc) lockEagerly() {
+	const tries = 16
 	for range tries {
-		clock.Spin(microseconds)
+		clock.Now() // as a short pause
 		locked := p.mu.TryLock()
 		if locked {
 			return
