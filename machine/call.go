@@ -69,7 +69,7 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 	}
 	ticket := call.Open[R]()
 	ev := request(Reply[R](call.ReplyTo[R](ticket)))
-	receipt, err := deliver(to, delivery{ctx: ctx, call: ticket, mode: modeCall}, ev)
+	receipt, err := deliver(ctx, to, ticket, sendOptions{mode: modeCall}, ev)
 	if err != nil {
 		failUnsent(ticket, receipt, err)
 	}
@@ -110,24 +110,23 @@ func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *ta
 		ticket.Abandon(err)
 		return result
 	}
-	how := delivery{ctx: ctx, call: ticket, mode: modeTry}
-	patient, _ := ctx.(*call.Patient)
-	if patient != nil {
-		patient.Ticket = ticket
-		how.ctx, how.mode, how.block = patient.Context, modeWorkerCall, patient.Block
+	how := sendOptions{mode: modeTry}
+	fromWorker, _ := ctx.(*call.WorkerContext)
+	if fromWorker != nil {
+		fromWorker.Ticket = ticket
+		ctx, how = fromWorker.Context, sendOptions{modeWorkerCall, fromWorker.Block}
 	}
 	ev := request(Reply[R](call.ReplyTo[R](ticket)))
-	receipt, err := deliver(to, how, ev)
+	receipt, err := deliver(ctx, to, ticket, how, ev)
 	if err != nil {
 		failUnsent(ticket, receipt, err)
 		return result
 	}
-	if patient != nil {
+	if fromWorker != nil {
 		return result // it was traced as a Call, and its caller watches the context
 	}
 	if ctx.Done() != nil && ticket.Open() {
-		abandon := func() { ticket.Abandon(abort.Check(ctx)) }
-		p.onClose(context.AfterFunc(ctx, sched.Callback(sched.Who{Kind: "Ask"}, abandon)))
+		p.onClose(abandonAtEnd(ctx, ticket))
 	}
 	if target := receipt.to; target != nil {
 		p.result.SetGuard(func(ctx context.Context) (func(), error) { return ticket.TraceAwait(ctx, target) })
@@ -136,6 +135,12 @@ func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *ta
 		}
 	}
 	return result
+}
+
+// abandonAtEnd has a call abandoned when ctx ends, unless stop is called first.
+func abandonAtEnd(ctx context.Context, ticket call.Ticket) (stop func() bool) {
+	abandon := func() { ticket.Abandon(abort.Check(ctx)) }
+	return context.AfterFunc(ctx, sched.Callback(sched.Who{Kind: "Ask"}, abandon))
 }
 
 // A promise is a call whose result goes to a future.

@@ -152,22 +152,24 @@ func (r keyRef[K, E]) Send(ctx context.Context, ev E) error {
 			return sendClaimed(ctx, r, claim, ev)
 		}
 	}
-	return r.group.send(r.key, ctx, modeSend, ev)
+	return r.group.send(ctx, r.key, modeSend, ev)
 }
 
-func (r keyRef[K, E]) TrySend(ev E) error { return r.group.send(r.key, nil, modeTry, ev) }
+func (r keyRef[K, E]) TrySend(ev E) error {
+	return r.group.send(nil, r.key, modeTry, ev) //nolint:staticcheck // an event of TrySend has no sender
+}
 
 //nolint:unused // called through directRef
 func (r keyRef[K, E]) is(Ref[E]) bool { return true } // nobody can embed it
 
 //nolint:unused // called through directRef
-func (r keyRef[K, E]) deliver(d delivery, ev E) (receipt, error) {
-	return r.group.deliver(r.key, d, ev)
+func (r keyRef[K, E]) deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error) {
+	return r.group.deliver(ctx, r.key, t, how, ev)
 }
 
 // send is deliver for an event that is no call, with a short way to a running machine.
 // ctx is nil for TrySend.
-func (k *Keyed[K, E]) send(key K, ctx context.Context, how sendMode, ev E) error {
+func (k *Keyed[K, E]) send(ctx context.Context, key K, how sendMode, ev E) error {
 	sched.Enter()
 	if m, ok := k.newest.Load(key); ok && k.refusal.Load() == nil {
 		err := m.sendThrough(&k.queue, ctx, how, ev)
@@ -175,12 +177,12 @@ func (k *Keyed[K, E]) send(key K, ctx context.Context, how sendMode, ev E) error
 			return err
 		}
 	}
-	_, err := k.deliver(key, delivery{ctx: ctx, mode: how}, ev)
+	_, err := k.deliver(ctx, key, call.Ticket{}, sendOptions{mode: how}, ev)
 	return err
 }
 
 // deliver is steps 1 and 2.
-func (k *Keyed[K, E]) deliver(key K, d delivery, ev E) (receipt, error) {
+func (k *Keyed[K, E]) deliver(ctx context.Context, key K, t call.Ticket, how sendOptions, ev E) (receipt, error) {
 	sched.Enter()
 	for {
 		if refusal := k.refusal.Load(); refusal != nil {
@@ -188,16 +190,16 @@ func (k *Keyed[K, E]) deliver(key K, d delivery, ev E) (receipt, error) {
 		}
 		m, _ := k.newest.Load(key)
 		if m != nil {
-			r, err := m.deliver(d, ev)
-			if !isRefusal(d.ctx, m, err) {
+			r, err := m.deliver(ctx, t, how, ev)
+			if !isRefusal(ctx, m, err) {
 				return r, err
 			}
 		}
 		reserved, other := k.reserve(key, m)
 		if reserved {
-			return k.makeMachine(key, m, d, ev)
+			return k.makeMachine(ctx, key, m, t, how, ev)
 		}
-		if err := awaitSpec(&d, other); err != nil {
+		if err := awaitSpec(orBackground(ctx), other); err != nil {
 			return receipt{refused: true}, err
 		}
 	}
@@ -205,11 +207,10 @@ func (k *Keyed[K, E]) deliver(key K, d delivery, ev E) (receipt, error) {
 
 // awaitSpec waits while another sender calls the user's function for a key. Even a
 // TrySend waits, since whether there is room depends on the result. made may be nil.
-func awaitSpec(d *delivery, made <-chan struct{}) error {
+func awaitSpec(ctx context.Context, made <-chan struct{}) error {
 	if made == nil {
 		return nil
 	}
-	ctx := orBackground(d.ctx)
 	g := sched.Wait("waits for the Spec of", sched.Who{Kind: "key"})
 	select {
 	case <-made:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/internal/container/list"
+	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
@@ -50,7 +51,7 @@ type member[K comparable, E any] struct {
 type keyedMachine[E any] interface {
 	owner.Member
 	process() Process
-	deliver(d delivery, ev E) (receipt, error)
+	deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error)
 	sendThrough(q *runqueue.Queue[firstEvent[E]], ctx context.Context, how sendMode, ev E) error
 	runFirst(sender context.Context, ev E)
 }
@@ -103,7 +104,7 @@ func (k *Keyed[K, E]) unreserve(key K) {
 }
 
 // makeMachine is the rest of steps 1 to 3.
-func (k *Keyed[K, E]) makeMachine(key K, old keyedMachine[E], d delivery, ev E) (receipt, error) {
+func (k *Keyed[K, E]) makeMachine(ctx context.Context, key K, old keyedMachine[E], t call.Ticket, how sendOptions, ev E) (receipt, error) {
 	mb := &member[K, E]{Scope: k.scope, group: k, key: key}
 	accepted := false
 	defer func() {
@@ -122,7 +123,7 @@ func (k *Keyed[K, E]) makeMachine(key K, old keyedMachine[E], d delivery, ev E) 
 		predecessor = old.process().proc().scope.(*member[K, E])
 		mb.waitFor(predecessor)
 	}
-	r, err := mb.machine.deliver(d, ev)
+	r, err := mb.machine.deliver(ctx, t, how, ev)
 	if err != nil {
 		return r, err
 	}
@@ -277,5 +278,8 @@ func (h *inner[S, D, E]) runFirst(sender context.Context, ev E) {
 	h.outer().runInline(&engine.Item[E]{Event: ev, Origin: engine.Origin{Sender: sender}}, observe.MarkOf(h))
 }
 
-func (h *inner[S, D, E]) deliver(d delivery, ev E) (receipt, error) { return h.outer().deliver(d, ev) }
-func (h *inner[S, D, E]) process() Process                          { return h.outer() }
+func (h *inner[S, D, E]) deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error) {
+	return h.outer().deliver(ctx, t, how, ev)
+}
+
+func (h *inner[S, D, E]) process() Process { return h.outer() }

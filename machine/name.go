@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
@@ -54,10 +55,10 @@ func (n *Name[E]) TrySend(ev E) error {
 func (n *Name[E]) is(r Ref[E]) bool { return r == Ref[E](n) }
 
 //nolint:unused // called through directRef
-func (n *Name[E]) deliver(d delivery, ev E) (receipt, error) {
+func (n *Name[E]) deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error) {
 	sched.Enter()
 	if h := n.holder.Load(); h != nil {
-		return (*h).deliver(d, ev)
+		return (*h).deliver(ctx, t, how, ev)
 	}
 	return receipt{}, labelled(n.label, ErrNoHolder)
 }

@@ -22,8 +22,9 @@ type directRef[E any] interface {
 	// these methods too, but its own Send must not be bypassed.
 	is(Ref[E]) bool
 
-	// deliver sends the event of a call.
-	deliver(d delivery, ev E) (receipt, error)
+	// deliver sends the event of the call t. Its arguments are apart, and not one
+	// delivery, so that they stay in registers.
+	deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error)
 }
 
 // A receipt says what became of a call's event.
@@ -34,40 +35,40 @@ type receipt struct {
 }
 
 // deliver sends the event of a call through any Ref.
-func deliver[E any](to Ref[E], d delivery, ev E) (receipt, error) {
+func deliver[E any](ctx context.Context, to Ref[E], t call.Ticket, how sendOptions, ev E) (receipt, error) {
 	if n, ok := to.(directRef[E]); ok && n.is(to) {
-		return n.deliver(d, ev)
+		return n.deliver(ctx, t, how, ev)
 	}
-	if d.block != nil {
-		return relayBlocking(to, d, ev)
+	if how.block != nil {
+		return relayBlocking(ctx, to, t, how, ev)
 	}
-	return relay(to, d, ev)
+	return relay(ctx, to, t, how, ev)
 }
 
 // relay is deliver through a Ref from outside this package.
-func relay[E any](to Ref[E], d delivery, ev E) (receipt, error) {
-	mayWait := d.mode != modeTry
+func relay[E any](ctx context.Context, to Ref[E], t call.Ticket, how sendOptions, ev E) (receipt, error) {
+	mayWait := how.mode != modeTry
 	if remote, ok := to.(call.Remote[E]); ok {
-		return receipt{to: remote.Machine()}, remote.Deliver(d.ctx, ev, d.call, mayWait)
+		return receipt{to: remote.Machine()}, remote.Deliver(ctx, ev, t, mayWait)
 	}
 	if !mayWait {
 		return receipt{}, to.TrySend(ev)
 	}
-	refused, err := d.call.Relay(d.ctx, func(ctx context.Context) error { return to.Send(ctx, ev) })
+	refused, err := t.Relay(ctx, func(ctx context.Context) error { return to.Send(ctx, ev) })
 	return receipt{refused: refused}, err
 }
 
 // relayBlocking is relay for a caller that must announce its waits. There is no
 // telling whether a foreign Ref will wait, so all of it counts as one.
-func relayBlocking[E any](to Ref[E], d delivery, ev E) (r receipt, err error) {
-	d.block(func() { r, err = relay(to, d, ev) })
+func relayBlocking[E any](ctx context.Context, to Ref[E], t call.Ticket, how sendOptions, ev E) (r receipt, err error) {
+	how.block(func() { r, err = relay(ctx, to, t, how, ev) })
 	return r, err
 }
 
-// sendClaimed is Send to a directRef Ref with a context that carries a call, on its
+// sendClaimed is Send to a directRef with a context that carries a call, on its
 // way through a user's Ref.
 func sendClaimed[E any](ctx context.Context, to directRef[E], claim *call.Claim, ev E) error {
-	_, err := to.deliver(delivery{ctx: ctx, call: claim.Ticket(), mode: modeCall}, ev)
+	_, err := to.deliver(ctx, claim.Ticket(), sendOptions{mode: modeCall}, ev)
 	if err != nil {
 		claim.GiveBack()
 	}
@@ -101,4 +102,6 @@ func (a *adapter[T, E]) TrySend(v T) error                   { return a.to.TrySe
 func (a *adapter[T, E]) is(Ref[T]) bool { return true } // nobody can embed it
 
 //nolint:unused // called through directRef
-func (a *adapter[T, E]) deliver(d delivery, v T) (receipt, error) { return deliver(a.to, d, a.as(v)) }
+func (a *adapter[T, E]) deliver(ctx context.Context, t call.Ticket, how sendOptions, v T) (receipt, error) {
+	return deliver(ctx, a.to, t, how, a.as(v))
+}

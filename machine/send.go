@@ -98,6 +98,12 @@ type delivery struct {
 	block func(func())
 }
 
+// sendOptions is the part of a delivery that a caller chooses.
+type sendOptions struct {
+	mode  sendMode
+	block func(func())
+}
+
 type sendMode uint8
 
 const (
@@ -121,10 +127,12 @@ func (d *delivery) origin() engine.Origin {
 //nolint:unused // called through directRef
 func (m *Machine[S, D, E]) is(r Ref[E]) bool { return r == Ref[E](m) }
 
-func (m *Machine[S, D, E]) deliver(d delivery, ev E) (receipt, error) {
+func (m *Machine[S, D, E]) deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error) {
 	if sched.Active() {
-		m.beforeSend(d.mode)
+		m.beforeSend(how.mode)
 	}
+	var d delivery
+	d.ctx, d.call, d.mode, d.block = ctx, t, how.mode, how.block
 	var err error
 	if d.mode == modeCall || d.mode == modeWorkerCall {
 		// This comes first, since a call that would close a cycle is not delivered.

@@ -68,7 +68,7 @@ func Call[E, R any](ctx context.Context, w *Task, to machine.Ref[E], request fun
 	callCtx := w.callCtx
 	w.callCtx = nil
 	if callCtx == nil {
-		callCtx = &call.Patient{Block: w.Block}
+		callCtx = &call.WorkerContext{Block: w.Block}
 	}
 	callCtx.Context = ctx
 	reply := machine.Ask(callCtx, to, request)

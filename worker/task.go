@@ -52,7 +52,7 @@ type Task struct {
 	timer      *time.Timer  // for Sleep
 	futureWait future.Waiter
 	listWait   list.Element[*Task] // among the waiters of a Chan or a Conn, whose lock guards it
-	callCtx    *call.Patient       // for Call; nil while in use
+	callCtx    *call.WorkerContext // for Call; nil while in use
 }
 
 // Context returns the context of the task's scope, in which [Current] finds the

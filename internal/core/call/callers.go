@@ -17,11 +17,11 @@ type Remote[E any] interface {
 	Machine() waitgraph.Machine
 }
 
-// A Patient is how worker.Call uses machine.Ask. A worker's task must wait for room in
+// A WorkerContext is how worker.Call uses machine.Ask. A worker's task must wait for room in
 // the mailbox, as Call does, but may block its goroutine only inside Block, and waits for
 // the future in its own way. Ask takes this in place of a context, since it can have no
 // parameter that users must not see. It then leaves abandoning the call to the caller.
-type Patient struct {
+type WorkerContext struct {
 	context.Context
 	Block  func(wait func())
 	Ticket Ticket // set by Ask
