@@ -76,16 +76,14 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 	if sched.Active() && ticket.Open() {
 		receipt.beforeReply()
 	}
-	if target, live := receipt.to.(*proc); live && ticket.Open() {
-		return awaitReply[R](ctx, ticket, receipt.home, target)
+	if ticket.Open() {
+		var answerer observe.Mark // for the inspector; nil if the machine is not live
+		if target, live := receipt.to.(*proc); live {
+			answerer = target.mark()
+		}
+		observe.Waiting(answerer, observe.InCall, func() { ticket.Await(ctx, receipt.home) })
 	}
-	return call.Await[R](ctx, ticket, receipt.home)
-}
-
-// awaitReply is call.Await, in a way that lets the inspector see whom it waits on.
-func awaitReply[R any](ctx context.Context, ticket call.Ticket, home uint64, from *proc) (v R, err error) {
-	observe.Waiting(from.mark(), observe.InCall, func() { v, err = call.Await[R](ctx, ticket, home) })
-	return v, err
+	return call.Result[R](ticket)
 }
 
 // failUnsent closes a call whose event could not be sent.

@@ -3,9 +3,9 @@ package machine
 import (
 	"cmp"
 	"context"
-	"reflect"
 	"slices"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/observe"
@@ -141,7 +141,11 @@ func phaseName(s *lifecycle.Status) string {
 }
 
 // mark returns the observe.Mark of the machine, which is its address.
-func (p *proc) mark() observe.Mark { return observe.Mark(reflect.ValueOf(p.machine()).UnsafePointer()) }
+func (p *proc) mark() observe.Mark {
+	// Each blocking Call needs this. No field before p depends on the machine's types.
+	const offset = unsafe.Offsetof(Machine[int, int, int]{}.p)
+	return observe.Mark(unsafe.Add(unsafe.Pointer(p), -int(offset)))
+}
 
 func (m *Machine[S, D, E]) showHeld(ctx context.Context, limit int) (held observe.Held, ok bool) {
 	m.p.mu.Lock()

@@ -1,9 +1,9 @@
 package machine
 
 import (
-	"runtime"
 	"time"
 
+	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/support/clock"
@@ -31,14 +31,37 @@ const (
 )
 
 // linger is the part of a mailbox that lingering needs. proc.mu guards it.
-type linger struct {
+type linger[E any] struct {
 	active bool // the timer is running
 	used   bool // since the timer's last tick
-	parked bool // a goroutine is waiting on wake; only while active
+	parked bool // a goroutine is waiting at spot; only while active
 
-	wake   chan struct{} // has room for one token; closing it dismisses the goroutine
+	spot   *parkingSpot[E] // nil until a goroutine parks
 	timer  *time.Timer
 	period time.Duration
+}
+
+// A parkingSpot is where a lingering goroutine waits. Whoever clears linger.parked may
+// fill it in, and must then send the token.
+type parkingSpot[E any] struct {
+	wake chan struct{} // has room for one token; closing it dismisses the goroutine
+
+	// An event for the goroutine to handle before it does anything else.
+	hasEvent bool
+	event    engine.Item[E]
+}
+
+// handOverAndUnlock wakes the parked goroutine of a machine that can be borrowed, with an
+// event in hand. That spares the event the mailbox, which is a sixth of the time of a call.
+// It releases the caller's lock.
+func (m *Machine[S, D, E]) handOverAndUnlock(d *delivery, ev E) {
+	l := &m.box.linger
+	spot := l.spot
+	m.p.busy, l.parked = true, false
+	m.p.mu.Unlock()
+	spot.hasEvent = true
+	spot.event.Event, spot.event.Sender, spot.event.Call = ev, d.ctx, d.call
+	spot.wake <- struct{}{}
 }
 
 // wakeForEventAndUnlock is wakeAndUnlock for work that a suspended machine leaves
@@ -75,9 +98,9 @@ func (m *Machine[S, D, E]) startRunnerAndUnlock(b *mailbox[E]) {
 		return
 	}
 	b.linger.parked = false
-	wake := b.linger.wake
+	spot := b.linger.spot
 	m.p.mu.Unlock()
-	wake <- struct{}{}
+	spot.wake <- struct{}{}
 }
 
 // dispatch passes the part of runner to the machine's worker, or to a new goroutine.
@@ -152,7 +175,7 @@ func (m *Machine[S, D, E]) releaseAndUnlock(policy idlePolicy) {
 // reports false, the caller is no longer the runner.
 func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
 	p := &m.p
-	if b.exhausted() {
+	if b.exhausted() && b.pos+b.mark > 0 {
 		b.recycle()
 	}
 	p.mu.Lock()
@@ -172,7 +195,7 @@ func (m *Machine[S, D, E]) refill(b *mailbox[E]) bool {
 
 // goIdleAndUnlock ends the part of a runner that has no work, and releases its lock.
 // If the machine lingers, the runner's goroutine parks, and the result says whether it
-// has been made the runner again.
+// has been made the runner again. By then it has handled any event that it was handed.
 func (m *Machine[S, D, E]) goIdleAndUnlock(b *mailbox[E]) (woken bool) {
 	p := &m.p
 	if p.status.Phase() != lifecycle.Stopped {
@@ -185,13 +208,19 @@ func (m *Machine[S, D, E]) goIdleAndUnlock(b *mailbox[E]) (woken bool) {
 		p.mu.Unlock()
 		return false
 	}
-	if b.linger.wake == nil {
-		b.linger.wake = make(chan struct{}, 1)
+	if b.linger.spot == nil {
+		b.linger.spot = &parkingSpot[E]{wake: make(chan struct{}, 1)}
 	}
 	b.linger.parked = true
-	wake := b.linger.wake
+	spot := b.linger.spot
 	p.mu.Unlock()
-	_, woken = <-wake
+
+	_, woken = <-spot.wake
+	if spot.hasEvent {
+		spot.hasEvent = false
+		m.handle(&spot.event)
+		spot.event = engine.Item[E]{}
+	}
 	return woken
 }
 
@@ -232,11 +261,7 @@ func (m *Machine[S, D, E]) lingerOrTrim() {
 }
 
 // lingerTick is step 3.
-func (m *Machine[S, D, E]) lingerTick(l *linger) {
-	// A timer stays with the processor that last set it, which then reads the clock at
-	// every switch of goroutines. Yielding lets an idle processor take this one over.
-	runtime.Gosched()
-
+func (m *Machine[S, D, E]) lingerTick(l *linger[E]) {
 	p := &m.p
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -250,8 +275,8 @@ func (m *Machine[S, D, E]) lingerTick(l *linger) {
 	}
 	l.active = false
 	if l.parked {
-		close(l.wake)
-		l.parked, l.wake = false, nil
+		close(l.spot.wake)
+		l.parked, l.spot = false, nil
 	}
 	if !p.busy {
 		m.trim()

@@ -35,7 +35,7 @@ type mailbox[E any] struct {
 	requests     list.List[*request]          // oldest first; see requests.go
 	held         map[call.Ticket]heldCall     // see held.go
 	abandoned    fifo.Queue[uint64]           // serials of postponed calls that nobody waits for
-	linger       linger                       // see idle.go
+	linger       linger[E]                    // see idle.go
 
 	// Where in begins, so that waking for one event is one allocation. They also
 	// keep the senders' fields and the runner's on different cache lines.

@@ -62,6 +62,13 @@ func TestPointerFreeKnowsEveryKindThatCanHoldAPointer(t *testing.T) {
 	}
 }
 
+func TestAMachinesMarkIsItsAddressWhateverItsTypes(t *testing.T) {
+	m := new(Machine[string, [3]byte, any])
+	if got := unsafe.Pointer(m.p.mark()); got != unsafe.Pointer(m) {
+		t.Errorf("the mark of %p is %p", m, got)
+	}
+}
+
 func TestAMachineIsNoLargerThanItMustBe(t *testing.T) {
 	if size := unsafe.Sizeof(Machine[int, int, int]{}); size > 368 {
 		t.Errorf("a machine of ints is %d bytes", size)

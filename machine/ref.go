@@ -30,7 +30,7 @@ type directRef[E any] interface {
 // A receipt says what became of a call's event.
 type receipt struct {
 	to      waitgraph.Machine // the machine that it went to, if that is known
-	home    uint64            // for call.Await
+	home    uint64            // for Ticket.Await
 	refused bool              // if there is an error: no machine has the event
 }
 

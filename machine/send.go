@@ -163,6 +163,11 @@ func (m *Machine[S, D, E]) acceptAndUnlock(d *delivery, ev E) error {
 	}
 
 	b := m.needBox()
+	if b.linger.parked && d.mode != modeEmit && m.canBorrow() {
+		d.wait.Accepted()
+		m.handOverAndUnlock(d, ev)
+		return nil
+	}
 	if b.blocked.Front() != nil {
 		m.admitBlocked(b) // they come first, and may all fit by now
 	}

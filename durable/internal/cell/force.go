@@ -27,7 +27,8 @@ func (s *Sender) Force(ctx context.Context, key string, version int, revision ui
 	if err != nil {
 		ticket.Fail(err)
 	}
-	_, err = call.Await[struct{}](ctx, ticket, 0)
+	ticket.Await(ctx, 0)
+	_, err = call.Result[struct{}](ticket)
 	return err
 }
 

@@ -11,7 +11,7 @@ import (
 // records holds the Records of blocking calls that are over.
 var records = sync.Pool{New: func() any { return new(Record) }}
 
-// Open opens a call whose caller will Await it.
+// Open opens a call whose caller will Await it, and then take its Result.
 func Open[R any]() Ticket {
 	r := records.Get().(*Record)
 	if _, ok := r.slot.(*R); !ok {
@@ -22,20 +22,13 @@ func Open[R any]() Ticket {
 	return Ticket{r, r.uses}
 }
 
-// Await waits for the result of a call made with Open, and abandons the call if
-// ctx ends first.
-//
-// A channel must not pass from one synctest bubble to another, so the Record's is
-// reused only for the same home. That is any number that stands for something
-// within one bubble, or 0 if there is none, which is never the same.
-func Await[R any](ctx context.Context, t Ticket, home uint64) (R, error) {
+// Result returns the result of a call made with Open, which has closed. The ticket's
+// Record then serves other calls.
+func Result[R any](t Ticket) (R, error) {
 	r := t.r
 	var zero R
-	if t.Open() {
-		gaveUp := t.block(ctx, home)
-		if gaveUp {
-			return zero, r.err // the Record is not reused
-		}
+	if r.state.Load() == abandoned {
+		return zero, r.err // the Record is not reused
 	}
 	slot := r.slot.(*R)
 	v, err := *slot, r.err
@@ -44,15 +37,20 @@ func Await[R any](ctx context.Context, t Ticket, home uint64) (R, error) {
 	return v, err
 }
 
-// block waits for the call to close, and reports whether it abandoned it.
-func (t Ticket) block(ctx context.Context, home uint64) (gaveUp bool) {
+// Await returns once a call made with Open has closed. It abandons the call if ctx
+// ends first.
+//
+// A channel must not pass from one synctest bubble to another, so the Record's is
+// reused only for the same home. That is any number that stands for something
+// within one bubble, or 0 if there is none, which is never the same.
+func (t Ticket) Await(ctx context.Context, home uint64) {
 	r, done := t.r, ctx.Done()
 	if r.home != home || home == 0 || r.watch.isForAnother(done) {
 		r.renewWake(home)
 	}
 	watched := r.watch.count(ctx, done, r)
 	if !t.lock() {
-		return false
+		return
 	}
 	r.blocked = true
 	r.mu.Unlock()
@@ -61,19 +59,19 @@ func (t Ticket) block(ctx context.Context, home uint64) (gaveUp bool) {
 		<-r.wake
 		sched.Resume()
 		if done == nil || ctx.Err() == nil {
-			return false
+			return
 		}
 	} else {
 		select {
 		case <-r.wake:
 			sched.Resume()
-			return false
+			return
 		case <-done:
 			sched.Resume()
 		}
 	}
 	r.home = 0 // a token may still be on its way, so the next call needs a new channel
-	return t.Abandon(abort.Check(ctx))
+	t.Abandon(abort.Check(ctx))
 }
 
 // renewWake gives r a channel for that home, to which nothing else will send.

@@ -2,7 +2,7 @@
 //
 // A call's state is a [Record], and the right to answer it is a [Ticket]. A call
 // closes once: it is answered, failed or abandoned, whichever comes first. The
-// result goes to a goroutine blocked in [Await], or else to a [Sink], which is a
+// result goes to a goroutine blocked in [Ticket.Await], or else to a [Sink], which is a
 // future or a proxy for another process (address.go).
 //
 // A blocking call takes its Record from a pool, so that it allocates nothing. A
