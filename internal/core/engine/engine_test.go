@@ -79,7 +79,8 @@ func (p *pair) StartTask(t engine.Task, _ source.Source[int], _ uintptr) any {
 }
 
 func (p *pair) Reclaim() (serial uint64, ok bool) {
-	if ok = len(p.abandoned) > 0; ok {
+	ok = len(p.abandoned) > 0
+	if ok {
 		serial, p.abandoned = p.abandoned[0], p.abandoned[1:]
 	}
 	return serial, ok
@@ -269,7 +270,8 @@ func (p *pair) plan(hand bool) (s plan) {
 	}
 	s = plan{verb: pick(p, verbs...), to: p.choose(3)}
 	if p.choose(256) == 200 {
-		if s.verb = pick(p, stop, fail, unhandled); !hand {
+		s.verb = pick(p, stop, fail, unhandled)
+		if !hand {
 			s.verb = min(s.verb, fail)
 		}
 	}
@@ -278,7 +280,8 @@ func (p *pair) plan(hand bool) (s plan) {
 		switch a.op {
 		case arm:
 			a.kind = pick(p, engine.OfState, engine.OfState, engine.OfQuiet, engine.Named, engine.Named, engine.Every)
-			if a.after = pick[engine.Time](p, 1, 2, 3, 5, 8, 8, 20, 0, -1, math.MaxInt64); a.kind == engine.Every {
+			a.after = pick[engine.Time](p, 1, 2, 3, 5, 8, 8, 20, 0, -1, math.MaxInt64)
+			if a.kind == engine.Every {
 				a.after = max(a.after, 1)
 			}
 		case disarm, startTask:
@@ -344,7 +347,8 @@ func (p *pair) check(out engine.Outcome[int], want effects) {
 		got.Dropped = out.Dropped.Event
 	}
 	p.same("the step's effects", got, want)
-	if p.tasks, p.stopped = nil, out.Stopped; !p.stopped {
+	p.tasks, p.stopped = nil, out.Stopped
+	if !p.stopped {
 		p.compareState()
 	}
 }

@@ -105,7 +105,8 @@ func (m *model) byExpiry() []timer {
 }
 
 func (m *model) expire(t timer) int {
-	if m.disarm(t.Kind, t.Name); t.Kind == engine.Every {
+	m.disarm(t.Kind, t.Name)
+	if t.Kind == engine.Every {
 		m.tick = &t
 	}
 	return t.Event
@@ -161,7 +162,8 @@ func (m *model) apply(p plan, hand int, now engine.Time) (e effects) {
 	if p.verb == postpone || p.verb == postponeInto {
 		m.postponed = append(m.postponed, hand)
 		if !e.Changed && m.limit > 0 && len(m.postponed) > m.limit {
-			if e.Dropped = hand; len(m.abandoned) > 0 {
+			e.Dropped = hand
+			if len(m.abandoned) > 0 {
 				e.Dropped, m.abandoned = m.abandoned[0], m.abandoned[1:]
 			}
 			i := slices.Index(m.postponed, e.Dropped)
