@@ -79,6 +79,9 @@ func (f *Future[T]) await(ctx context.Context, timeout <-chan time.Time, after t
 	if impl.Settled() {
 		return impl.Result()
 	}
+	if v, err := impl.Failure(); err != nil {
+		return v, err
+	}
 	if err := abort.Check(ctx); err != nil {
 		return zero, err
 	}

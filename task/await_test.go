@@ -137,3 +137,22 @@ func TestAwaitTimeoutInThePastIsOfNoTime(t *testing.T) {
 	_, err := task.AwaitTimeout(t.Context(), f, -time.Second)
 	equal(t, err.Error(), "timed out after 0 ms")
 }
+
+func TestAwaitWokenByItsTasksFailureReturnsThatFailure(t *testing.T) {
+	failure := errors.New("failed")
+	ctx, cancel := context.WithCancel(t.Context())
+	awaited := make(chan struct{})
+	// The future settles only after the report, which waits for Await to return.
+	s := task.Open(t.Context(), task.Isolate(func(error) {
+		cancel()
+		<-awaited
+	}))
+	_, err := task.Spawn(s, func(context.Context) (int, error) { return 0, failure }).Await(ctx)
+	close(awaited)
+	if err != failure {
+		t.Errorf("got %v, want the task's own error", err)
+	}
+	if err := s.Close(); err != nil {
+		t.Error(err)
+	}
+}

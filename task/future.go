@@ -65,6 +65,9 @@ func newValueJob[T any](fn func(context.Context) (T, error)) *valueJob[T] {
 
 func (j *valueJob[T]) Run(ctx context.Context) (err error) {
 	j.val, err = j.fn(ctx)
+	if err != nil {
+		j.result.NoteFailure(j.val, err)
+	}
 	return err
 }
 

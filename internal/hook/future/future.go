@@ -94,6 +94,22 @@ func (f *Future[T]) Settle(v T, err error) bool {
 	return true
 }
 
+// NoteFailure gives f its result ahead of Settle, and wakes nobody. A task's failure
+// cancels its scope before its future settles, and a waiter whom that wakes should
+// get the task's own error.
+func (f *Future[T]) NoteFailure(v T, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.val, f.err = v, err
+}
+
+// Failure returns the result if that is known to be an error, settled or not.
+func (f *Future[T]) Failure() (T, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.val, f.err
+}
+
 // Settled reports whether f has its result.
 func (f *Future[T]) Settled() bool { return f.settled.Load() }
 
