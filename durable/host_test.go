@@ -89,7 +89,11 @@ func TestConcurrentCallsShareAWrite(t *testing.T) {
 			return machine.Call(ctx, f.Ref(fmt.Sprint(i)), adding(1))
 		})
 		ok(t, err)
-		equal(t, n.calls.Load() <= 4, true)
+		// A call reads twice and then writes. At each stage the first to arrive goes alone,
+		// and which arrive together is up to Go's scheduler.
+		if writes := n.calls.Load(); writes > 8 {
+			t.Errorf("64 calls took %d writes", writes)
+		}
 	})
 }
 
