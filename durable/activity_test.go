@@ -80,13 +80,13 @@ func logOf(t *testing.T, d *bankDriver) string {
 func TestAnActivityBacksOffAndSurvivesCrashes(t *testing.T) {
 	d := driveActivity(t, newCharge(nil))
 	before := describe(t, d, "a")
-	for i, seconds := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
+	for i, seconds := range []int{1, 2, 4, 8, 16, 32, 60, 60} {
 		ok(t, d.FailAttempt("a", "charge", errDown))
 		d.Crash()
 		info := describe(t, d, "a")
 		charge := info.Tasks[0]
 		equal(t, fmt.Sprint(charge.Activity, string(charge.Input), charge.Attempts, charge.LastError), fmt.Sprint("charge", `"card"`, i+1, errDown.Error()))
-		equal(t, charge.NextTry.Sub(d.Now()), seconds*time.Second)
+		equal(t, charge.NextTry.Sub(d.Now()), time.Duration(seconds)*time.Second)
 		equal(t, info.Revision, before.Revision)
 		equal(t, info.Updated, before.Updated)
 	}
@@ -366,7 +366,7 @@ func TestALiveMachineRetriesAnActivityInMemory(t *testing.T) {
 		m := startLive(t, open(t), a)
 		time.Sleep((1+2+4)*time.Second + a.Timeout - 1)
 		equal(t, liveLog(t, m), "")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		equal(t, liveLog(t, m), "card paid")
 		attempts.check(t, "[1 2 3 4]")
 	})

@@ -171,7 +171,9 @@ func TestEachActiveStateHasItsOwnTimeoutTasksAndResources(t *testing.T) {
 func TestActionsBelongToTheStateNamedOrAskedOrGivenByIn(t *testing.T) {
 	staged(t, func(s *stage) {
 		m := s.start(nested)
-		timeout := func(step cueStep, seconds time.Duration) cueStep { return step.StateTimeout(seconds*sec, plain("t")) }
+		timeout := func(step cueStep, seconds int) cueStep {
+			return step.StateTimeout(time.Duration(seconds)*sec, plain("t"))
+		}
 		s.step(m, answeredBy("a1", "", func(m cueTurn) cueStep { return timeout(m.Keep(), 1) }).act)
 		s.step(m, func(m cueTurn) cueStep { return timeout(m.Transition("a"), 2) })
 		s.after(2*sec, "t@a1", "t@a")

@@ -148,7 +148,7 @@ func TestAKeyedInitThatOverrunsIsCancelled(t *testing.T) {
 		call := s.calling(k.Ref("a"), echo("1"))
 		time.Sleep(5*time.Second - 1)
 		s.unfinished(call)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		s.ended(call, machine.ErrInitTimeout)
 		s.expect("drop 1")
 		s.equal(k.Len(), 0)

@@ -79,7 +79,7 @@ func (mb *member[K, E]) isNewest() bool { return mb.successor == nil && !mb.vaca
 // no machine if that is nil. If it reports false, the sender must look again, after
 // waiting for the channel if there is one.
 func (k *Keyed[K, E]) reserve(key K, old keyedMachine[E]) (reserved bool, other <-chan struct{}) {
-	if key != key { //nolint:staticcheck // such a key could never be found again
+	if key != key { // such a key could never be found again
 		panic("machine: a key that is not equal to itself")
 	}
 	k.mu.Lock()
@@ -259,7 +259,7 @@ func (f firstEvent[E]) Run() { f.to.runFirst(f.sender, f.ev) }
 
 // sendThrough is Send or TrySend that leaves an idle machine to q. One that is
 // lingering is woken as usual, since it is likely to have a goroutine.
-func (h *inner[S, D, E]) sendThrough(q *runqueue.Queue[firstEvent[E]], ctx context.Context, how sendMode, ev E) error {
+func (h *inner[S, D, E]) sendThrough(q *runqueue.Queue[firstEvent[E]], ctx context.Context, how sendMode, ev E) error { //nolint:unused // called through a generic interface
 	m, p := h.outer(), &h.p
 	if sched.Active() {
 		m.beforeSend(how)
@@ -274,12 +274,12 @@ func (h *inner[S, D, E]) sendThrough(q *runqueue.Queue[firstEvent[E]], ctx conte
 	return m.acceptAndUnlock(&delivery{ctx: ctx, mode: how}, ev)
 }
 
-func (h *inner[S, D, E]) runFirst(sender context.Context, ev E) {
+func (h *inner[S, D, E]) runFirst(sender context.Context, ev E) { //nolint:unused // called through a generic interface
 	h.outer().runInline(&engine.Item[E]{Event: ev, Origin: engine.Origin{Sender: sender}}, observe.MarkOf(h))
 }
 
-func (h *inner[S, D, E]) deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error) {
+func (h *inner[S, D, E]) deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error) { //nolint:unused // called through a generic interface
 	return h.outer().deliver(ctx, t, how, ev)
 }
 
-func (h *inner[S, D, E]) process() Process { return h.outer() }
+func (h *inner[S, D, E]) process() Process { return h.outer() } //nolint:unused // called through a generic interface

@@ -266,7 +266,7 @@ func TestAStopThatWaitsFiveSecondsForATaskLogsIt(t *testing.T) {
 		time.Sleep(5*sec - 1)
 		s.equal(s.status(m).Ending, 2)
 		s.equal(s.logged(), "")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		s.mentions(s.logged(), "patient", "task=deaf started=", "own_test.go:", "defined=")
 		close(gate)
 		s.ended(m, machine.ErrKilled)

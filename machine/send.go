@@ -127,7 +127,7 @@ func (d *delivery) origin() engine.Origin {
 //nolint:unused // called through directRef
 func (m *Machine[S, D, E]) is(r Ref[E]) bool { return r == Ref[E](m) }
 
-func (m *Machine[S, D, E]) deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error) {
+func (m *Machine[S, D, E]) deliver(ctx context.Context, t call.Ticket, how sendOptions, ev E) (receipt, error) { //nolint:unused // called through a generic interface
 	if sched.Active() {
 		m.beforeSend(how.mode)
 	}

@@ -77,7 +77,7 @@ type strategy uint8
 
 const (
 	// uniform takes any step, with equal chances.
-	uniform strategy = iota
+	uniform strategy = iota //nolint:unused // it is drawn by number, and is the default case
 
 	// byActor takes the actor of the highest priority, and now and then sends that
 	// actor to the bottom. It finds bugs that need one actor to get far ahead. This

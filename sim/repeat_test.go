@@ -211,7 +211,7 @@ func TestHooksAllocateNothingOutsideASimulation(t *testing.T) {
 	running, release, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
-		sim.Find(t, sim.Config{Runs: 1}, func(context.Context, *sim.Net) error {
+		_ = sim.Find(t, sim.Config{Runs: 1}, func(context.Context, *sim.Net) error {
 			close(running)
 			<-release
 			return nil

@@ -61,7 +61,7 @@ func TestARaceThatDoesNotReturnCleansUpItsWinner(t *testing.T) {
 					}
 				}
 				last := func(context.Context) (string, error) {
-					time.Sleep(4)
+					time.Sleep(4 * time.Nanosecond)
 					if where == "attempt" {
 						escape()
 					}

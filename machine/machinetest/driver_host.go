@@ -279,10 +279,10 @@ func (h *driverHost[S, D, E]) Dropping(it engine.Item[E], lost bool) {
 func (h *driverHost[S, D, E]) Context(uint64) context.Context   { return h.life.Context() }
 func (h *driverHost[S, D, E]) Self() engine.Ref[E]              { return &h.self }
 func (h *driverHost[S, D, E]) Process() engine.Process          { return &h.process }
-func (h *driverHost[S, D, E]) beforeCallback(S)                 {}
-func (h *driverHost[S, D, E]) beforeEvent(*engine.Item[E])      {}
-func (h *driverHost[S, D, E]) afterEvent(*engine.Item[E], bool) {}
-func (h *driverHost[S, D, E]) signalled()                       {}
+func (h *driverHost[S, D, E]) BeforeCallback(S)                 {}
+func (h *driverHost[S, D, E]) BeforeEvent(*engine.Item[E])      {}
+func (h *driverHost[S, D, E]) AfterEvent(*engine.Item[E], bool) {}
+func (h *driverHost[S, D, E]) Signalled()                       {}
 
 // A driverRef is a Ref to a Driver's machine. The machine's own only leaves
 // events in the mailbox, so any goroutine may use it.

@@ -173,7 +173,7 @@ func (h *driverHost[S, D, E]) emit(t engine.Task, ev E) {
 	}
 }
 
-func (h *driverHost[S, D, E]) isLastEvent(t engine.Task) bool {
+func (h *driverHost[S, D, E]) IsLastEvent(t engine.Task) bool {
 	_, isActivity := taskOf[E](t).source.Worker().(source.Activity[E])
 	return isActivity
 }

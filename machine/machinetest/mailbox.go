@@ -127,7 +127,7 @@ func (r *runner[S, D, E]) deliverFromTask(gen uint64, ev E) {
 		r.discard(ev)
 		return
 	}
-	if r.host.isLastEvent(t) {
+	if r.host.IsLastEvent(t) {
 		r.life.Engine.Finished(gen)
 	}
 	r.deliver("emit", engine.Item[E]{Event: ev})

@@ -226,7 +226,7 @@ func (n *node[S, D, E]) Process() engine.Process        { return &n.process }
 func (n *node[S, D, E]) Reclaim() (uint64, bool)        { return 0, false }
 func (n *node[S, D, E]) FailCalls()                     {}
 func (n *node[S, D, E]) Join()                          {}
-func (n *node[S, D, E]) isLastEvent(t engine.Task) bool { return freezeTask(t).Form == activityTask }
+func (n *node[S, D, E]) IsLastEvent(t engine.Task) bool { return freezeTask(t).Form == activityTask }
 
 func (n *node[S, D, E]) Idle() bool {
 	idle := n.mailbox.len() == 0
@@ -261,27 +261,27 @@ func (n *node[S, D, E]) CancelTask(t engine.Task) {
 	n.noteCancelled(freezeTask(t))
 }
 
-// signalled refuses a request from another node, since a step changes only its own.
-func (n *node[S, D, E]) signalled() {
+// Signalled refuses a request from another node, since a step changes only its own.
+func (n *node[S, D, E]) Signalled() {
 	if n.stepper.active != n {
 		_ = n.stepper.refuse(fmt.Errorf("%w: a Stop or Exit of %v by another node: send it an event", ErrUnexplorable, &n.ref))
 	}
 	n.drained = true // if it is an exit instead, the step fails
 }
 
-func (n *node[S, D, E]) beforeEvent(it *engine.Item[E]) {
-	n.beforeCallback(n.state())
+func (n *node[S, D, E]) BeforeEvent(it *engine.Item[E]) {
+	n.BeforeCallback(n.state())
 	n.stepper.coverage.before(n, it.Event, it.Serial != 0)
 }
 
-func (n *node[S, D, E]) beforeCallback(state S) {
+func (n *node[S, D, E]) BeforeCallback(state S) {
 	n.callbackState = n.state()
 	if n.stepper.watchesStates {
 		n.stepper.states.Add(state) // before the callback can modify it
 	}
 }
 
-func (n *node[S, D, E]) afterEvent(it *engine.Item[E], postponed bool) {
+func (n *node[S, D, E]) AfterEvent(it *engine.Item[E], postponed bool) {
 	n.stepper.coverage.after(n.index, it.Serial != 0, postponed)
 }
 

@@ -43,18 +43,18 @@ type process[S comparable, D, E any] struct {
 
 func (p *process[S, D, E]) Exit(reason error) {
 	if reason != nil {
-		p.runner.host.signalled()
+		p.runner.host.Signalled()
 		p.runner.life.Exit(reason, lifecycle.BySignal)
 	}
 }
 
 func (p *process[S, D, E]) Kill() {
-	p.runner.host.signalled()
+	p.runner.host.Signalled()
 	p.runner.life.Exit(machine.ErrKilled, lifecycle.ByKill)
 }
 
 func (p *process[S, D, E]) Stop(ctx context.Context) error {
-	p.runner.host.signalled()
+	p.runner.host.Signalled()
 	p.runner.life.Drain()
 	return p.Wait(ctx)
 }

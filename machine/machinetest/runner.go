@@ -47,19 +47,19 @@ type runner[S comparable, D, E any] struct {
 type host[S comparable, E any] interface {
 	drive.Driver[E]
 
-	// beforeCallback precedes OnEnter, OnExit and OnShutdown, and OnEvent too in a
+	// BeforeCallback precedes OnEnter, OnExit and OnShutdown, and OnEvent too in a
 	// nested machine.
-	beforeCallback(state S)
+	BeforeCallback(state S)
 
 	// These two surround the handling of one event.
-	beforeEvent(it *engine.Item[E])
-	afterEvent(it *engine.Item[E], postponed bool)
+	BeforeEvent(it *engine.Item[E])
+	AfterEvent(it *engine.Item[E], postponed bool)
 
-	// isLastEvent reports whether a task ends with the event that it is emitting.
-	isLastEvent(t engine.Task) bool
+	// IsLastEvent reports whether a task ends with the event that it is emitting.
+	IsLastEvent(t engine.Task) bool
 
-	// signalled is called when the machine is told to stop through its Process.
-	signalled()
+	// Signalled is called when the machine is told to stop through its Process.
+	Signalled()
 }
 
 // setSpec readies r to run spec.
@@ -96,14 +96,14 @@ func (r *runner[S, D, E]) watchCallbacks(spec *machine.Spec[S, D, E]) {
 	if onEvent := spec.OnEvent; spec.Hierarchy != nil {
 		spec.OnEvent = func(data *D, m machine.Turn[S, E], ev E) machine.Step[S, E] {
 			r.asked = m.State()
-			r.host.beforeCallback(m.State())
+			r.host.BeforeCallback(m.State())
 			return onEvent(data, m, ev)
 		}
 	}
 }
 
 func (r *runner[S, D, E]) noteState(verb string, state S) {
-	r.host.beforeCallback(state)
+	r.host.BeforeCallback(state)
 	if r.log.hasRoom() {
 		r.log.add(r.now, verb+r.formatState(state))
 	}
@@ -273,9 +273,9 @@ func (r *runner[S, D, E]) handle(how string, it *engine.Item[E]) {
 	if r.log.hasRoom() {
 		line = r.log.add(r.now, r.formatState(state)+": "+how+" "+deep.Format(it.Event))
 	}
-	r.host.beforeEvent(it)
+	r.host.BeforeEvent(it)
 	out := r.life.Handle(it)
-	r.host.afterEvent(it, out.Serial != 0 || out.Dropped != nil)
+	r.host.AfterEvent(it, out.Serial != 0 || out.Dropped != nil)
 	if line != noLine {
 		r.describeOutcome(line, state, out)
 	}

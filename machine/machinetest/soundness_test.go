@@ -34,7 +34,7 @@ func TestAChangeToWhatAStatePointsToIsFoundAtAnyDepth(t *testing.T) {
 	}
 	type holder struct{ s *session }
 	type outer struct {
-		name  string
+		_     string // so that the pointer is not the first field
 		inner [1]any
 	}
 	fresh := func() *session { return &session{hook: func() {}, names: map[string]int{}, next: new(session)} }

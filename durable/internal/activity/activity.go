@@ -23,13 +23,13 @@ type Policy struct {
 func (p *Policy) Check() error {
 	switch {
 	case p.Attempts < 0:
-		return fmt.Errorf("Attempts is negative (%d)", p.Attempts)
+		return fmt.Errorf("its Attempts is negative (%d)", p.Attempts)
 	case p.Timeout < 0:
-		return fmt.Errorf("Timeout is negative (%v)", p.Timeout)
+		return fmt.Errorf("its Timeout is negative (%v)", p.Timeout)
 	case p.Limit < 0:
-		return fmt.Errorf("Limit is negative (%d)", p.Limit)
+		return fmt.Errorf("its Limit is negative (%d)", p.Limit)
 	case p.Backoff.Min < 0 || p.Backoff.Max < 0:
-		return errors.New("Backoff is negative")
+		return errors.New("its Backoff is negative")
 	case !(0 <= p.Backoff.Jitter && p.Backoff.Jitter <= 1):
 		return errors.New("Backoff.Jitter is outside 0 to 1")
 	}

@@ -40,7 +40,7 @@ type ActivityCall interface {
 func (a *Activity[E]) Check() error {
 	err := a.Policy.Check()
 	if a.Run == nil {
-		err = errors.New("Run is nil")
+		err = errors.New("its Run is nil")
 	}
 	if err != nil {
 		return fmt.Errorf("activity %.80q: %w", a.Name, err)

@@ -10,7 +10,7 @@ import (
 
 // Internal converts a pointer to one Spec into a pointer to the other.
 func TestTheTwoSpecsHaveTheSameLayout(t *testing.T) {
-	type data struct{ a, b, c byte }
+	type data [3]byte
 	public := reflect.TypeFor[machine.Spec[string, data, error]]()
 	internal := reflect.TypeFor[lifecycle.Spec[string, data, error]]()
 	if public.NumField() != internal.NumField() {

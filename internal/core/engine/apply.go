@@ -80,7 +80,7 @@ func (m *Machine[S, E]) DateRenewal(now Time) {
 // rearmedBy returns a flat machine's state timeout if that is waiting for its deadline,
 // and s and its turn do nothing but arm it again. Otherwise it returns nil.
 func (m *Machine[S, E]) rearmedBy(s Step[S, E]) *timer[E] {
-	if s.m != m || s.word != m.Turns()<<turnShift|inArena|armsTimeout|keep {
+	if s.m != m || s.word != m.Turns()<<turnShift|inArena|armsTimeout { // the verb is keep, which is 0
 		return nil
 	}
 	a, w := s.last, m.work

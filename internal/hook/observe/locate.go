@@ -15,7 +15,7 @@ type Locator interface {
 // Located makes the type that embeds it a Locatable whose node L finds. It has no size.
 type Located[L Locator] struct{}
 
-func (Located[L]) locator() Locator { return *new(L) } //nolint:unused // called through Locatable
+func (Located[L]) locator() Locator { return *new(L) }
 
 // Locate returns the node of v, or nil if it has none, as a machine under test does not.
 func Locate(v Locatable) Source { return v.locator().Locate(v) }

@@ -62,8 +62,8 @@ var (
 	names     = []string{"x", "y"}
 
 	errFail   = errors.New("Fail")
-	errExit   = errors.New("Exit by a callback")
-	errSignal = errors.New("Exit from outside")
+	errExit   = errors.New("exit by a callback")
+	errSignal = errors.New("exit from outside")
 )
 
 // shutdownTimeout never falls on the same instant as a machine's own timeout, since

@@ -67,7 +67,7 @@ func (b *backend) Claim(ctx context.Context, kind string, partition int, host st
 		return nil, store.ErrConflict
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.inbox.init()
+	c.initInbox()
 	b.inboxes.add(c)
 	return c, nil
 }

@@ -182,7 +182,7 @@ func (c *commit) queueOwn(batch *pgx.Batch, w *writer) {
 	for _, d := range c.discards {
 		batch.Queue(`SELECT heddle.discard($1, $2)`, d.kind, d.id)
 	}
-	c.changes.queue(batch)
+	c.queue(batch)
 }
 
 // settle reports whether w's latest commit took effect. If it did not, it never will.

@@ -59,7 +59,7 @@ type inbox struct {
 	advanced  chan struct{} // closed, and replaced, when delivered changes
 }
 
-func (in *inbox) init() {
+func (in *inbox) initInbox() {
 	in.pages = make(chan *page, 1)
 	in.held = map[int64]bool{}
 	in.stale = true
