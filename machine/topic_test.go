@@ -119,7 +119,10 @@ func TestABusyTopicLeavesRoomForAMachinesOtherWork(t *testing.T) {
 	staged(t, func(s *stage) {
 		topic, m := machine.NewTopic[int](2), s.start()
 		s.run(m, machine.Subscribe(topic, func(v, _ int, _ bool) cue {
-			return doing("", func(cueTurn) { topic.Publish(v + 1) }) // for ever
+			return doing("", func(cueTurn) {
+				topic.Publish(v + 1) // for ever
+				runtime.Gosched()    // WebAssembly preempts no goroutine
+			})
 		}))
 		topic.Publish(0)
 		for range 10 {
