@@ -142,7 +142,7 @@ func planFor(t reflect.Type) *plan {
 	if known, ok := knownPlans.Load(t); ok {
 		return known.(*plan)
 	}
-	p := &plan{isExact: traitsOf(t) == 0, needsJSON: hasOwnMethods(t)}
+	p := &plan{isExact: traitsOf(t) == 0, needsJSON: hasOwnMethods(t) || isNumber(t)}
 	switch t.Kind() {
 	case reflect.Pointer:
 		// A pointer to something that is written as null comes back nil.
@@ -159,6 +159,9 @@ func planFor(t reflect.Type) *plan {
 	knownPlans.Store(t, p)
 	return p
 }
+
+// isNumber reports whether t is json.Number, whose empty value comes back as "0".
+func isNumber(t reflect.Type) bool { return t == reflect.TypeFor[json.Number]() }
 
 // planFields plans the fields of a struct that is embedded at index.
 func planFields(t reflect.Type, index []int) (fields []fieldPlan) {

@@ -41,6 +41,7 @@ type (
 		At      time.Time `json:",omitzero"`
 		ToTime  *time.Time
 		Big     []big.Int
+		Numbers []json.Number
 		Raw     json.RawMessage `json:",omitempty"`
 		Reply   machine.Reply[int]
 		Cache   []int `json:"-"`
@@ -64,6 +65,9 @@ func fill(r *rand.Rand, v reflect.Value, depth int) {
 		return
 	case reflect.TypeFor[json.RawMessage]():
 		pick([]byte(nil), []byte("null"), []byte("[ 1 ]"))
+		return
+	case reflect.TypeFor[json.Number]():
+		pick("", "1e3")
 		return
 	case reflect.TypeFor[netip.Addr]():
 		pick(netip.IPv6Loopback(), netip.IPv4Unspecified())

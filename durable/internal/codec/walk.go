@@ -46,6 +46,9 @@ func findTraits(t reflect.Type, seen map[reflect.Type]bool) (found traits) {
 	if isOdd(t) {
 		found |= hasOddities
 	}
+	if isNumber(t) {
+		found |= hasOthers
+	}
 	switch t.Kind() {
 	case reflect.Interface:
 		found |= hasReplies
