@@ -34,8 +34,20 @@ func (e *Event) Size() int {
 	return n
 }
 
-// TextSize bounds the length of a string's encoding.
-func TextSize(s string) int { return 6*len(s) + 2 }
+// TextSize bounds the length of a string's encoding, as JSON or as a [Name].
+func TextSize(s string) int {
+	const longestEscape = len(`\u0000`)
+	n := len(`""`)
+	for _, c := range []byte(s) {
+		isPlain := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-'
+		if isPlain {
+			n++
+		} else {
+			n += longestEscape
+		}
+	}
+	return n
+}
 
 // CallsSize is the length of the encoding of addresses.
 func CallsSize(addresses []string) (n int) {
