@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -29,6 +30,8 @@ type node struct {
 	latency                 atomic.Int64 // of each call of Read or Write
 	calls, records, letters atomic.Int64
 	bytes                   atomic.Int64 // of records
+
+	writeGate atomic.Pointer[chan struct{}] // if set, each Write waits until it is closed
 }
 
 func (n *node) Write(ctx context.Context, writes []*store.Write) {
@@ -37,6 +40,9 @@ func (n *node) Write(ctx context.Context, writes []*store.Write) {
 		n.letters.Add(int64(len(w.Messages)))
 		n.records.Add(int64(min(len(w.Record), 1)))
 		n.bytes.Add(int64(len(w.Record)))
+	}
+	if gate := n.writeGate.Load(); gate != nil {
+		<-*gate
 	}
 	time.Sleep(time.Duration(n.latency.Load()))
 	n.Conn.Write(ctx, writes)
@@ -84,16 +90,20 @@ func TestConcurrentCallsShareAWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t, memstore.New(nil))
 		f := hostOn(t, n, nil)
-		n.latency.Store(int64(time.Millisecond))
-		_, err := task.Map(t.Context(), upTo(64), 0, func(ctx context.Context, i int) (int, error) {
-			return machine.Call(ctx, f.Ref(fmt.Sprint(i)), adding(1))
-		})
-		ok(t, err)
-		// A call reads twice and then writes. At each stage the first to arrive goes alone,
-		// and which arrive together is up to Go's scheduler.
-		if writes := n.calls.Load(); writes > 8 {
-			t.Errorf("64 calls took %d writes", writes)
+		gate := make(chan struct{})
+		n.writeGate.Store(&gate)
+		var callers sync.WaitGroup
+		for i := range 64 {
+			callers.Go(func() {
+				if _, err := machine.Call(t.Context(), f.Ref(fmt.Sprint(i)), adding(1)); err != nil {
+					t.Error(err)
+				}
+			})
+			synctest.Wait() // the first is now in its write, and any other is queued behind that
 		}
+		close(gate)
+		callers.Wait()
+		equal(t, fmt.Sprint(n.calls.Load(), n.records.Load()), "2 64")
 	})
 }
 
