@@ -130,3 +130,21 @@ func TestTheReplyOfATaskIsKept(t *testing.T) {
 	ok(t, err)
 	equal(t, fmt.Sprint(got), "[7 7 7]")
 }
+
+func TestAReplyThatJSONLeavesOutMakesNoOtherEvent(t *testing.T) {
+	type event struct {
+		First machine.Reply[int] `json:",omitzero"`
+		N     int
+		Last  machine.Reply[int] `json:",omitzero"`
+	}
+	d, err := durable.NewDriver(durable.Kind[int, int, event]{Name: "k", Spec: func(string) machine.Spec[int, int, event] {
+		return machine.New(0, 0, func(_ *int, m machine.Turn[int, event], _ event) machine.Step[int, event] { return m.Keep() })
+	}})
+	ok(t, err)
+	ctx := durable.Idempotent(t.Context(), "sent")
+	ok(t, d.Ref("a").Send(ctx, event{N: 1}))
+	for n, want := range map[int]error{1: durable.ErrDuplicate, 2: durable.ErrIDReused} {
+		failed(t, machine.Ask(ctx, d.Ref("a"), func(r machine.Reply[int]) event { return event{First: r, N: n} }), want)
+		failed(t, machine.Ask(ctx, d.Ref("a"), func(r machine.Reply[int]) event { return event{N: n, Last: r} }), want)
+	}
+}

@@ -86,7 +86,7 @@ func (c *Cell) spendID(d *Delivery) {
 	}
 	id := format.ID{ID: d.ID, Until: later(d.storedAt, c.env.IDWindow)}
 	if d.Idempotent {
-		id.Event = eventDigest(&d.Event)
+		id.Event = eventDigest(d.Name, withoutReplies(&d.Event))
 		id.Version = d.Version
 	}
 	if hasKeptCall(&d.Event) {
@@ -154,7 +154,7 @@ func (c *Cell) answerRepeat(spent format.ID, d *Delivery) {
 	// The same event may have another encoding in another version.
 	isComparable := spent.Event != "" && spent.Version == d.Version
 	switch {
-	case isComparable && spent.Event != eventDigest(&d.Event):
+	case isComparable && !hasDigest(&d.Event, spent.Event):
 		c.failCalls([]string{d.Call}, ErrIDReused)
 	case spent.Reply != nil:
 		c.reply(format.Reply{To: d.Call, Body: spent.Reply.Body, Err: spent.Reply.Err})
@@ -192,9 +192,14 @@ func (c *Cell) keepAnswer(spent format.ID, r *format.Reply) {
 	}
 }
 
-// eventDigest is the same for two events that differ only in their Replies.
-func eventDigest(ev *format.Event) string {
-	return format.Digest(ev.Name + "\x00" + string(withoutReplies(ev)))
+func eventDigest(name string, body json.RawMessage) string {
+	return format.Digest(name + "\x00" + string(body))
+}
+
+// hasDigest reports whether ev is the event with that digest, Replies aside. If that
+// one had no Reply, JSON wrote it as null, or under omitzero left it out.
+func hasDigest(ev *format.Event, digest string) bool {
+	return digest == eventDigest(ev.Name, withoutReplies(ev)) || digest == eventDigest(ev.Name, withoutReplyFields(ev))
 }
 
 // withoutReplies returns the body of ev as if nobody were waiting for a reply.
@@ -202,6 +207,24 @@ func withoutReplies(ev *format.Event) json.RawMessage {
 	body := ev.Body
 	for _, address := range ev.Calls {
 		body = bytes.ReplaceAll(body, quote(address), []byte("null"))
+	}
+	return body
+}
+
+// withoutReplyFields returns the body of ev without the fields that hold its Replies.
+func withoutReplyFields(ev *format.Event) json.RawMessage {
+	body := ev.Body
+	for _, address := range ev.Calls {
+		before, after, found := bytes.Cut(body, append([]byte(`":`), quote(address)...))
+		nameStart := bytes.LastIndexByte(before, '"')
+		if !found || nameStart < 0 {
+			continue
+		}
+		before, hadComma := bytes.CutSuffix(before[:nameStart], []byte(","))
+		if !hadComma {
+			after = bytes.TrimPrefix(after, []byte(","))
+		}
+		body = slices.Concat(before, after)
 	}
 	return body
 }
