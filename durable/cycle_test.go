@@ -213,6 +213,15 @@ func TestCallCyclesThroughDurableSteps(t *testing.T) {
 			})
 		}
 	}
+	run("a Force is a wait", func(c *circuit) {
+		key, live := c.key("k"), c.live("l", nil)
+		ok(c.t, relayCall(c.ctx, key, c.request(answerAtOnce)))
+		forceBack := c.request(func(m relayTurn, r machine.Reply[string]) relayStep {
+			r.Fail(c.fleet.Force(m.Context(), c.t.Name()+"/k", 0, 1, "a test"))
+			return m.Keep()
+		})
+		is(c.t, c.result(c.begin(key, func(ctx context.Context) error { return relayCall(ctx, live, forceBack) })), machine.ErrCallCycle)
+	})
 	run("a Send to a key is no wait", func(c *circuit) {
 		key, live := c.key("k"), c.live("l", nil)
 		sendBack := c.request(func(m relayTurn, r machine.Reply[string]) relayStep {

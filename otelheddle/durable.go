@@ -65,20 +65,18 @@ func (o *durableObserver) Carry(sender context.Context) observe.Carrier {
 	return carrier
 }
 
-// resume returns ctx in the stored trace, and reports whether there was one. A
-// span that ctx already has is the host's own, and is never the parent.
-func resume(ctx context.Context, carried observe.Carrier) (context.Context, bool) {
+func (o *durableObserver) Continue(ctx context.Context, carried observe.Carrier) context.Context {
+	// A span that ctx already has is the host's own, and is never the parent.
 	ctx = trace.ContextWithSpanContext(ctx, trace.SpanContext{})
-	ctx = w3c.Extract(ctx, propagation.MapCarrier(carried))
-	return ctx, trace.SpanContextFromContext(ctx).IsValid()
+	return w3c.Extract(ctx, propagation.MapCarrier(carried))
 }
 
 func (o *durableObserver) Step(ctx context.Context, s observe.DurableStep) (context.Context, func(observe.DurableOutcome)) {
 	start := clock.Now()
 	event := describe.EventType(s.Event)
-	ctx, inTrace := resume(ctx, s.Carried)
+	ctx = o.Continue(ctx, s.Carried)
 	var span trace.Span
-	if inTrace || s.Call {
+	if s.Call || trace.SpanContextFromContext(ctx).IsValid() {
 		ctx, span = o.tracer.Start(ctx, printable(s.Kind+" "+event), eventKind(s.Call), trace.WithAttributes(
 			textAttribute(keyKind, s.Kind),
 			textAttribute(keyKey, s.Key),
@@ -108,7 +106,7 @@ func durableOutcomeOf(out observe.DurableOutcome) string {
 }
 
 func (o *durableObserver) Attempt(ctx context.Context, a observe.Attempt) (context.Context, func(error)) {
-	ctx, _ = resume(ctx, a.Carried)
+	ctx = o.Continue(ctx, a.Carried)
 	ctx, span := o.tracer.Start(ctx, printable(a.Kind+" "+a.Activity), trace.WithAttributes(
 		textAttribute(keyKind, a.Kind),
 		textAttribute(keyKey, a.Key),

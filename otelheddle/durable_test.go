@@ -2,6 +2,8 @@ package otelheddle_test
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -116,4 +118,93 @@ func TestATraceReachesADurableStepAndItsActivity(t *testing.T) {
 			r.Error("commits were not timed")
 		}
 	})
+}
+
+// An invoice starts its activity in OnEnter, where a reply that it holds also fails.
+type invoice struct{ Caller machine.Reply[bool] }
+
+func invoices(first string) durable.Kind[string, invoice, bill] {
+	spec := machine.New(first, invoice{}, func(inv *invoice, m machine.Turn[string, bill], ev bill) machine.Step[string, bill] {
+		switch ev.Do {
+		case "inject":
+			return m.Keep().Then(bill{Do: "paying"})
+		case "settle", "nothing":
+			return m.Keep()
+		case "stop":
+			return m.Stop()
+		}
+		inv.Caller = ev.Reply
+		return m.Transition(ev.Do)
+	})
+	spec.OnEnter = func(inv *invoice, m machine.Entry[string, bill], _ string) machine.Step[string, bill] {
+		switch m.State() {
+		case "paying":
+			return m.Keep().Run(charge.With(1))
+		case "refused":
+			inv.Caller.Fail(declined{})
+		case "broken":
+			panic("a bug")
+		}
+		return m.Keep()
+	}
+	return durable.Kind[string, invoice, bill]{
+		Name:       "invoice",
+		Activities: []durable.AnyActivity[bill]{charge},
+		Spec:       func(string) machine.Spec[string, invoice, bill] { return spec },
+	}
+}
+
+func (r rig) hostInvoices(first string) *durable.Fleet[string, invoice, bill] {
+	engine, err := new(memory.Storage).Open(r.scope)
+	if err != nil {
+		r.Fatal(err)
+	}
+	fleet, err := durable.Host(engine, invoices(first))
+	if err != nil {
+		r.Fatal(err)
+	}
+	return fleet
+}
+
+func TestATraceReachesAnActivityHoweverThatIsStarted(t *testing.T) {
+	for by, start := range map[string]func(context.Context, rig) error{
+		"Init": func(ctx context.Context, r rig) error {
+			return r.hostInvoices("paying").Ref("a").Send(ctx, bill{Do: "nothing"})
+		},
+		"Then": func(ctx context.Context, r rig) error {
+			return r.hostInvoices("open").Ref("a").Send(ctx, bill{Do: "inject"})
+		},
+		"Force": func(ctx context.Context, r rig) error {
+			fleet := r.hostInvoices("open")
+			err := fleet.Ref("a").Send(context.Background(), bill{Do: "nothing"})
+			time.Sleep(time.Second)
+			info, _ := fleet.Describe(ctx, "a")
+			return errors.Join(err, fleet.Force(ctx, "a", info.Revision, "paying", "a test"))
+		},
+	} {
+		withRig(t, func(r rig) {
+			ctx, request := r.tracer.Start(context.Background(), "request")
+			defer request.End()
+			if err := start(ctx, r); err != nil {
+				r.Fatal(err)
+			}
+			time.Sleep(time.Minute)
+			attempts := r.spansNamed("invoice charge")
+			if len(attempts) != 2 || attempts[1].SpanContext().TraceID() != request.SpanContext().TraceID() {
+				r.Errorf("%s: the activity is not in the sender's trace", by)
+			}
+		})
+	}
+}
+
+func TestACallThatFailsAfterOnEventMarksItsDurableSpan(t *testing.T) {
+	for do, want := range map[string]string{"refused": "declined", "stop": "stopped", "broken": "panicked"} {
+		withRig(t, func(r rig) {
+			_, err := machine.Call(context.Background(), r.hostInvoices("open").Ref("a"), func(reply machine.Reply[bool]) bill { return bill{do, reply} })
+			status := r.spansNamed("invoice otelheddle_test.bill")[0].Status()
+			if err == nil || status.Code != codes.Error || !strings.Contains(status.Description, want) {
+				r.Errorf("%s: the call gave %v, and its span has the status %v", do, err, status)
+			}
+		})
+	}
 }

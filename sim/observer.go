@@ -80,6 +80,8 @@ func (durableObserver) DeadLetter(kind, eventType string) {
 	noteAbout(sched.Who{}, "stores a dead letter of", textDetail(printable(kind+": "+eventType)))
 }
 
+func (durableObserver) Continue(ctx context.Context, _ observe.Carrier) context.Context { return ctx }
+
 func (durableObserver) Carry(context.Context) observe.Carrier { return nil }
 func (durableObserver) Committed(string, time.Duration)       {}
 func (durableObserver) DeadlineFired(string, time.Duration)   {}

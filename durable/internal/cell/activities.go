@@ -1,7 +1,6 @@
 package cell
 
 import (
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -175,9 +174,4 @@ func resultMessage(t format.Task, ev format.Event) format.Message {
 	ev.ID = format.Digest("activity " + t.ID)
 	ev.Trace = t.Activity.Trace
 	return format.Message{Event: ev, Task: t.ID}
-}
-
-// newActivity returns one that has yet to make an attempt.
-func newActivity(name string, input json.RawMessage, calls []string, trace map[string]string) format.Activity {
-	return format.Activity{Name: name, Input: input, Calls: calls, Trace: trace, Phase: format.Queued}
 }

@@ -121,11 +121,7 @@ func (in *typedInstance[S, D, E]) storeActivity(a ActivityCall) format.Activity 
 	if err != nil {
 		in.fail(err)
 	}
-	var trace map[string]string
-	if observer := in.cell.env.Observer; observer != nil {
-		trace = observer.Carry(in.current.Load().ctx)
-	}
-	return newActivity(a.ActivityName(), input, calls, trace)
+	return format.Activity{Name: a.ActivityName(), Input: input, Calls: calls, Trace: in.currentTrace(), Phase: format.Queued}
 }
 
 func (in *typedInstance[S, D, E]) CancelTask(t engine.Task) {

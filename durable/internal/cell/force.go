@@ -17,19 +17,27 @@ func (s *Sender) Force(ctx context.Context, key string, version int, revision ui
 		return ErrInStep
 	}
 	ticket := call.Open[struct{}]()
-	err := s.Calls.Export(ticket)
-	if err == nil {
-		address, _ := ticket.Address()
-		m := format.Message{Op: format.Force, Revision: revision, State: state, Note: why}
-		m.Version, m.Calls = version, []string{address}
-		err = s.Send(ctx, key, m, nil)
-	}
-	if err != nil {
+	m := format.Message{Op: format.Force, Revision: revision, State: state, Note: why}
+	m.Version, m.Trace = version, s.traceOf(ctx)
+	if err := s.sendForce(ctx, key, m, ticket); err != nil {
 		ticket.Fail(err)
 	}
 	ticket.Await(ctx, 0)
-	_, err = call.Result[struct{}](ticket)
+	_, err := call.Result[struct{}](ticket)
 	return err
+}
+
+// sendForce sends m as the call t.
+func (s *Sender) sendForce(ctx context.Context, key string, m format.Message, t call.Ticket) error {
+	if err := s.Calls.Export(t); err != nil {
+		return err
+	}
+	address, _ := t.Address()
+	m.Calls = []string{address}
+	if err := s.noteWait(ctx, key, t, m.Calls, true); err != nil {
+		return err
+	}
+	return s.Send(ctx, key, m, nil)
 }
 
 // force does one piece of the work for a Force message. A failure goes to whoever
@@ -44,7 +52,7 @@ func (c *Cell) force(d *Delivery) (done bool) {
 	case c.loadErr != nil:
 		err = c.loadErr
 	default:
-		done, err = c.try(job{cause: byForce, delivery: d})
+		done, err = c.try(job{cause: byForce, event: d.Event, delivery: d})
 	}
 	if err != nil {
 		if len(d.Calls) == 0 { // it was left for a host that was not running yet

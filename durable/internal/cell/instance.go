@@ -58,6 +58,8 @@ type progress[E any] struct {
 	last    *origin[E] // of the event that stopped the machine
 	refusal error      // for something that a durable machine cannot do
 
+	observation observation
+
 	// These say whether a failure can be undone: see undo.go.
 	untouched   bool              // no callback has run but OnEvent, for the first event
 	isUnhandled bool              // and that returned Unhandled
@@ -111,26 +113,34 @@ func (in *typedInstance[S, D, E]) run(s *step, j *job) (*result, error) {
 	}
 	in.generation = in.m.Engine.Generation()
 	in.firstTurn = in.m.Engine.Turns()
-	in.current.Store(&stepContext{s, in.firstTurn})
+	in.current.Store(&stepContext{in.inTraceOf(s, j), in.firstTurn})
 	connect(in.tickets, s)
 
-	err := in.begin(j)
-	for err == nil && in.m.Busy() {
-		err = in.catchUp()
-	}
+	defer in.endObservation(errPanicked) // which does nothing if the next lines return
+	err := in.runToRest(j)
+	in.endObservation(err)
 	if err != nil {
-		return nil, err
-	}
-	if in.m.Stopping() {
-		in.m.Stop()
-		in.result.final = true
-	}
-	if err := in.save(j); err != nil {
 		return nil, err
 	}
 	r := in.result
 	in.progress = progress[E]{}
 	return r, nil
+}
+
+// runToRest runs all the callbacks of a step, and saves what they have changed.
+func (in *typedInstance[S, D, E]) runToRest(j *job) error {
+	err := in.begin(j)
+	for err == nil && in.m.Busy() {
+		err = in.catchUp()
+	}
+	if err != nil {
+		return err
+	}
+	if in.m.Stopping() {
+		in.m.Stop()
+		in.result.final = true
+	}
+	return in.save(j)
 }
 
 // prepare makes a machine that has yet to start, unless the event that asks for it

@@ -25,6 +25,9 @@ func newOrigin[E any](ev E, tickets []call.Ticket, stored format.Event) *origin[
 	return &origin[E]{Context: context.Background(), event: ev, tickets: tickets, stored: stored}
 }
 
+// isNewlyInjected reports whether a callback made the event, and OnEvent has yet to see it.
+func (o *origin[E]) isNewlyInjected() bool { return o.stored.Body == nil && !o.wasPostponed }
+
 func (o *origin[E]) item() engine.Item[E] {
 	return engine.Item[E]{Event: o.event, Origin: engine.Origin{Sender: o}}
 }

@@ -77,6 +77,14 @@ func (s *Sender) send(ctx context.Context, key string, m format.Message, waitsAt
 	return s.Store(ctx, key, encoded, failed)
 }
 
+// traceOf returns what to store with a message, for its step to go on with ctx's trace.
+func (s *Sender) traceOf(ctx context.Context) observe.Carrier {
+	if s.Observer == nil {
+		return nil
+	}
+	return s.Observer.Carry(ctx)
+}
+
 var (
 	errTxInStep = errors.New("durable: a step cannot send in a SQL transaction: its sends commit with the step")
 	errTxCall   = errors.New("durable: a call cannot be made in a SQL transaction, since no reply can come until that commits: use Send")
@@ -126,15 +134,13 @@ func (r ref[S, D, E]) send(ctx context.Context, ev E, t call.Ticket, failed func
 	if err != nil {
 		return err
 	}
-	if err := r.traceCall(ctx, t, stored.Calls, failed == nil); err != nil {
+	if err := sender.noteWait(ctx, r.key, t, stored.Calls, failed == nil); err != nil {
 		return err
 	}
 	if idOf(ctx).idempotent {
 		stored.Call = ownCall(t, stored.Calls)
 	}
-	if sender.Observer != nil {
-		stored.Trace = sender.Observer.Carry(ctx)
-	}
+	stored.Trace = sender.traceOf(ctx)
 	var waitsAt string
 	if t.IsCall() && failed == nil {
 		waitsAt, _ = t.Address()

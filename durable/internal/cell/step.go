@@ -31,7 +31,7 @@ type step struct {
 	mailBytes int             // guarded by mu; of out.mail
 	inboxes   map[inbox]bool  // guarded by mu; those that out.mail is for
 	forwarded map[string]bool // guarded by mu; the addresses of the calls in out.mail
-	replyErr  error           // guarded by mu; the last given to Reply.Fail, until it is taken
+	replyErr  error           // guarded by mu; of the last call that failed, until it is taken
 }
 
 type phase uint8
@@ -146,7 +146,7 @@ func (s *step) holdReply(r format.Reply, err error) bool {
 	return true
 }
 
-// takeReplyError returns what Reply.Fail was last given since the previous call.
+// takeReplyError returns the error of the last call that the step has failed, once.
 func (s *step) takeReplyError() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -162,6 +162,7 @@ func (s *step) failCalls(calls []string, err error) {
 	for _, address := range calls {
 		if !s.forwarded[address] {
 			s.out.replies = append(s.out.replies, failedReply(address, err))
+			s.replyErr = err
 		}
 	}
 }

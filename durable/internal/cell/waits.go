@@ -75,18 +75,18 @@ func (s *step) Running() bool {
 }
 
 // Machine implements call.Remote.
-func (r ref[S, D, E]) Machine() waitgraph.Machine {
-	return keyName{r.kind.sender.Home(), r.kind.sender.Kind, r.key}
-}
+func (r ref[S, D, E]) Machine() waitgraph.Machine { return r.kind.sender.keyName(r.key) }
+
+func (s *Sender) keyName(key string) keyName { return keyName{s.Home(), s.Kind, key} }
 
 // tracedCalls maps the address of each open call that a callback is or may be
 // waiting for to its call.Ticket, so that the host of another engine can find it.
 var tracedCalls sync.Map
 
-// traceCall is called before an event with those calls is stored. t is the call that
-// sends it, or zero for a Send. If the sender waits, and that would close a cycle,
-// it returns an error.
-func (r ref[S, D, E]) traceCall(ctx context.Context, t call.Ticket, calls []string, waits bool) error {
+// noteWait precedes the storing of a message for key that has those calls. t is the
+// call that sends it, or zero for a Send. If the sender waits, and that would close a
+// cycle, it returns an error.
+func (s *Sender) noteWait(ctx context.Context, key string, t call.Ticket, calls []string, waits bool) error {
 	if !t.IsCall() && call.AnyClaims() {
 		t = call.ShareClaim(ctx) // the Send may be part of a Call through a user's Ref
 	}
@@ -104,7 +104,7 @@ func (r ref[S, D, E]) traceCall(ctx context.Context, t call.Ticket, calls []stri
 	if !waits {
 		return nil // an Ask is traced if its future is awaited
 	}
-	_, err := t.Trace(ctx, r.Machine())
+	_, err := t.Trace(ctx, s.keyName(key))
 	return err
 }
 

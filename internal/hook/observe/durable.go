@@ -14,9 +14,14 @@ type DurableObserver interface {
 	// sender's trace. It returns nil if the sender is in none.
 	Carry(sender context.Context) Carrier
 
+	// Continue returns ctx in the trace that was carried, or in none if that is nil.
+	// It is for callbacks that no Step precedes, such as Init.
+	Continue(ctx context.Context, carried Carrier) context.Context
+
 	// Step precedes OnEvent. The callback's context takes its values from the
 	// result, which derives from ctx. Carry of that result is what to store with
-	// the activities that the step starts. end follows, even after a panic.
+	// the activities that the step starts. end follows the callbacks that the
+	// event leads to, such as OnEnter, even after a panic.
 	Step(ctx context.Context, s DurableStep) (derived context.Context, end func(DurableOutcome))
 
 	// Attempt precedes one attempt of an activity, which runs with the result.
@@ -53,7 +58,7 @@ type DurableOutcome struct {
 	State     any // after the step
 	Postponed bool
 	Err       error // the step failed, or the callback panicked
-	ReplyErr  error // what the step gave to Reply.Fail, or nil
+	ReplyErr  error // why the step failed a call, or nil
 }
 
 // An Attempt is one run of an activity.
