@@ -9,7 +9,7 @@ import (
 	"github.com/heddle-go/heddle/machine"
 )
 
-// An AdminOption configures an [AdminHandler].
+// An AdminOption configures an [AdminHandler]. A nil one does nothing.
 type AdminOption func(*adminConfig)
 
 type adminConfig struct{ writable bool }
@@ -35,13 +35,17 @@ func AdminHandler(e *Engine, opts ...AdminOption) http.Handler {
 	check(e != nil, "AdminHandler needs an engine")
 	var config adminConfig
 	for _, set := range opts {
-		set(&config)
+		if set != nil {
+			set(&config)
+		}
 	}
 	return &api.Server{Engine: e.core().Admin(), Backup: e.Backup, Restore: e.restore, StatusOf: httpStatusOf, Writable: config.writable}
 }
 
 func httpStatusOf(err error) int {
 	switch {
+	case errors.Is(err, ErrBadCursor):
+		return http.StatusBadRequest
 	case errors.Is(err, ErrNotFound):
 		return http.StatusNotFound
 	case errors.Is(err, ErrConflict), errors.Is(err, ErrNotEmpty):

@@ -8,9 +8,12 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/heddle-go/heddle/durable"
+	"github.com/heddle-go/heddle/durable/internal/store/memstore"
+	"github.com/heddle-go/heddle/machine"
 )
 
 // ask makes a request such as "GET /info" of h. headers are names and values in turn.
@@ -70,7 +73,7 @@ func TestTheAdminHandlerSaysWhatIsWrongWithARequest(t *testing.T) {
 		"GET /list?kind=account&state=%20%22open%22":    `{"item":{"kind":"account","key":"","state":"open"`,
 		"GET /list?kind=account&before=yesterday":       `400 {"error":"the parameter before`,
 		"GET /list?kind=account&limit=-1":               `400 {"error":"the parameter limit`,
-		"GET /list?kind=account&after=%3E":              `is not the cursor of a machine`,
+		"GET /list?kind=account&after=%3E":              `400 {"error":"durable: not the cursor of a machine`,
 		"GET /list?kind=*":                              `200 {"end":true}`,
 		"GET /count?kind=" + strings.Repeat("k", 5000):  `400 {"error":"the parameter kind`,
 		"GET /delete":                                   `404 {"error":"no operation is called`,
@@ -86,6 +89,26 @@ func TestTheAdminHandlerSaysWhatIsWrongWithARequest(t *testing.T) {
 	}
 	shut(t, s)
 	equal(t, ask(t, h, "GET /backup").Code, http.StatusServiceUnavailable)
+}
+
+func TestTheAdminHandlerGivesParentsOutermostFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNode(t, memstore.New(nil))
+		f := hostOn(t, n, nil, func(k *bankKind) {
+			flat := k.Spec
+			k.Spec = func(key string) machine.Spec[string, account, bankEvent] {
+				spec := flat(key)
+				spec.Hierarchy = machine.NewHierarchy(map[string][]string{"outer": {"inner"}, "inner": {spec.State}})
+				return spec
+			}
+		})
+		balance(t, f.Ref("a"))
+		for _, request := range []string{"GET /show?kind=account&key=a", "GET /count?kind=account"} {
+			if got := ask(t, durable.AdminHandler(n.engine), request).Body.String(); !strings.Contains(got, `"parents":["outer","inner"]`) {
+				t.Errorf("%s: got %s", request, got)
+			}
+		}
+	})
 }
 
 // slowReader takes a while over each few bytes.

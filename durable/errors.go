@@ -5,6 +5,7 @@ import (
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/host"
 	"github.com/heddle-go/heddle/durable/internal/store"
 )
 
@@ -19,6 +20,8 @@ var (
 	ErrIDReused = cell.ErrIDReused
 	// ErrConflict is from [Fleet.Force], when the machine is not at the revision given.
 	ErrConflict = cell.ErrConflict
+	// ErrBadCursor is from [Fleet.List], when Query.After is not a Cursor that it gave.
+	ErrBadCursor = host.ErrBadCursor
 	// ErrTooLarge is for an event, reply or machine that exceeds the server's
 	// largest message less 64 KB, or a step that sends more than it can commit.
 	ErrTooLarge = cell.ErrTooLarge

@@ -82,7 +82,6 @@ func (u untyped) Count(ctx context.Context, kind string) ([]admin.Count, error) 
 func parentsOf(stored []byte) []json.RawMessage {
 	var parents []json.RawMessage
 	_ = json.Unmarshal(stored, &parents) // a flat machine has none
-	slices.Reverse(parents)
 	return parents
 }
 

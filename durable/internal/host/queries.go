@@ -111,6 +111,9 @@ func CursorOf(rec *format.Record) string {
 	return strconv.FormatInt(rec.Entered, 36) + "." + format.Digest(string(rec.Key))
 }
 
+// ErrBadCursor is durable.ErrBadCursor.
+var ErrBadCursor = errors.New("durable: not the cursor of a machine")
+
 // ParseCursor returns the Query.After that goes on from a cursor, which may be empty.
 func ParseCursor(cursor string) (store.Place, error) {
 	if cursor == "" {
@@ -119,7 +122,7 @@ func ParseCursor(cursor string) (store.Place, error) {
 	text, digest, _ := strings.Cut(cursor, ".")
 	entered, err := strconv.ParseInt(text, 36, 64)
 	if err != nil || !store.IsToken(digest) {
-		return store.Place{}, fmt.Errorf("durable: %.80q is not the cursor of a machine", cursor)
+		return store.Place{}, fmt.Errorf("%w: %.80q", ErrBadCursor, cursor)
 	}
 	return store.Place{Entered: entered, Digest: digest}, nil
 }
