@@ -72,13 +72,13 @@ func (o *operator) sayHowToGoOn(last api.Machine, oneKind bool) {
 func status(m api.Machine) string {
 	switch {
 	case m.Error != "":
-		return "failed: " + clip(harmless(m.Error))
+		return "failed: " + clip(firstLine(m.Error))
 	case m.Final:
 		return "final"
 	}
 	for _, t := range m.Tasks {
 		if t.LastError != "" {
-			return fmt.Sprintf("%s, attempt %d: %s", word(t.Activity), t.Attempts, clip(harmless(t.LastError)))
+			return fmt.Sprintf("%s, attempt %d: %s", word(t.Activity), t.Attempts, clip(firstLine(t.LastError)))
 		}
 	}
 	if len(m.Postponed) > 0 {
@@ -130,8 +130,8 @@ func (o *operator) findMachine(ctx context.Context, args []string) (api.Machine,
 	}
 	kind, key := args[0], args[1]
 	m, err := o.client.Show(ctx, kind, key)
-	unquoted, notQuoted := strconv.Unquote(key)
-	if isNotFound(err) && notQuoted == nil && key[0] == '"' {
+	unquoted, unquoteErr := strconv.Unquote(key)
+	if isNotFound(err) && unquoteErr == nil && key[0] == '"' {
 		return o.client.Show(ctx, kind, unquoted)
 	}
 	return m, err
@@ -252,7 +252,7 @@ func (o *operator) dead(ctx context.Context, args []string) error {
 			if err != nil {
 				return out.abandon(err)
 			}
-			err = out.add(d, word(d.Kind), word(d.ID), word(d.Exact()), timestamp(d.Time), clip(describeEvent(d.Event)), harmless(d.Error))
+			err = out.add(d, word(d.Kind), word(d.ID), word(d.Exact()), timestamp(d.Time), clip(describeEvent(d.Event)), firstLine(d.Error))
 			if err != nil {
 				return err
 			}

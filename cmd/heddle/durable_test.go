@@ -201,7 +201,7 @@ func (term terminal) looksAtAFilledShop() {
 	term.prints(`Failed: +out of stock`, "show", "order", "--", "-c")
 	term.prints(`"\\u009b31m"`, "show", "order", word(awkward))
 	term.prints(`New +Paying +event +\{"Do":"pay"`, "history", "order", "a")
-	term.prints(`(order +\S+ +b +\S+ +\{"Do":"crash".*a bug.*\n){2}`, "dead")
+	term.prints(`(order +\S+ +b +\S+ +\{"Do":"crash".*a bug …\n){2}`, "dead")
 	term.fails(`not found: order "z"`, "show", "order", "z")
 	term.fails(`no kind is called "orders": there is order`, "ls", "orders")
 

@@ -142,6 +142,16 @@ func clip(s string) string {
 	return fmt.Sprintf("%.*s…", maxCell-1, s)
 }
 
+// firstLine returns as much of an error as belongs in a table. That of a panic goes on
+// with a stack.
+func firstLine(text string) string {
+	line, _, hasMore := strings.Cut(text, "\n")
+	if hasMore {
+		line += " …"
+	}
+	return harmless(line)
+}
+
 // parseState returns the JSON of a state on the command line.
 func parseState(text string) json.RawMessage {
 	if json.Valid([]byte(text)) {
