@@ -117,7 +117,7 @@ func endpoint[T any](success int, serve func(context.Context, *http.Request) (T,
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(success)
 			_ = json.NewEncoder(w).Encode(result) // it fails only if the client has gone
-		case errors.Is(err, errBadRequest):
+		case errors.Is(err, errBadRequest), errors.Is(err, durable.ErrBadCursor):
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		case errors.Is(err, errDeclined):
 			http.Error(w, err.Error(), http.StatusPaymentRequired)

@@ -18,6 +18,9 @@
 //
 // With -admin, the command heddle durable can look at the orders, repair them and back
 // them up while the program runs.
+//
+// With -telemetry, it logs the spans of each request, from HTTP to the payment provider,
+// and GET /metrics gives the backlog, commit times, retries and dead letters.
 package main
 
 import (
@@ -44,6 +47,7 @@ import (
 type config struct {
 	inspectAddr   string
 	inspectWrites bool
+	telemetry     bool
 
 	addr, adminAddr           string
 	dir, natsURL, postgresURL string
@@ -56,6 +60,7 @@ func main() {
 	flag.StringVar(&c.adminAddr, "admin", "", "`address` to serve heddle durable on; it has no authentication, so keep it private")
 	flag.StringVar(&c.inspectAddr, "inspect", "", "`address` to serve the inspector on; it has no authentication either")
 	flag.BoolVar(&c.inspectWrites, "inspect-writes", false, "let the inspector retry and discard dead letters, and force states")
+	flag.BoolVar(&c.telemetry, "telemetry", false, "log spans, and serve metrics at /metrics")
 	flag.StringVar(&c.dir, "dir", "orders-data", "`directory` to keep the orders in")
 	flag.StringVar(&c.natsURL, "nats", "", "keep the orders on the JetStream at this `URL` instead")
 	flag.StringVar(&c.postgresURL, "postgres", "", "keep the orders in the PostgreSQL database at this `URL` instead")
@@ -79,23 +84,17 @@ func run(c config) error {
 	case !(0 <= payments.failureRate && payments.failureRate <= 1):
 		return fmt.Errorf("-flaky is %v: it must be from 0 to 1", payments.failureRate)
 	}
-	open := func(s *task.Scope) (*durable.Engine, error) { return durable.Embedded(s, c.dir) }
-	if c.natsURL != "" {
-		nc, err := nats.Connect(c.natsURL, nats.MaxReconnects(-1))
-		if err != nil {
-			return fmt.Errorf("-nats: %w", err)
-		}
-		defer nc.Close()
-		open = func(s *task.Scope) (*durable.Engine, error) { return durable.Connect(s, nc) }
+	open, disconnect, err := dial(c)
+	if err != nil {
+		return err
 	}
-	if c.postgresURL != "" {
-		pool, err := pgxpool.New(context.Background(), c.postgresURL)
-		if err != nil {
-			return fmt.Errorf("-postgres: %w", err)
-		}
-		defer pool.Close()
-		open = func(s *task.Scope) (*durable.Engine, error) { return postgres.Open(s, pool) }
+	defer disconnect()
+	var observer telemetry
+	var instrument task.Option
+	if c.telemetry {
+		observer, instrument = newTelemetry()
 	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return task.Run(ctx, func(s *task.Scope) error {
@@ -107,22 +106,54 @@ func run(c config) error {
 		if err != nil {
 			return err
 		}
-		if c.inspectAddr != "" {
-			var writes inspect.Option
-			if c.inspectWrites {
-				writes = inspect.AllowWrites()
-			}
-			if err := serve(s, "inspector", c.inspectAddr, inspect.Handler(s, writes)); err != nil {
-				return err
-			}
+		if err := serveOperators(s, c, engine); err != nil {
+			return err
 		}
-		if c.adminAddr != "" {
-			if err := serve(s, "admin", c.adminAddr, durable.AdminHandler(engine, durable.AllowWrites())); err != nil {
-				return err
-			}
+		routes := api{fleet, c.payWithin}.routes()
+		if c.telemetry {
+			routes = observer.wrap(routes)
 		}
-		return serve(s, "listening", c.addr, api{fleet, c.payWithin}.routes())
-	})
+		return serve(s, "listening", c.addr, routes)
+	}, instrument)
+}
+
+// An opener makes an engine.
+type opener func(*task.Scope) (*durable.Engine, error)
+
+// dial connects to the server that keeps the orders, if there is one.
+func dial(c config) (open opener, disconnect func(), err error) {
+	switch {
+	case c.natsURL != "":
+		nc, err := nats.Connect(c.natsURL, nats.MaxReconnects(-1))
+		if err != nil {
+			return nil, nil, fmt.Errorf("-nats: %w", err)
+		}
+		return func(s *task.Scope) (*durable.Engine, error) { return durable.Connect(s, nc) }, nc.Close, nil
+	case c.postgresURL != "":
+		pool, err := pgxpool.New(context.Background(), c.postgresURL)
+		if err != nil {
+			return nil, nil, fmt.Errorf("-postgres: %w", err)
+		}
+		return func(s *task.Scope) (*durable.Engine, error) { return postgres.Open(s, pool) }, pool.Close, nil
+	}
+	return func(s *task.Scope) (*durable.Engine, error) { return durable.Embedded(s, c.dir) }, func() {}, nil
+}
+
+// serveOperators serves the inspector and heddle durable, if the flags ask for them.
+func serveOperators(s *task.Scope, c config, engine *durable.Engine) error {
+	if c.inspectAddr != "" {
+		var writes inspect.Option
+		if c.inspectWrites {
+			writes = inspect.AllowWrites()
+		}
+		if err := serve(s, "inspector", c.inspectAddr, inspect.Handler(s, writes)); err != nil {
+			return err
+		}
+	}
+	if c.adminAddr == "" {
+		return nil
+	}
+	return serve(s, "admin", c.adminAddr, durable.AdminHandler(engine, durable.AllowWrites()))
 }
 
 // serve starts tasks that serve h until the scope is cancelled, and then answer the

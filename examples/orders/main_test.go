@@ -139,7 +139,7 @@ func TestOrdersAndDeadlinesSurviveAKill(t *testing.T) {
 
 func TestAStuckOrderIsFoundExplainedAndRepaired(t *testing.T) {
 	t.Parallel()
-	s := start(t, "-dir", t.TempDir(), "-flaky", "1", "-attempts", "2", "-admin", "127.0.0.1:0")
+	s := start(t, "-dir", t.TempDir(), "-flaky", "1", "-attempts", "2", "-telemetry", "-admin", "127.0.0.1:0")
 	s.expect("PUT stuck"+loom, "", "201")
 	s.expect("PUT waiting"+loom, "", "201")
 	for range 2 {
@@ -156,6 +156,17 @@ func TestAStuckOrderIsFoundExplainedAndRepaired(t *testing.T) {
 		if ids, _ := list(query); fmt.Sprint(ids) != want {
 			t.Errorf("%s: got %v, want %s", query, ids, want)
 		}
+	}
+
+	s.expect("GET ?after=yesterday", "", "400")
+
+	answer, err := http.Get(s.url + "/metrics")
+	must(t, err)
+	defer answer.Body.Close()
+	var metrics map[string]float64
+	must(t, json.NewDecoder(answer.Body).Decode(&metrics))
+	if metrics["heddle.durable.activity.retries{heddle.activity=charge,heddle.kind=order}"] != 1 {
+		t.Errorf("the metrics do not show the one retry: %v", metrics)
 	}
 
 	_, page := list("state=review")
