@@ -3,12 +3,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -101,13 +104,30 @@ func newOperator(c *command) *operator {
 	f.BoolVar(&o.json, "json", false, "print JSON, for scripts")
 	f.DurationVar(&o.timeout, "timeout", 0, "give up after this `duration`; by default only force does, after 30s")
 	f.Var(&o.states, "state", "ls: only machines in this `state` or one of its children; may be repeated")
-	f.DurationVar(&o.older, "older", 0, "ls: only machines that have been in their state for this `duration`, such as 90m")
+	f.Func("older", "ls: only machines that have been in their state for this `duration`, such as 90m or 2d12h", func(text string) (err error) {
+		o.older, err = parseAge(text)
+		return err
+	})
 	f.IntVar(&o.limit, "limit", 0, "ls: at most this `number` of machines")
 	f.StringVar(&o.after, "after", "", "ls: go on from the `cursor` that a listing with -limit ended at")
 	f.BoolVar(&o.all, "all", false, "retry, discard: every dead letter of the kind")
 	f.StringVar(&o.why, "why", "", "force: the `reason`, for the machine's history")
 	f.Uint64Var(&o.revision, "revision", 0, "force: fail unless the machine is still at this `number`, as show prints it")
 	return o
+}
+
+// parseAge is time.ParseDuration with days too, since the tables show those.
+func parseAge(text string) (time.Duration, error) {
+	days, rest, hasDays := strings.Cut(text, "d")
+	if !hasDays {
+		days, rest = "0", text
+	}
+	wholeDays, daysErr := strconv.ParseUint(days, 10, 16)
+	age, restErr := time.ParseDuration(cmp.Or(rest, "0"))
+	if text == "" || daysErr != nil || restErr != nil {
+		return 0, errors.New("want a duration such as 90m or 2d12h")
+	}
+	return time.Duration(wholeDays)*day + age, nil
 }
 
 func runDurable(c *command, args []string) int {

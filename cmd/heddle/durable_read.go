@@ -36,7 +36,7 @@ func (o *operator) list(ctx context.Context, args []string) error {
 	if o.limit > 0 {
 		fetch = o.limit + 1 // the extra one shows whether there are more
 	}
-	out := o.newListing("No machines.", "KIND", "KEY", "STATE", "FOR", "REVISION", "STATUS")
+	out := o.newListing("No machines.", "KIND", "KEY", "STATE", "PARENTS", "FOR", "REVISION", "STATUS")
 	var last api.Machine
 	for _, kind := range kinds {
 		for m, err := range o.client.List(ctx, kind, query, fetch) {
@@ -48,7 +48,7 @@ func (o *operator) list(ctx context.Context, args []string) error {
 				return out.finish()
 			}
 			last = m
-			err = out.add(m, word(m.Kind), word(m.Exact()), statePath(m.Parents, m.State),
+			err = out.add(m, word(m.Kind), word(m.Exact()), stateName(m.State), parentPath(m.Parents),
 				since(m.Entered), strconv.FormatUint(m.Revision, 10), status(m))
 			if err != nil {
 				return err
@@ -103,11 +103,12 @@ func (o *operator) count(ctx context.Context, args []string) error {
 	if o.json {
 		return o.printJSON(all)
 	}
-	out := o.newListing("No machines.", "KIND", "STATE", "MACHINES", "FINAL")
+	out := o.newListing("No machines.", "KIND", "STATE", "PARENTS", "MACHINES", "FINAL")
 	var backlogs strings.Builder
 	for _, census := range all {
 		for _, c := range census.States {
-			if err := out.add(c, word(census.Kind), statePath(c.Parents, c.State), strconv.Itoa(c.Machines), strconv.Itoa(c.Final)); err != nil {
+			err := out.add(c, word(census.Kind), stateName(c.State), parentPath(c.Parents), strconv.Itoa(c.Machines), strconv.Itoa(c.Final))
+			if err != nil {
 				return err
 			}
 		}
@@ -154,7 +155,10 @@ func (o *operator) show(ctx context.Context, args []string) error {
 	field := func(name, value string) { fmt.Fprintf(w, "%s:\t%s\n", name, value) }
 	field("Kind", fmt.Sprintf("%s, version %d", word(m.Kind), m.Version))
 	field("Key", word(m.Exact()))
-	field("State", statePath(m.Parents, m.State))
+	field("State", stateName(m.State))
+	if len(m.Parents) > 0 {
+		field("Parents", parentPath(m.Parents))
+	}
 	switch {
 	case m.Error != "":
 		field("Failed", harmless(m.Error))

@@ -114,6 +114,6 @@ func (o *operator) force(ctx context.Context, args []string) error {
 		return o.printJSON(map[string]any{"queued": false, "machine": after})
 	}
 	_, err = fmt.Fprintf(o.stdout, "%s %s was in %s, and is in %s at revision %d.\n",
-		word(after.Kind), word(after.Exact()), statePath(before.Parents, before.State), statePath(after.Parents, after.State), after.Revision)
+		word(after.Kind), word(after.Exact()), stateName(before.State), stateName(after.State), after.Revision)
 	return err
 }

@@ -190,13 +190,13 @@ func keysOf(machines []api.Machine) (keys []string) {
 // looksAtAFilledShop tries the actions that change nothing.
 func (term terminal) looksAtAFilledShop() {
 	t := term.t
-	term.prints(`^KIND +KEY +STATE +FOR +REVISION +STATUS\n`+
-		`order +a +Open/Paying +\d\S* +\d+ +charge, attempt 1: the bank is closed\n`+
+	term.prints(`^KIND +KEY +STATE +PARENTS +FOR +REVISION +STATUS\n`+
+		`order +a +Paying +Open +\d\S* +\d+ +charge, attempt 1: the bank is closed\n`+
 		`order +b +New .* -\n`+
 		`order +-c +New .* failed: out of stock\n`+
 		`order +"\\x1b\[2J\\tx\\xff" +New .*\n$`, "ls")
-	term.prints(`order +New +3 +1\norder +Open/Paying +1 +0\n`, "count")
-	term.prints(`(?s)State: +Open/Paying.*Timeout: +state at .*\(in 23h59m\): \{"Do":"cancel".*activity charge, 1 attempt, next at .*Postponed: +\{"Do":"ship".*"Notes": \[\n +"pay"`,
+	term.prints(`order +New +- +3 +1\norder +Paying +Open +1 +0\n`, "count")
+	term.prints(`(?s)State: +Paying\nParents: +Open\n.*Timeout: +state at .*\(in 23h59m\): \{"Do":"cancel".*activity charge, 1 attempt, next at .*Postponed: +\{"Do":"ship".*"Notes": \[\n +"pay"`,
 		"show", "order", "a")
 	term.prints(`Failed: +out of stock`, "show", "order", "--", "-c")
 	term.prints(`"\\u009b31m"`, "show", "order", word(awkward))
@@ -234,7 +234,7 @@ func (term terminal) repairs(s *shop) {
 	stale := fmt.Sprint(jsonOf[api.Machine](term, "show", "order", "a").Revision - 1)
 	term.fails("has moved on", "force", "order", "a", "Paid", "-why", "by phone", "-revision", stale)
 	term.fails("cannot unmarshal number", "force", "order", "a", "7", "-why", "by phone")
-	term.prints(`^order a was in Open/Paying, and is in Open/Paid at`, "force", "order", "a", "Paid", "-why", "paid by phone")
+	term.prints(`^order a was in Paying, and is in Paid at`, "force", "order", "a", "Paid", "-why", "paid by phone")
 	term.prints(`Paying +Paid +force +- +paid by phone\n$`, "history", "order", "a")
 }
 
@@ -424,4 +424,17 @@ func TestOnlyLongWorkShowsItsProgress(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 	})
+}
+
+func TestAnAgeMayHaveDays(t *testing.T) {
+	for text, want := range map[string]time.Duration{"90m": 90 * time.Minute, "7d": 7 * day, "2d12h": 60 * time.Hour} {
+		if got, err := parseAge(text); got != want || err != nil {
+			t.Errorf("%s: got %v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"", "d", "7", "7days", "1h2d", "999999d"} {
+		if got, err := parseAge(text); err == nil {
+			t.Errorf("%q: got %v", text, got)
+		}
+	}
 }

@@ -171,12 +171,14 @@ func stateName(state json.RawMessage) string {
 	return harmless(string(state))
 }
 
-func statePath(parents []json.RawMessage, state json.RawMessage) string {
-	var b strings.Builder
-	for _, parent := range parents {
-		b.WriteString(stateName(parent) + "/")
+// parentPath returns a state's parents as one field. They are kept apart from the state,
+// so that what a table shows as the state can be given to -state or force.
+func parentPath(parents []json.RawMessage) string {
+	names := make([]string, len(parents))
+	for i, parent := range parents {
+		names[i] = stateName(parent)
 	}
-	return b.String() + stateName(state)
+	return strings.Join(names, "/")
 }
 
 func describeEvent(e api.Event) string {
@@ -199,9 +201,10 @@ func moment(t time.Time) string {
 
 func since(t time.Time) string { return roughly(max(time.Since(t), 0)) }
 
+const day = 24 * time.Hour
+
 // roughly returns d in its two largest units.
 func roughly(d time.Duration) string {
-	const day = 24 * time.Hour
 	switch {
 	case d >= day:
 		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
