@@ -130,7 +130,8 @@ func (c *Cell) resumeActivities() (done bool) {
 	return true
 }
 
-// reportLostAttempt sends the message that the last attempt of t would have sent.
+// reportLostAttempt sends the message that the last attempt of t would have sent. It
+// releases Mu while Activity.Failed runs.
 func (c *Cell) reportLostAttempt(t storedTask) {
 	var m format.Message
 	c.withoutLock(func() error {
@@ -140,9 +141,7 @@ func (c *Cell) reportLostAttempt(t storedTask) {
 		if err != nil {
 			m = failedMessage(t.Task, err, true)
 		}
-		if encoded, err := EncodeMessage(c.key, m, c.env.Limit); err == nil {
-			c.addMail(Mail{c.settings.Name, c.key, encoded})
-		}
+		c.mailToSelf(m)
 		t.Activity.Phase = format.Reporting
 		c.updateTask(t)
 	})

@@ -42,6 +42,14 @@ func (c *Cell) addMail(m Mail) {
 	c.markChanged()
 }
 
+// mailToSelf has the next commit put m in the key's own inbox, unless it is too large.
+func (c *Cell) mailToSelf(m format.Message) {
+	encoded, err := EncodeMessage(c.key, m, c.env.Limit)
+	if err == nil {
+		c.addMail(Mail{c.settings.Name, c.key, encoded})
+	}
+}
+
 // Limits on one commit, which one step may exceed.
 const (
 	maxCommitSteps  = 256 // and more for a large record: see Full

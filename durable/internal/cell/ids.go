@@ -109,9 +109,7 @@ func (c *Cell) freeIDOf(ev *format.Event) {
 	// way to them through the inbox, and must find the id there, so this follows it.
 	m := format.Message{Op: format.Answer, Final: true}
 	m.ID = ev.ID
-	if encoded, err := EncodeMessage(c.key, m, c.env.Limit); err == nil {
-		c.addMail(Mail{c.settings.Name, c.key, encoded})
-	}
+	c.mailToSelf(m)
 }
 
 func (c *Cell) freeID(id string) {

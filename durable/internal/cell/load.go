@@ -23,7 +23,7 @@ func (c *Cell) needsLoad(d *Delivery) bool {
 }
 
 // load sets either c.instance or c.loadErr, or else makes dead letters of some
-// events that stand in the way.
+// events that stand in the way. It releases Mu while it decodes.
 func (c *Cell) load() {
 	in := c.kind.newInstance(c)
 	m := c.contents.flatten()

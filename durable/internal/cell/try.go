@@ -108,7 +108,8 @@ func (c *Cell) withoutLock(run func() error, ended func(err error, panicked bool
 }
 
 // try makes one try at a step, and reports whether it succeeded. If earlier
-// tries have shown that it cannot, it returns why instead.
+// tries have shown that it cannot, it returns why instead. It releases Mu while the
+// callbacks run.
 func (c *Cell) try(j job) (done bool, err error) {
 	if f := c.failure; f.err != nil {
 		c.failure = failure{}
