@@ -133,19 +133,19 @@ func ping(_ *store, args [][]byte) reply {
 	return bulkReply(string(args[1]))
 }
 
-func valueOf(e entry, found bool) reply {
-	if !found {
+func valueOf(e *entry) reply {
+	if e == nil {
 		return nullReply
 	}
-	return bulkReply(e.value)
+	return bulkReply(e.value())
 }
 
-func get(st *store, args [][]byte) reply { return valueOf(st.shardOf(args[1]).get(args[1])) }
+func get(st *store, args [][]byte) reply { return valueOf(st.get(args[1])) }
 
 func mget(st *store, args [][]byte) reply {
 	values := make([]reply, len(args)-1)
 	for i, key := range args[1:] {
-		values[i] = valueOf(st.shardOf(key).get(key))
+		values[i] = valueOf(st.get(key))
 	}
 	return arrayReply(values)
 }
@@ -220,12 +220,11 @@ func set(st *store, args [][]byte) reply {
 	}
 
 	key := args[1]
-	sh := st.shardOf(key)
-	old, found := sh.get(key)
-	refused := o.ifMissing && found || o.ifPresent && !found
+	old := st.get(key)
+	refused := o.ifMissing && old != nil || o.ifPresent && old == nil
 	answer := okReply
 	if o.returnOld {
-		answer = valueOf(old, found)
+		answer = valueOf(old)
 	} else if refused {
 		answer = nullReply
 	}
@@ -235,19 +234,17 @@ func set(st *store, args [][]byte) reply {
 	if o.expiry == "keepttl" {
 		expires = old.expires()
 	}
-	sh.put(key, old, args[2], expires)
+	st.put(key, old, args[2], expires)
 	return answer
 }
 
 // setnx is what client libraries send for a SET with NX and no expiry.
 func setnx(st *store, args [][]byte) reply {
 	key := args[1]
-	sh := st.shardOf(key)
-	old, found := sh.get(key)
-	if found {
+	if st.get(key) != nil {
 		return integerReply(0)
 	}
-	sh.put(key, old, args[2], noExpiry)
+	st.put(key, nil, args[2], noExpiry)
 	return integerReply(1)
 }
 
@@ -257,9 +254,7 @@ func mset(st *store, args [][]byte) reply {
 	}
 	for i := 1; i < len(args); i += 2 {
 		key := args[i]
-		sh := st.shardOf(key)
-		old, _ := sh.get(key)
-		sh.put(key, old, args[i+1], noExpiry)
+		st.put(key, st.get(key), args[i+1], noExpiry)
 	}
 	return okReply
 }
@@ -267,9 +262,8 @@ func mset(st *store, args [][]byte) reply {
 func del(st *store, args [][]byte) reply {
 	var removed int64
 	for _, key := range args[1:] {
-		sh := st.shardOf(key)
-		if e, found := sh.get(key); found {
-			sh.remove(string(key), e)
+		if e := st.get(key); e != nil {
+			st.shardOf(e.hash).remove(e)
 			removed++
 		}
 	}
@@ -279,7 +273,7 @@ func del(st *store, args [][]byte) reply {
 func exists(st *store, args [][]byte) reply {
 	var count int64
 	for _, key := range args[1:] {
-		if _, found := st.shardOf(key).get(key); found {
+		if st.get(key) != nil {
 			count++
 		}
 	}
@@ -288,16 +282,19 @@ func exists(st *store, args [][]byte) reply {
 
 func incr(st *store, args [][]byte) reply {
 	key := args[1]
-	sh := st.shardOf(key)
-	e, found := sh.get(key)
-	n, ok := parseInt(e.value)
-	if found && !ok {
+	e := st.get(key)
+	text := "0"
+	if e != nil {
+		text = e.value()
+	}
+	n, ok := parseInt(text)
+	if !ok {
 		return notAnInteger
 	}
 	if n == math.MaxInt64 {
 		return errorReply("increment or decrement would overflow")
 	}
-	sh.put(key, e, strconv.AppendInt(nil, n+1, 10), e.expires())
+	st.put(key, e, strconv.AppendInt(nil, n+1, 10), e.expires())
 	return integerReply(n + 1)
 }
 
@@ -358,23 +355,22 @@ func expire(st *store, args [][]byte) reply {
 		return invalidExpiry("expire")
 	}
 
-	sh := st.shardOf(args[1])
-	e, found := sh.get(args[1])
+	e := st.get(args[1])
 	switch {
-	case !found || !o.allow(e.expires(), expires):
+	case e == nil || !o.allow(e.expires(), expires):
 		return integerReply(0)
 	case seconds <= 0:
-		sh.remove(string(args[1]), e)
+		st.shardOf(e.hash).remove(e)
 	default:
-		sh.store(string(args[1]), e, expires)
+		st.shardOf(e.hash).setExpiry(e, expires)
 	}
 	return integerReply(1)
 }
 
 func ttl(st *store, args [][]byte) reply {
-	e, found := st.shardOf(args[1]).get(args[1])
+	e := st.get(args[1])
 	switch {
-	case !found:
+	case e == nil:
 		return integerReply(-2)
 	case e.expiry == nil:
 		return integerReply(-1)

@@ -8,7 +8,7 @@
 // them as Redis 7 does. It keeps everything in memory, and asks for no password.
 //
 // A request goes from session.go through parse.go to commands.go, which runs it on
-// the shards of store.go. Its answer is written by reply.go.
+// the shards of store.go and table.go. Its answer is written by reply.go.
 package main
 
 import (

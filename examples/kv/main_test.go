@@ -203,7 +203,7 @@ func TestRequestsMayArriveAByteAtATime(t *testing.T) {
 	for _, c := range []byte(encode("SET", "k\r\n", "") + "*0\r\n\r\nGET 'a b'\n" + encode("PING")) {
 		p.room()[0] = c
 		p.received(1)
-		args, err := p.next()
+		args, err := p.next(new([][]byte))
 		must(t, err)
 		if args != nil {
 			got = append(got, fmt.Sprintf("%q", args))
@@ -245,7 +245,7 @@ func TestKeysExpireOnTimeAndAreFreedUnasked(t *testing.T) {
 			time.Sleep(time.Millisecond)
 			ask("TTL k", ":-2")
 			left, err := worker.Spawn(s, pool.At(0), func(*worker.Task) (int, error) {
-				return len(keys.shards[0].entries), nil
+				return keys.shards[0].entries.used, nil
 			}).Await(s.Context())
 			if left != 1 {
 				t.Errorf("%d keys are left, want 1", left)

@@ -18,7 +18,7 @@ const (
 
 const (
 	minBuffer = 2 << 10
-	maxBatch  = 64 << 10 // the most that is read at once
+	maxRead   = 64 << 10 // the most that is read at once
 )
 
 // A parser cuts a connection's input into requests. One is either an array of bulk
@@ -27,9 +27,8 @@ const (
 // Its memory grows with what has arrived, and never with what a header announces.
 type parser struct {
 	buf    []byte
-	start  int      // of the first request in buf that has not been returned
-	filled bool     // the last read used all the room
-	args   [][]byte // of the requests that have been returned, and are still valid
+	start  int  // of the first request in buf that has not been returned
+	filled bool // the last read used all the room
 
 	// An array that has arrived in part, so that a long one is parsed only once.
 	// Its positions count from start.
@@ -40,15 +39,11 @@ type parser struct {
 
 type span struct{ from, to int }
 
-// forgetArgs says that the arguments returned so far are no longer needed.
-func (p *parser) forgetArgs() { p.args = reuse(p.args) }
-
 // room returns where the next read should go. Earlier arguments are no longer valid.
 func (p *parser) room() []byte {
-	p.forgetArgs()
 	rest := p.buf[p.start:]
 	switch {
-	case cap(p.buf) > 2*maxBatch && len(rest) < maxBatch:
+	case cap(p.buf) > 2*maxRead && len(rest) < maxRead:
 		p.buf = slices.Clone(rest) // a large request has passed
 	case p.start > 0:
 		p.buf = append(p.buf[:0], rest...)
@@ -59,13 +54,13 @@ func (p *parser) room() []byte {
 	if p.buf == nil {
 		wanted = minBuffer
 	} else if p.filled {
-		wanted = min(2*cap(p.buf), maxBatch)
+		wanted = min(2*cap(p.buf), maxRead)
 	}
 	p.buf = slices.Grow(p.buf, wanted)
 	return p.free()
 }
 
-func (p *parser) free() []byte { return p.buf[len(p.buf):min(cap(p.buf), len(p.buf)+maxBatch)] }
+func (p *parser) free() []byte { return p.buf[len(p.buf):min(cap(p.buf), len(p.buf)+maxRead)] }
 
 // received says that n bytes were read into room.
 func (p *parser) received(n int) {
@@ -73,33 +68,33 @@ func (p *parser) received(n int) {
 	p.buf = p.buf[:len(p.buf)+n]
 }
 
-// next returns the arguments of the next request, or nil if it has not all arrived.
-// An error is in Redis's words, and nothing can be parsed after it.
-func (p *parser) next() ([][]byte, error) {
+// next returns the arguments of the next request, which it appends to *args, or nil if
+// it has not all arrived. An error is in Redis's words, and nothing can be parsed after it.
+func (p *parser) next(args *[][]byte) ([][]byte, error) {
 	for p.start < len(p.buf) {
-		first := len(p.args)
+		first := len(*args)
 		input := p.buf[p.start:]
 		var size int
 		var err error
 		if input[0] == '*' {
-			size, err = p.parseArray(input)
+			size, err = p.parseArray(input, args)
 		} else {
-			size, err = p.parseInline(input)
+			size, err = parseInline(input, args)
 		}
 		if size == 0 || err != nil {
 			return nil, err
 		}
 		p.start += size
-		if len(p.args) > first { // an empty request is ignored
-			return p.args[first:], nil
+		if len(*args) > first { // an empty request is ignored
+			return (*args)[first:], nil
 		}
 	}
 	return nil, nil
 }
 
-// parseArray adds a request's arguments to p.args and returns its size, or 0 if it
+// parseArray appends a request's arguments to *args and returns its size, or 0 if it
 // has not all arrived.
-func (p *parser) parseArray(input []byte) (int, error) {
+func (p *parser) parseArray(input []byte, args *[][]byte) (int, error) {
 	if p.pos == 0 {
 		count, size := shortHeader(input, '*')
 		if size == 0 {
@@ -135,7 +130,7 @@ func (p *parser) parseArray(input []byte) (int, error) {
 	}
 
 	for _, s := range p.spans {
-		p.args = append(p.args, input[s.from:s.to])
+		*args = append(*args, input[s.from:s.to])
 	}
 	size := p.pos
 	p.spans = reuse(p.spans)
@@ -234,7 +229,7 @@ func parseInt[T string | []byte](text T) (int64, bool) {
 }
 
 // parseInline is parseArray for a line of words, as someone types it.
-func (p *parser) parseInline(input []byte) (int, error) {
+func parseInline(input []byte, args *[][]byte) (int, error) {
 	line, _, whole := bytes.Cut(input, []byte("\n"))
 	if !whole {
 		return 0, checkLine(input, "too big inline request")
@@ -249,7 +244,7 @@ func (p *parser) parseInline(input []byte) (int, error) {
 		if !ok {
 			return 0, errors.New("unbalanced quotes in request")
 		}
-		p.args = append(p.args, word)
+		*args = append(*args, word)
 		line = rest
 	}
 }

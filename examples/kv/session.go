@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/heddle-go/heddle/task"
 	"github.com/heddle-go/heddle/worker"
@@ -22,17 +23,26 @@ type session struct {
 	in       parser
 	out      replyWriter
 	finished bool // no more requests are to be read
-
-	// Replies go out in the order of their requests. So the first request that needs
-	// another shard waits here, and so do all that follow it, until catchUp.
-	waiting []request
-	errands [][]int // for each shard, the indexes in waiting of what it is to run
 }
+
+// A batch is requests that have arrived together. A session has one only while it
+// works, so the few that are in use stay in the processor's cache.
+type batch struct {
+	requests []request // at most maxBatch
+	args     [][]byte  // of all the requests
+	ownKeys  []uint32  // the hashes of their first keys, if those are on this worker's shard
+	errands  [][]int   // for each shard, the indexes in requests of what it is yet to run
+}
+
+const maxBatch = 256
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // A request is one command from the client.
 type request struct {
 	command *command // nil if it was refused, and has its reply already
 	args    [][]byte // with the command's name first; part of the parser's memory
+	shard   int      // of its first key, if it has keys
 	reply   reply
 }
 
@@ -64,66 +74,90 @@ func (s *session) run() error {
 
 // handleInput answers the requests that have arrived whole.
 func (s *session) handleInput() error {
-	for !s.finished {
-		if len(s.waiting) == 0 {
-			s.in.forgetArgs()
+	b := batches.Get().(*batch)
+	for more := true; more && !s.finished; {
+		s.parse(b)
+		if err := s.execute(b); err != nil {
+			return err // b is not reused, since other shards may still be working on it
 		}
-		args, err := s.in.next()
-		if err != nil {
-			s.answer(&request{reply: errorReply("Protocol error: " + err.Error())})
-			s.finished = true // nothing after this can be understood
-			break
+		for i := range b.requests {
+			s.out.write(&b.requests[i].reply)
 		}
-		if args == nil {
-			break
-		}
-		if err := s.handle(args); err != nil {
-			return err
-		}
+		more = len(b.requests) == maxBatch
+		b.requests = reuse(b.requests)
+		b.args = reuse(b.args)
+		b.ownKeys = b.ownKeys[:0]
 	}
-	if err := s.catchUp(); err != nil {
-		return err
-	}
+	batches.Put(b)
 	return s.out.flush()
 }
 
-// handle runs one request, or else leaves it for an errand.
-func (s *session) handle(args [][]byte) error {
-	r := request{args: args}
-	r.command, r.reply = lookUp(args)
-	switch {
-	case r.command == nil && looksLikeHTTP(args[0]):
-		s.finished = true
-		return nil
-	case r.command == nil:
-	case r.command.keyStep == 0:
-		r.run(s.store)
-		s.finished = r.command == quitCommand
-	case s.spansShards(&r):
-		if err := s.runOnBorrowedShards(&r); err != nil {
-			return err
+// parse fills an empty batch from the input.
+func (s *session) parse(b *batch) {
+	for len(b.requests) < maxBatch && !s.finished {
+		args, err := s.in.next(&b.args)
+		if err != nil {
+			b.requests = append(b.requests, request{reply: errorReply("Protocol error: " + err.Error())})
+			s.finished = true // nothing after this can be understood
 		}
-	default:
-		index := s.store.indexOf(args[1])
-		if index != s.task.Worker() || s.store.shards[index].lent {
-			s.addToErrand(index, r)
-			return nil
+		if args == nil {
+			return
 		}
-		// lent cannot change until this task waits, and it sends its errands before
-		// it does. So r overtakes no earlier request for this shard.
-		r.run(s.store)
+		command, refusal := lookUp(args)
+		if command == nil && looksLikeHTTP(args[0]) {
+			s.finished = true
+			return
+		}
+		b.requests = append(b.requests, request{})
+		r := &b.requests[len(b.requests)-1]
+		r.command = command
+		r.args = args
+		switch {
+		case command == nil:
+			r.reply = refusal
+		case command.keyStep == 0:
+			s.finished = command == quitCommand
+		default:
+			hash := s.store.hash(args[1])
+			r.shard = s.store.indexOf(hash)
+			if r.shard == s.task.Worker() {
+				b.ownKeys = append(b.ownKeys, hash)
+			}
+		}
 	}
-	s.answer(&r)
-	return nil
 }
 
-// answer writes r's reply, or keeps it behind those that are not known yet.
-func (s *session) answer(r *request) {
-	if len(s.waiting) == 0 {
-		s.out.write(&r.reply)
-	} else {
-		s.waiting = append(s.waiting, *r)
+// execute gives each request in b its reply.
+func (s *session) execute(b *batch) error {
+	here := s.task.Worker()
+	own := s.store.shards[here]
+	if !own.lent && len(b.ownKeys) > 1 {
+		own.entries.prefetch(b.ownKeys)
 	}
+	for i := range b.requests {
+		switch r := &b.requests[i]; {
+		case r.command == nil:
+		case r.command.keyStep == 0:
+			r.run(s.store)
+		case s.spansShards(r):
+			if err := s.runErrands(b); err != nil {
+				return err
+			}
+			if err := s.runOnBorrowedShards(r); err != nil {
+				return err
+			}
+		case r.shard == here && !own.lent:
+			// lent cannot change until this task waits, and it sends its errands before
+			// it does. So r overtakes no earlier request for this shard.
+			r.run(s.store)
+		default:
+			for len(b.errands) <= r.shard {
+				b.errands = append(b.errands, nil)
+			}
+			b.errands[r.shard] = append(b.errands[r.shard], i)
+		}
+	}
+	return s.runErrands(b)
 }
 
 // spansShards reports whether r's keys are on more than one shard.
@@ -131,32 +165,21 @@ func (s *session) spansShards(r *request) bool {
 	if r.command.keyStep == oneKey {
 		return false
 	}
-	first := s.store.indexOf(r.args[1])
 	for key := range r.command.keys(r.args) {
-		if s.store.indexOf(key) != first {
+		if s.store.indexOf(s.store.hash(key)) != r.shard {
 			return true
 		}
 	}
 	return false
 }
 
-func (s *session) addToErrand(index int, r request) {
-	if s.errands == nil {
-		s.errands = make([][]int, len(s.store.shards))
-	}
-	s.errands[index] = append(s.errands[index], len(s.waiting))
-	s.waiting = append(s.waiting, r)
-}
-
-// catchUp sends the errands, awaits them, and writes the replies of all that waited.
-func (s *session) catchUp() error {
-	if len(s.waiting) == 0 {
-		return nil
-	}
+// runErrands sends b's errands to their shards, and waits until they are done.
+func (s *session) runErrands(b *batch) error {
 	pending := make([]*task.Future[struct{}], 0, 8)
-	for i, indexes := range s.errands {
+	for i, indexes := range b.errands {
 		if len(indexes) > 0 {
-			pending = append(pending, s.store.shards[i].send(errand{requests: s.waiting, indexes: indexes}))
+			pending = append(pending, s.store.shards[i].send(errand{requests: b.requests, indexes: indexes}))
+			b.errands[i] = indexes[:0]
 		}
 	}
 	for _, done := range pending {
@@ -164,26 +187,15 @@ func (s *session) catchUp() error {
 			return err
 		}
 	}
-
-	for i := range s.waiting {
-		s.out.write(&s.waiting[i].reply)
-	}
-	s.waiting = reuse(s.waiting)
-	for i := range s.errands {
-		s.errands[i] = reuse(s.errands[i])
-	}
 	return nil
 }
 
 // runOnBorrowedShards borrows every shard that has one of r's keys, and runs r.
 // All sessions borrow in the same order, so no two can wait for each other.
 func (s *session) runOnBorrowedShards(r *request) error {
-	if err := s.catchUp(); err != nil {
-		return err
-	}
 	var needed []int
 	for key := range r.command.keys(r.args) {
-		needed = append(needed, s.store.indexOf(key))
+		needed = append(needed, s.store.indexOf(s.store.hash(key)))
 	}
 	slices.Sort(needed)
 

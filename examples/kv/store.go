@@ -23,25 +23,21 @@ type shard struct {
 	inbox *worker.Chan[errand]
 	lent  bool // to a session, on any worker, which has the fields below to itself
 
-	entries  map[string]entry
+	entries  table
 	expiring expiryHeap
 	hasWork  *worker.Chan[struct{}] // wakes the sweeper when expiring is no longer empty
 }
 
-type entry struct {
-	value  string
-	expiry *expiry // nil if it has none
-}
-
 type expiry struct {
-	key       string
+	key       []byte
+	hash      uint32
 	at        int64 // in Unix milliseconds
 	heapIndex int
 }
 
-// expires returns when e does, or noExpiry.
-func (e entry) expires() int64 {
-	if e.expiry == nil {
+// expires returns when e does, or noExpiry. e may be nil.
+func (e *entry) expires() int64 {
+	if e == nil || e.expiry == nil {
 		return noExpiry
 	}
 	return e.expiry.at
@@ -65,28 +61,26 @@ func startStore(s *task.Scope, pool *worker.Pool) *store {
 	for range pool.Workers() {
 		st.shards = append(st.shards, &shard{
 			inbox:   worker.NewChan[errand](),
-			entries: make(map[string]entry),
+			entries: newTable(),
 			hasWork: worker.NewBoundedChan[struct{}](1),
 		})
 	}
 	for i, sh := range st.shards {
-		worker.Go(s, pool.At(i), func(w *worker.Task) error { return sh.runErrands(w, st) })
+		worker.Go(s, pool.At(i), func(w *worker.Task) error { return sh.serveInbox(w, st) })
 		worker.Go(s, pool.At(i), sh.sweep)
 	}
 	return st
 }
 
-// indexOf returns the number of the shard that has key.
-func (st *store) indexOf(key []byte) int {
-	if len(st.shards) == 1 {
-		return 0
-	}
-	return int(maphash.Bytes(st.seed, key) % uint64(len(st.shards)))
-}
+// hash returns the hash of key, which is never 0.
+func (st *store) hash(key []byte) uint32 { return max(1, uint32(maphash.Bytes(st.seed, key))) }
 
-func (st *store) shardOf(key []byte) *shard { return st.shards[st.indexOf(key)] }
+// indexOf returns the number of the shard that has the keys with that hash.
+func (st *store) indexOf(hash uint32) int { return int(hash % uint32(len(st.shards))) }
 
-func (sh *shard) runErrands(w *worker.Task, st *store) error {
+func (st *store) shardOf(hash uint32) *shard { return st.shards[st.indexOf(hash)] }
+
+func (sh *shard) serveInbox(w *worker.Task, st *store) error {
 	for {
 		e, err := sh.inbox.Recv(w)
 		if err != nil {
@@ -114,45 +108,49 @@ func (sh *shard) send(e errand) *task.Future[struct{}] {
 	return done
 }
 
-// get returns the entry for key, unless there is none or it has expired.
-func (sh *shard) get(key []byte) (e entry, found bool) {
-	e, found = sh.entries[string(key)]
-	if e.expiry != nil && now() > e.expiry.at {
-		sh.remove(e.expiry.key, e)
-		return entry{}, false
+// get returns the entry for key, or nil if there is none or it has expired.
+func (st *store) get(key []byte) *entry {
+	hash := st.hash(key)
+	sh := st.shardOf(hash)
+	e := sh.entries.find(hash, key)
+	if e != nil && e.expiry != nil && now() > e.expiry.at {
+		sh.remove(e)
+		return nil
 	}
-	return e, found
+	return e
 }
 
-// put gives key a value and an expiry. old is what get has just returned for it.
-func (sh *shard) put(key []byte, old entry, value []byte, expires int64) {
-	// With both in one string, a read that has compared the key has the value in the
-	// processor's cache too. Cache misses are most of what a command costs.
-	both := string(key) + string(value)
-	sh.store(both[:len(key)], entry{both[len(key):], old.expiry}, expires)
+// put gives key a value and an expiry. e is what get has just returned for it.
+func (st *store) put(key []byte, e *entry, value []byte, expires int64) {
+	if e == nil {
+		hash := st.hash(key)
+		e = st.shardOf(hash).entries.add(hash)
+	}
+	e.text = string(key) + string(value)
+	e.keyLen = uint32(len(key))
+	if expires != e.expires() {
+		st.shardOf(e.hash).setExpiry(e, expires)
+	}
 }
 
-// store replaces the entry for key, whose expiry e has, and changes that to expires.
-func (sh *shard) store(key string, e entry, expires int64) {
+// setExpiry makes e expire at that time, or never if it is noExpiry.
+func (sh *shard) setExpiry(e *entry, at int64) {
 	if e.expiry != nil {
 		heap.Remove(&sh.expiring, e.expiry.heapIndex)
 		e.expiry = nil
 	}
-	if expires != noExpiry {
-		e.expiry = &expiry{key: key, at: expires}
+	if at != noExpiry {
+		e.expiry = &expiry{key: []byte(e.key()), hash: e.hash, at: at}
 		heap.Push(&sh.expiring, e.expiry)
 		if len(sh.expiring) == 1 {
 			sh.hasWork.TrySend(struct{}{})
 		}
 	}
-	sh.entries[key] = e
 }
 
-func (sh *shard) remove(key string, e entry) {
-	if e.expiry != nil {
-		heap.Remove(&sh.expiring, e.expiry.heapIndex)
-	}
-	delete(sh.entries, key)
+func (sh *shard) remove(e *entry) {
+	sh.setExpiry(e, noExpiry)
+	sh.entries.remove(e)
 }
 
 const (
@@ -186,8 +184,8 @@ func (sh *shard) sweep(w *worker.Task) error {
 func (sh *shard) removeExpired(limit int) int {
 	removed := 0
 	for t := now(); removed < limit && len(sh.expiring) > 0 && t > sh.expiring[0].at; removed++ {
-		key := sh.expiring[0].key
-		sh.remove(key, sh.entries[key])
+		soonest := sh.expiring[0]
+		sh.remove(sh.entries.find(soonest.hash, soonest.key))
 	}
 	return removed
 }
