@@ -198,6 +198,23 @@ func TestATrappedExitLeavesResourcesOpenUntilKill(t *testing.T) {
 	})
 }
 
+func TestOnExitHasALiveContextUntilAKillFindsTheMachineStopping(t *testing.T) {
+	staged(t, func(s *stage) {
+		m := s.start(unlinked, func(spec *cueSpec) {
+			spec.Hierarchy = machine.NewHierarchy(map[string][]string{"parent": {"a"}})
+			spec.OnExit = func(_ *int, ctx context.Context, state string) {
+				s.note("exit %s: %v", state, context.Cause(ctx))
+				<-ctx.Done()
+			}
+		})
+		m.Kill()
+		s.expect("exit a: <nil>")
+		m.Kill()
+		s.expect("exit parent: machine: killed")
+		s.ended(m, machine.ErrKilled)
+	})
+}
+
 func TestAnErrorFromCloseIsLoggedAndIsNoFailure(t *testing.T) {
 	staged(t, func(s *stage) {
 		m := s.start(labelOf("owner"))

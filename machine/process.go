@@ -77,7 +77,8 @@ func (m *Machine[S, D, E]) Exit(reason error) {
 }
 
 // Kill is an Exit with [ErrKilled] that cannot be trapped, and that also cancels
-// the contexts of OnExit and OnStop.
+// the context of OnStop. If the machine is stopping already, it cancels that of
+// OnExit too.
 func (m *Machine[S, D, E]) Kill() {
 	sched.Enter()
 	m.inner().Exit(ErrKilled, lifecycle.ByKill)

@@ -38,7 +38,8 @@ type Spec[S comparable, D, E any] struct {
 
 	// OnExit runs for each state that is left, innermost first, at a stop too. The
 	// state's tasks are still running and what it owns is still open, unless an exit
-	// from outside has come first. Even then ctx is live, until Kill.
+	// from outside has come first. Even then ctx is live, until a Kill that finds the
+	// machine stopping already.
 	OnExit func(data *D, ctx context.Context, state S)
 
 	// OnShutdown makes a normal stop from outside graceful: that by Stop, by the end

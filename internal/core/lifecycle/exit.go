@@ -75,6 +75,7 @@ func (s *Status) Exit(reason error, kind ExitKind) Effects {
 	}
 	if kind == ByKill {
 		s.details.killed = true
+		s.details.stopKilled = !first
 		effects.cancelLate = s.details.cancelLate
 	}
 

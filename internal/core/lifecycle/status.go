@@ -51,8 +51,12 @@ type Status struct {
 type details struct {
 	reason error // from Stopping on; nil for a normal stop
 	failed bool  // the reason is abnormal: not a parent's cancellation
-	killed bool
-	seized bool // an exit from outside has taken the resources, if there were any
+	seized bool  // an exit from outside has taken the resources, if there were any
+
+	// Any Kill cancels the context of OnStop. That of OnExit is live even after the Kill
+	// that begins a stop, so that a goodbye can be sent, but not after one that finds the
+	// machine stopping already.
+	killed, stopKilled bool
 
 	ctx        context.Context // of callbacks, tasks and children; made on demand
 	cancel     context.CancelCauseFunc
@@ -170,13 +174,20 @@ func (s *Status) Context(parent func() context.Context) context.Context {
 	return d.ctx
 }
 
-// lateContext returns a context for a callback that runs after the common context
-// has been cancelled. Only Kill cancels it.
-func (s *Status) lateContext(parent context.Context) (context.Context, context.CancelCauseFunc) {
+// A lateCallback is one that runs after the common context has been cancelled.
+type lateCallback uint8
+
+const (
+	lateOnExit lateCallback = iota
+	lateOnStop
+)
+
+// lateContext returns a context for such a callback. Only Kill cancels it.
+func (s *Status) lateContext(parent context.Context, callback lateCallback) (context.Context, context.CancelCauseFunc) {
 	d := s.needDetails()
 	ctx, cancel := context.WithCancelCause(parent)
 	d.cancelLate = cancel
-	if d.killed {
+	if d.stopKilled || d.killed && callback == lateOnStop {
 		cancel(ErrKilled)
 	}
 	return ctx, cancel

@@ -70,7 +70,7 @@ func (m *Machine[S, D, E]) runOnExit(state S) {
 	if m.Status.Interrupted() {
 		m.Engine.CloseSeized()
 		var cancel context.CancelCauseFunc
-		ctx, cancel = m.lateContext()
+		ctx, cancel = m.lateContext(lateOnExit)
 		defer cancel(ErrStopped)
 	}
 	m.Options.onExit(m.Data, ctx, state)
@@ -102,16 +102,16 @@ func (m *Machine[S, D, E]) runOnStop() {
 	if !started {
 		return
 	}
-	ctx, cancel := m.lateContext()
+	ctx, cancel := m.lateContext(lateOnStop)
 	defer cancel(ErrStopped)
 	m.Callbacks.onStop(m.Data, ctx, m.Engine.State(), reason)
 	m.Engine.EndTurn()
 }
 
 // lateContext returns a context that only Kill cancels.
-func (m *Machine[S, D, E]) lateContext() (context.Context, context.CancelCauseFunc) {
+func (m *Machine[S, D, E]) lateContext(callback lateCallback) (context.Context, context.CancelCauseFunc) {
 	parent := m.Host.LateContext()
 	m.Mu.Lock()
 	defer m.Mu.Unlock()
-	return m.Status.lateContext(parent)
+	return m.Status.lateContext(parent, callback)
 }
