@@ -171,6 +171,18 @@ func TestSupervisorsDeadlineWinsOverGrace(t *testing.T) {
 	}, "5s supervised handled 0, killed", "10s in a child's scope handled 0, cancelled", "10s Run returned <nil>")
 }
 
+func TestShutdownTimeoutWinsATieWithASupervisorsDeadline(t *testing.T) {
+	for range 20 { // the two timers fire in either order
+		terminate(t, time.Hour, func(s *task.Scope, l *timeline) {
+			spec := l.flusher("supervised", time.Hour)
+			spec.ShutdownTimeout = 0
+			_, _ = supervisor.Start(s, supervisor.Spec{Children: []supervisor.Child{
+				machine.Supervised("m", func() machine.Spec[int, int, string] { return spec }),
+			}})
+		}, "5s supervised handled 0, "+machine.ErrShutdownTimeout.Error(), "5s Run returned <nil>")
+	}
+}
+
 func TestGraceReachesAMachinesChildren(t *testing.T) {
 	terminate(t, time.Minute, func(s *task.Scope, l *timeline) {
 		parent := l.flusher("parent", time.Second)

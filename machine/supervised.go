@@ -6,6 +6,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/internal/hook/sched"
+	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
 )
@@ -37,7 +38,7 @@ func Supervised[S comparable, D, E any](id string, spec func() Spec[S, D, E]) su
 			ready()
 			stopped := m.awaitStop(ctx.Done())
 			if !stopped {
-				m.stopAsChild(ctx, spec.OnShutdown != nil)
+				m.stopAsChild(ctx)
 			}
 			reason = m.Err()
 			return nil
@@ -48,8 +49,10 @@ func Supervised[S comparable, D, E any](id string, spec func() Spec[S, D, E]) su
 
 // stopAsChild stops the machine of a child whose context, ctx, has been cancelled,
 // and waits for it.
-func (m *Machine[S, D, E]) stopAsChild(ctx context.Context, hasOnShutdown bool) {
-	deadline := supervisor.StopContext(ctx)
+func (m *Machine[S, D, E]) stopAsChild(ctx context.Context) {
+	deadline, asked := supervisor.StopContext(ctx), clock.Now()
+	shutdownLimit := m.options().ShutdownLimit()
+	hasOnShutdown := shutdownLimit > 0
 	m.drain()
 
 	// Once a grace period is over, all is as it would be without one. So only a
@@ -63,10 +66,17 @@ func (m *Machine[S, D, E]) stopAsChild(ctx context.Context, hasOnShutdown bool) 
 		}
 	}
 	stopped := m.awaitStop(deadline.Done())
-	if !stopped {
-		m.Kill()
-		m.awaitStop(nil)
+	if stopped {
+		return
 	}
+
+	// By default both limits are five seconds, and their timers fire in either order. The
+	// machine's own gives the reason, unless the supervisor's was earlier.
+	if hasOnShutdown && clock.Now()-asked >= shutdownLimit {
+		m.Exit(ErrShutdownTimeout)
+	}
+	m.Kill()
+	m.awaitStop(nil)
 }
 
 // awaitStop waits until the machine has stopped or giveUp, which may be nil, is
