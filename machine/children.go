@@ -3,6 +3,7 @@ package machine
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
@@ -66,7 +67,7 @@ func (p *proc) logStuckTasks(children *task.Scope) {
 
 	log := func(fn any, attrs ...any) {
 		f := observe.FuncOf(fn)
-		attrs = append([]any{"machine", p.label, "waited", stuckAfter, "func", f.Name}, attrs...)
+		attrs = slices.Concat(p.logAttrs(), []any{"waited", stuckAfter, "func", f.Name}, attrs)
 		p.scope.Env().Logger().Warn("machine's stop is waiting for a task", attrs...)
 	}
 	isWork := make(map[observe.Code]bool)

@@ -113,9 +113,11 @@ func (p *proc) logDropped(n int) {
 	p.scope.Env().Logger().Warn("machine dropped events", append(p.logAttrs(), "count", n)...)
 }
 
+// maxKey is the most characters of a key that a log or an error shows.
+const maxKey = 200
+
 // logAttrs returns the attributes that say which machine a log is about.
 func (p *proc) logAttrs() []any {
-	const maxKey = 200
 	if holder := p.holder(); holder != nil {
 		return []any{"machine", p.label, "key", describe.Value(holder.keyValue(), maxKey)}
 	}

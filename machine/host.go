@@ -65,8 +65,8 @@ func (h *inner[S, D, E]) Resources() *engine.Resources {
 // CloseResource may be called on any goroutine.
 func (h *inner[S, D, E]) CloseResource(c io.Closer) {
 	if err := c.Close(); err != nil {
-		h.p.scope.Env().Logger().Warn("machine could not close a resource",
-			"machine", h.p.label, "resource", fmt.Sprintf("%T", c), "error", describe.Error(err))
+		attrs := append(h.p.logAttrs(), "resource", fmt.Sprintf("%T", c), "error", describe.Error(err))
+		h.p.scope.Env().Logger().Warn("machine could not close a resource", attrs...)
 	}
 }
 

@@ -429,3 +429,17 @@ func TestWhatAKeyedAcceptsWhileItsScopeEndsIsHandled(t *testing.T) {
 		})
 	}
 }
+
+func TestLogsAndCyclesNameTheKeyOfAMachineWithNoLabel(t *testing.T) {
+	staged(t, func(s *stage) {
+		k := s.keyed(labelOf(""))
+		s.step(k.Ref("lobby"), func(m cueTurn) cueStep {
+			s.note("%v", errOf(machine.Call(m.Context(), m.Self(), echo(""))))
+			deaf := func(context.Context, func(cue) bool) { time.Sleep(time.Minute) }
+			return m.Keep().Own(closeFunc(func() error { return errCue })).StateTask(deaf)
+		})
+		s.expect(`machine: call cycle: key "lobby" -Call-> key "lobby"`)
+		s.is(s.scope.Close(), nil)
+		s.mentions(s.logged(), "key=lobby resource=", "key=lobby waited=")
+	})
+}

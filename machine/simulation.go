@@ -31,8 +31,8 @@ func (p *proc) who() sched.Who {
 func (p *proc) nameFor(id any) sched.Who {
 	who := sched.Who{Kind: "machine", Label: p.label, ID: id, Owner: p.scope}
 	if holder := p.holder(); holder != nil && p.label == "" {
-		const maxKey = 40
-		who.Label = describe.Value(holder.keyValue(), maxKey)
+		const maxLabel = 40
+		who.Label = describe.Value(holder.keyValue(), maxLabel)
 	}
 	return who
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
+	"github.com/heddle-go/heddle/internal/value/describe"
 )
 
 // This file puts live machines in the graph of waits, which finds call cycles.
@@ -49,10 +50,13 @@ func (p *proc) AcquireNode() *waitgraph.Node {
 func (p *proc) ReleaseNode() {}
 
 func (p *proc) Name() string {
-	if p.label == "" {
-		return fmt.Sprintf("machine(%p)", p)
+	if p.label != "" {
+		return fmt.Sprintf("%q", p.label)
 	}
-	return fmt.Sprintf("%q", p.label)
+	if holder := p.holder(); holder != nil {
+		return fmt.Sprintf("key %q", describe.Value(holder.keyValue(), maxKey))
+	}
+	return fmt.Sprintf("machine(%p)", p)
 }
 
 func (p *proc) Refuses() bool {
