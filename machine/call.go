@@ -65,7 +65,7 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 	checkFunc("Call", request == nil)
 	if ctx.Err() != nil {
 		var zero R
-		return zero, abort.Check(ctx)
+		return zero, call.HideNotDelivered(abort.Check(ctx))
 	}
 	ticket := call.Open[R]()
 	ev := request(Reply[R](call.ReplyTo[R](ticket)))
@@ -168,7 +168,8 @@ func (p *promise[R]) onClose(cleanup func() bool) {
 }
 
 func (p *promise[R]) clean() {
-	if cleanup := p.cleanup.Swap(nil); cleanup != nil {
+	cleanup := p.cleanup.Swap(nil)
+	if cleanup != nil {
 		(*cleanup)()
 	}
 }

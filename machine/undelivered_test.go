@@ -70,6 +70,7 @@ func TestAnotherCallsErrNotDeliveredDoesNotReachACaller(t *testing.T) {
 			cancelled := s.begin(func() error { return errOf(machine.Call(ctx, m, ignored(""))) })
 			cancel(carrier)
 			keepsTheRest(s.endedWith(cancelled, context.Canceled))
+			keepsTheRest(errOf(machine.Call(ctx, m, ignored(""))))
 
 			kept := s.calling(m, ignored(""))
 			m.Exit(carrier)
