@@ -107,7 +107,8 @@ func (m Turn[S, E]) Unhandled() Step[S, E] { return Step[S, E](engine.Turn[S, E]
 
 // StopIfIdle is [Turn.Stop] if no event is waiting or postponed and no call is
 // unanswered. Otherwise it is Keep, with the actions added to it, which would
-// usually arm the timeout for the next try.
+// usually arm the timeout for the next try. An overdue timeout and an unread value of
+// a topic are waiting events. A task, or a timeout that is still to come, is not.
 //
 // The choice is atomic with sending: an event that races with it either prevents
 // the stop, or is refused with [ErrStopped]. None is accepted and then dropped.

@@ -19,6 +19,9 @@ import (
 //  3. The runner asks for an event and handles it, until there is none.
 //  4. If it has had a burst of them, the runner calls Wake itself, which sends the
 //     feed to the back of the mailbox, behind the other senders.
+//
+// A value that was published before a normal stop counts as accepted. So the request
+// to stop adds a mark for each subscription that is behind, which lets it catch up.
 type feed[S comparable, D, E any] struct {
 	m      *Machine[S, D, E]
 	gen    uint64
@@ -39,15 +42,19 @@ type feed[S comparable, D, E any] struct {
 // A topicReader is the Feed of a subscription, whatever its types.
 type topicReader interface {
 	Subscription() *observe.Subscription
+	NoteBacklog()
+	HasBacklog() bool
 }
 
-// feedBurst is how many events a feed may deliver in a row.
-const feedBurst = 64
+// feedBurst is how many events a feed may deliver in a row while others wait. It is
+// small, or the mailbox of a machine with a slow handler would fill up meanwhile.
+const feedBurst = 4
 
 // anyFeed is a feed, whatever its types.
 type anyFeed interface {
 	describe() observe.Task
 	ready() bool
+	markBacklog()
 }
 
 // feedList returns the machine's feeds. The caller holds the lock. If it is the
@@ -119,6 +126,31 @@ func (m *Machine[S, D, E]) pull(gen uint64) (handled int, more bool) {
 	f.taken = 0
 	f.Wake()
 	return handled, false
+}
+
+// markBacklog adds the mark for what a subscription has yet to read. The caller holds
+// the lock.
+func (f *feed[S, D, E]) markBacklog() {
+	if f.reader == nil {
+		return
+	}
+	f.reader.NoteBacklog()
+	if f.reader.HasBacklog() {
+		f.m.needBox().addMark(markBacklog, f.gen)
+	}
+}
+
+// pullBacklog handles one event for that mark, and reports false if there is none.
+func (m *Machine[S, D, E]) pullBacklog(gen uint64) bool {
+	t, live := m.eng.Task(gen)
+	if !live {
+		return false
+	}
+	f := t.Handle.(*feed[S, D, E])
+	if !f.reader.HasBacklog() {
+		return false
+	}
+	return f.handleNext()
 }
 
 // handleNext handles the source's next event, and reports false if it has none.

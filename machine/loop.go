@@ -1,9 +1,8 @@
 package machine
 
 import (
-	"runtime"
-
 	"context"
+	"runtime"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
@@ -127,6 +126,11 @@ func (m *Machine[S, D, E]) followMark(b *mailbox[E], k *mark) int {
 			b.mark++
 		}
 		return max(1, handled)
+	case markBacklog:
+		found := m.pullBacklog(k.n)
+		if !found {
+			b.mark++
+		}
 	case markDone:
 		b.mark++
 		m.eng.Finished(k.n)

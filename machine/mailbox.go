@@ -72,6 +72,7 @@ const (
 	markTime                    // the clock had reached n
 	markDone                    // task n has returned
 	markReady                   // task n, which is pulled, may have events
+	markBacklog                 // task n, a subscription, was behind when a normal stop was asked for
 	markDrained                 // a normal stop was asked for: all that was accepted by then precedes this
 )
 

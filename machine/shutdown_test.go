@@ -138,6 +138,11 @@ func TestStopIfIdleStopsOnlyAMachineWithNothingToDo(t *testing.T) {
 			s.step(m, waitsFor("b", "").act)
 			s.step(m, try)
 		},
+		"a timeout is overdue": func(s *stage, m *cueMachine) {
+			slowTry := cue{act: func(m cueTurn) cueStep { time.Sleep(2 * sec); return try(m) }}
+			s.step(m, func(m cueTurn) cueStep { return m.Keep().NamedTimeout("n", sec, cue{}).Then(slowTry) })
+			time.Sleep(2 * sec)
+		},
 		"a call is unanswered": func(s *stage, m *cueMachine) {
 			s.calling(m, func(r cueReply) cue { owed = r; return cue{} })
 			s.step(m, try)

@@ -6,6 +6,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/sched"
+	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/task"
 )
@@ -104,6 +105,10 @@ func (m *Machine[S, D, E]) drain() {
 	}
 	p.suspended = false
 	m.closeMailbox()
+	feeds := p.feedList()
+	for e := range feeds.All() {
+		e.Value.markBacklog()
+	}
 	m.needBox().addMark(markDrained, 0)
 	if limit := m.options().ShutdownLimit(); limit > 0 {
 		p.extras.shutdownTimer = sched.AfterFunc(limit, m.who(), func() { m.Exit(ErrShutdownTimeout) })
@@ -115,6 +120,9 @@ func (m *Machine[S, D, E]) drain() {
 // it is either seen here or refused.
 func (h *inner[S, D, E]) StopIfIdle() bool {
 	m := h.outer()
+	if first := m.eng.Deadline(); first != engine.Never && first < clock.Now() {
+		return false // an expired timeout is an event that is waiting
+	}
 	m.p.mu.Lock()
 	feeds := m.p.feedList()
 	m.p.mu.Unlock()

@@ -19,6 +19,9 @@ import (
 // subscriber that falls further behind than the topic's buffer loses the oldest
 // values, and missed is the number lost just before v. After a closed topic's last
 // value, as is called once with ok false, and the task ends.
+//
+// A normal stop from outside first lets a running subscription deliver what had been
+// published by then, as it does the events in the mailbox.
 func Subscribe[T, E any](t *Topic[T], as func(v T, missed int, ok bool) E) Source[E] {
 	t.check("Subscribe")
 	checkFunc("Subscribe", as == nil)
@@ -69,6 +72,10 @@ type reader[T any] struct {
 	chunk  *chunk[T]     // the one last read from, or nil
 	index  int           // among the group's waiters; guarded by group.mu
 	missed uint64        // in all; guarded by topic.mu
+
+	// backlogEnd is the position at which the machine was asked to stop. It is set once,
+	// under the machine's lock, before the runner can come to the mark that needs it.
+	backlogEnd uint64
 }
 
 func (r *reader[T]) init(t *Topic[T], start uint64, w source.Waker) {
@@ -131,6 +138,19 @@ func (r *reader[T]) Run() { r.live.WakeHere() }
 func (r *reader[T]) Ready() bool {
 	return r.topic.closed.Load() || r.next.Load() != r.topic.published.Load()
 }
+
+// NoteBacklog makes all that has been published so far r's backlog, with the end of the
+// topic if that is closed. It takes no lock.
+func (r *reader[T]) NoteBacklog() {
+	closed := r.topic.closed.Load()
+	r.backlogEnd = r.topic.published.Load()
+	if closed {
+		r.backlogEnd++
+	}
+}
+
+// HasBacklog reports whether r has yet to read some of its backlog.
+func (r *reader[T]) HasBacklog() bool { return r.next.Load() < r.backlogEnd }
 
 // Close makes the topic forget r.
 func (r *reader[T]) Close() {

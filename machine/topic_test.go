@@ -355,3 +355,40 @@ func TestEverySubscriberAccountsForEveryValue(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowSubscriptionDoesNotLetTheMailboxFillUp(t *testing.T) {
+	staged(t, func(s *stage) {
+		topic, m := machine.NewTopic[int](100), s.start(mailboxOf(3))
+		s.run(m, machine.Subscribe(topic, func(int, int, bool) cue {
+			return doing("", func(cueTurn) { time.Sleep(sec) })
+		}))
+		publish(topic, 1, 100)
+		for range 40 {
+			time.Sleep(2*sec + 1)
+			s.is(m.TrySend(cue{}), nil)
+		}
+		s.is(m.Stop(s.ctx), nil)
+	})
+}
+
+func TestANormalStopDeliversWhatWasPublishedBeforeIt(t *testing.T) {
+	staged(t, func(s *stage) {
+		topic, m := machine.NewTopic[int](8), s.start(s.stopping)
+		s.run(m, machine.Subscribe(topic, news))
+		release := s.hold(m)
+		publish(topic, 1, 6)
+		stopping := s.begin(func() error { return m.Stop(s.ctx) })
+		topic.Publish(7)
+		release()
+		s.expect("1@a", "2@a", "3@a", "4@a", "5@a", "6@a", "stop")
+		s.ended(stopping, nil)
+
+		// The scope ends before the topic has had time to wake its subscriber.
+		m = s.start(s.stopping, s.shuttingDown(cueEntry.Stop))
+		s.run(m, machine.Subscribe(topic, news))
+		topic.Publish(8)
+		topic.Close()
+		s.is(s.scope.Close(), nil)
+		s.expect("8@a", "closed@a", "shutdown@a", "stop")
+	})
+}
