@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/core/engine"
@@ -203,6 +204,8 @@ func (n *node[S, D, E]) thaw(state S, f *frozen[D, E]) {
 func uncopyable(err *deep.Error) error {
 	advice := "if it never changes, tag its field `machinetest:\"shared\"`"
 	switch {
+	case strings.Contains(err.Path, "More.Owned"): // the user has no field there to tag
+		advice = "what a machine owns is copied too: give Own a machinetest.Conn"
 	case err.Type.Kind() == reflect.Chan:
 		advice = "make a channel with machinetest.NewChan, or tag its field `machinetest:\"copy\"`; for a connection, use a machinetest.Conn"
 	case err.Type.PkgPath() == "internal/poll":

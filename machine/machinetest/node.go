@@ -117,6 +117,9 @@ func (n *node[S, D, E]) raceOf(local uint32, in input) (r race) {
 	dropped := n.stopped && n.spec.OnDrop != nil
 	looked := n.foundIdle || n.drained && !before.closed // at the mailbox, and acted on its being empty
 	if !looked && !dropped {
+		if n.stopped && in.kind == Expire && !before.closed && len(n.sends) > 0 {
+			s.omit(omittedDrops) // with no OnDrop, nothing that an Invariant sees would show them
+		}
 		return r
 	}
 

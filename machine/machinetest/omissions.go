@@ -16,6 +16,7 @@ const (
 	omittedEmits omissions = 1 << iota
 	omittedSignals
 	omittedBacklog
+	omittedDrops
 	omittedTime
 )
 
@@ -30,6 +31,7 @@ func (s *stepper[S, D, E]) omissionList() (list []string) {
 	add(omittedEmits, "what tasks emit (set Emits)")
 	add(omittedSignals, "some ways of being stopped from outside (set Stops and Kills)")
 	add(omittedBacklog, fmt.Sprintf("more than %d events for OnDrop from one stop or one cancelled task (raise Backlog)", s.backlog()))
+	add(omittedDrops, "events that are lost when a timeout stops the machine (return StopIfIdle, or set OnDrop)")
 	add(omittedTime, "the passing of time: Now stood still (use a Driver)")
 	return list
 }

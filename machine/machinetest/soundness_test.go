@@ -256,6 +256,55 @@ func TestAStopFromOutsideIsTriedOrSaidToBeLeftOut(t *testing.T) {
 	equal(t, r.Omitted, nil)
 }
 
+func TestEventsLostBehindAnIdleTimeoutAreSaidToBeLeftOutWithNoOnDrop(t *testing.T) {
+	omitted := func(whenIdle func(turn) step) []string {
+		return machinetest.Explore(newModel(func(_ *int, m turn, ev string) step {
+			if ev == "idle" {
+				return whenIdle(m)
+			}
+			return m.Keep().EventTimeout(time.Minute, "idle")
+		}, "job")).Omitted
+	}
+	mentions(t, omitted(turn.Stop), "return StopIfIdle, or set OnDrop")
+	equal(t, omitted(turn.StopIfIdle), nil)
+}
+
+func TestASubscriptionInAnEventCanBeExploredAndReplayed(t *testing.T) {
+	type joined struct{ news machine.Source[any] }
+	topic := machine.NewTopic[string](1)
+	s := machine.New("a", 0, func(_ *int, m machine.Turn[string, any], ev any) machine.Step[string, any] {
+		if ev, ok := ev.(joined); ok {
+			return m.Keep().RunNamed("room", ev.news)
+		}
+		return m.Fail(errBoom)
+	})
+	r := machinetest.Explore(machinetest.Model[string, int, any]{
+		Spec:   func() machine.Spec[string, int, any] { return s },
+		Events: []any{joined{machine.Subscribe(topic, func(v string, _ int, _ bool) any { return v })}},
+		Emits:  func(_, _ string) []any { return []any{"hello"} },
+	})
+	if r.Failure == nil || !errors.Is(r.Failure.Err, errBoom) {
+		t.Fatalf("want %v, got %v", errBoom, r)
+	}
+	d := machinetest.Replay(t, s, r.Failure.Moves[:1])
+	topic.Publish("hello")
+	d.Advance(0)
+	_, err := d.Stopped()
+	equal(t, err, errBoom)
+}
+
+type closeFunc func() error
+
+func (f closeFunc) Close() error { return f() }
+
+func TestAResourceThatCannotBeCopiedIsRefusedWithAdviceThatCanBeFollowed(t *testing.T) {
+	r := machinetest.Explore(newModel(func(_ *int, m turn, _ string) step {
+		return m.Keep().Own(closeFunc(func() error { return nil }))
+	}, "open"))
+	fails(t, r, machinetest.ErrUnexplorable, "send open")
+	mentions(t, r, "give Own a machinetest.Conn")
+}
+
 func TestAStopFromOutsideExcusesNoPostponedEvent(t *testing.T) {
 	m := limited(newModel(gate, "work", "open", "jammed"), 2)
 	m.Stops, m.Kills = true, true

@@ -252,7 +252,8 @@ func (s *stepper[S, D, E]) confirm(index int, local, inputID uint32, st step) er
 	case !bytes.Equal(s.key, s.localKeys.Key(st.local)):
 		first, second := n.formatLocal(s.open(st.local)), n.formatLocal(n.state(), &n.frozen)
 		if first == second {
-			second = "the same but for an address, in the state or in something that is not copied (a field tagged \"shared\" must hold the same value in every run)"
+			second = "the same but for an address, in the state or in something that is not copied " +
+				"(a topic, a name, and whatever a state or a field tagged \"shared\" points to must be made in Spec, and not in a callback)"
 		}
 		return fmt.Errorf("%w: the last move led to %s, and another time to %s", ErrNondeterministic, first, second)
 	}

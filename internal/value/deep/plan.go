@@ -80,6 +80,12 @@ func isAdapter(t reflect.Type) bool {
 	return t.PkgPath() == module+"machine" && TypeName(t) == "adapter"
 }
 
+// wrapsUserFunc reports whether t is a struct of Heddle's that holds a function of the
+// user's, in a field that the user cannot tag: that of machine.Adapt or machine.Subscribe.
+func wrapsUserFunc(t reflect.Type) bool {
+	return isAdapter(t) || t.PkgPath() == module+"machine" && TypeName(t) == "subscription"
+}
+
 var (
 	errorType  = reflect.TypeFor[error]()
 	plainError = reflect.TypeOf(errors.ErrUnsupported) // what errors.New returns
@@ -141,7 +147,7 @@ func (c *Codec) fields(t reflect.Type) (fields []field) {
 		switch {
 		case f.Name == "_":
 			continue
-		case tag == "shared" || isAdapter(t) && f.Type.Kind() == reflect.Func:
+		case tag == "shared" || wrapsUserFunc(t) && f.Type.Kind() == reflect.Func:
 			p = &plan{typ: f.Type, op: opHandle, size: f.Type.Size()}
 		case t.PkgPath() == "sync/atomic" && f.Type.Kind() == reflect.UnsafePointer:
 			p = c.plan(t.Field(0).Type.Elem()) // an atomic.Pointer[T] begins with a [0]*T
