@@ -72,7 +72,8 @@ func (c *core) end(o *outcome) {
 	for i := 0; i < len(decided); i++ {
 		from := decided[i]
 		for outer := from.popListener(); outer != nil; outer = from.popListener() {
-			if outer.decide(&w) {
+			isNew := outer.decide(&w)
+			if isNew {
 				decided = append(decided, outer)
 			}
 		}

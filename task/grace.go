@@ -56,11 +56,11 @@ func (g *grace) expire() { g.expired.Abort("the grace period is over") }
 
 // Begun implements [owner.Grace].
 func (g *grace) Begun() bool {
-	// The call that the cancellation makes on a new goroutine may be yet to come.
-	if g.ctx.Err() != nil && g.start() {
-		return true
+	started := false
+	if g.ctx.Err() != nil {
+		started = g.start() // the call that the cancellation makes on a new goroutine may be yet to come
 	}
-	return g.outer != nil && g.outer.Begun()
+	return started || g.outer != nil && g.outer.Begun()
 }
 
 // Over implements [owner.Grace].

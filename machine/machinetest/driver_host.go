@@ -119,7 +119,8 @@ func (h *driverHost[S, D, E]) settle() {
 	h.published.Store(false)
 	for !h.life.Stopping() {
 		h.checkShutdownTimeout()
-		if h.handleNext() {
+		handled := h.handleNext()
+		if handled {
 			continue
 		}
 		if h.life.Phase() != lifecycle.Draining {
@@ -144,7 +145,11 @@ func (h *driverHost[S, D, E]) handleNext() bool {
 	if h.nextIsFromOutside() {
 		h.beginBurst()
 	}
-	return h.handleMail() || h.handleSubscription()
+	handled := h.handleMail()
+	if handled {
+		return true
+	}
+	return h.handleSubscription()
 }
 
 // checkShutdownTimeout starts ShutdownTimeout when the machine has been asked to

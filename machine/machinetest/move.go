@@ -146,7 +146,8 @@ func (c cause) reachesOnEvent() bool { return c.kind <= Deliver && !c.cancelled 
 // the task, timeout or event that one of them needs is not there.
 func (r *runner[S, D, E]) makeMove(s stimulus[E], behind []stimulus[E]) (possible bool) {
 	for _, waiting := range behind {
-		if !r.placeBehind(waiting) {
+		placed := r.placeBehind(waiting)
+		if !placed {
 			return false
 		}
 	}

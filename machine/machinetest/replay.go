@@ -51,7 +51,8 @@ func (h *driverHost[S, D, E]) replay(group []Move) error {
 		}
 	}
 	h.beginBurst()
-	if !h.makeMove(stimuli[0], stimuli[1:]) {
+	possible := h.makeMove(stimuli[0], stimuli[1:])
+	if !possible {
 		return errNoSuchMove
 	}
 	return nil

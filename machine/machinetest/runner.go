@@ -240,7 +240,8 @@ func (r *runner[S, D, E]) catchUp() {
 			out, _ := r.life.CatchUp(&it)
 			return out
 		})
-		if r.countCallback() {
+		r.callbacks++
+		if r.callbacks >= maxCallbacks {
 			r.giveUp(fmt.Errorf("%w: OnEnter goes on in state %s", ErrEndless, r.formatState(r.state())))
 		}
 		return
@@ -280,7 +281,8 @@ func (r *runner[S, D, E]) handle(how string, it *engine.Item[E]) {
 		r.describeOutcome(line, state, out)
 	}
 	r.life.Conclude(out)
-	if r.countCallback() {
+	r.callbacks++
+	if r.callbacks >= maxCallbacks {
 		r.giveUp(fmt.Errorf("%w: still handling %s in state %s after %d callbacks",
 			ErrEndless, deep.Format(it.Event), r.formatState(state), maxCallbacks))
 	}
@@ -306,12 +308,6 @@ func (r *runner[S, D, E]) extendWithState(line int, joint string) {
 	if line != noLine {
 		r.log.extend(line, joint+r.formatState(r.state()))
 	}
-}
-
-// countCallback reports whether the machine has now run too many in a row.
-func (r *runner[S, D, E]) countCallback() (endless bool) {
-	r.callbacks++
-	return r.callbacks >= maxCallbacks
 }
 
 func (r *runner[S, D, E]) giveUp(reason error) { r.life.Exit(reason, lifecycle.ByStep) }

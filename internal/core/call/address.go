@@ -23,7 +23,7 @@ type Export interface {
 
 // Export gives the call an address, and reports false if it has one or is closed.
 func (t Ticket) Export(e Export) bool {
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		return false
 	}
 	defer t.r.mu.Unlock()
@@ -36,7 +36,7 @@ func (t Ticket) Export(e Export) bool {
 
 // Address returns where the call's result is to go, or "" if it has no address.
 func (t Ticket) Address() (address string, open bool) {
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		return "", false
 	}
 	defer t.r.mu.Unlock()
@@ -48,7 +48,7 @@ func (t Ticket) Address() (address string, open bool) {
 
 // AnswerJSON closes the call with the value that body encodes.
 func (t Ticket) AnswerJSON(body []byte) {
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		return
 	}
 	var err error

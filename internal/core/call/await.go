@@ -49,7 +49,7 @@ func (t Ticket) Await(ctx context.Context, home uint64) {
 		r.renewWake(home)
 	}
 	watched := r.watch.count(ctx, done, r)
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		return
 	}
 	r.blocked = true

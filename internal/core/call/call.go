@@ -86,8 +86,8 @@ func New[R any](r *Record, slot *R, sink Sink) Ticket {
 	return Ticket{r, 1}
 }
 
-// lock takes the record's lock if the call is open, and reports whether it is.
-func (t Ticket) lock() bool {
+// lockIfOpen takes the record's lock if the call is open, and reports whether it is.
+func (t Ticket) lockIfOpen() bool {
 	if t.r == nil {
 		return false
 	}
@@ -138,7 +138,7 @@ func (t Ticket) closeAndUnlock(state uint64, err error) {
 // Watch has closed called when the call closes, with its error and no lock held. If
 // the call has closed already, it does nothing and reports false.
 func (t Ticket) Watch(closed func(err error)) bool {
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		return false
 	}
 	defer t.r.mu.Unlock()
@@ -156,7 +156,7 @@ func (t Ticket) Watch(closed func(err error)) bool {
 
 // Answer closes the call with v, unless it is closed.
 func (r Reply[R]) Answer(v R) {
-	if r.t.lock() {
+	if r.t.lockIfOpen() {
 		*r.t.r.slot.(*R) = v
 		r.t.closeAndUnlock(closed, nil)
 	}
@@ -165,7 +165,7 @@ func (r Reply[R]) Answer(v R) {
 // Fail closes the call with err, unless it is closed.
 func (t Ticket) Fail(err error) {
 	err = HideNotDelivered(err)
-	if t.lock() {
+	if t.lockIfOpen() {
 		t.closeAndUnlock(closed, err)
 	}
 }
@@ -174,7 +174,7 @@ func (t Ticket) Fail(err error) {
 // will. The caller's error also matches ErrNotDelivered.
 func (t Ticket) FailUndelivered(err error) {
 	err = HideNotDelivered(err)
-	if t.lock() {
+	if t.lockIfOpen() {
 		t.closeAndUnlock(closed, &undeliveredError{err, t.r.claim})
 	}
 }
@@ -182,7 +182,7 @@ func (t Ticket) FailUndelivered(err error) {
 // Abandon is Fail on behalf of the caller. It reports whether the call was open.
 func (t Ticket) Abandon(err error) bool {
 	err = HideNotDelivered(err)
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		return false
 	}
 	t.closeAndUnlock(abandoned, err)
@@ -202,7 +202,7 @@ func (t Ticket) Abandoned() bool {
 
 // Sink returns the sink of an open call, or nil.
 func (t Ticket) Sink() Sink {
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		return nil
 	}
 	defer t.r.mu.Unlock()
@@ -212,7 +212,7 @@ func (t Ticket) Sink() Sink {
 // Keep has k told when the call closes, and records whether its event has been
 // handled rather than postponed. It reports false if the call is closed.
 func (t Ticket) Keep(k Keeper, handled bool) bool {
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		return false
 	}
 	defer t.r.mu.Unlock()
@@ -226,7 +226,7 @@ func (t Ticket) Keep(k Keeper, handled bool) bool {
 
 // Unhandled reports whether the call is open and its event yet to be handled.
 func (t Ticket) Unhandled() bool {
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		return false
 	}
 	defer t.r.mu.Unlock()

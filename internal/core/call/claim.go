@@ -31,7 +31,7 @@ func (t Ticket) Relay(ctx context.Context, send func(context.Context) error) (re
 	claim := &Claim{ticket: t}
 	claimsInUse.Add(1)
 	defer claimsInUse.Add(-1)
-	if t.lock() {
+	if t.lockIfOpen() {
 		claimsInUse.Add(1)
 		t.r.claim = claim
 		t.r.mu.Unlock()
@@ -51,7 +51,8 @@ func TakeClaim(ctx context.Context) *Claim {
 	if !ok {
 		return nil
 	}
-	if !claim.taken.CompareAndSwap(false, true) {
+	first := claim.taken.CompareAndSwap(false, true)
+	if !first {
 		claim.shared.Store(true)
 		return nil
 	}

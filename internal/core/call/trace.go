@@ -23,7 +23,7 @@ func (t Ticket) Trace(ctx context.Context, to waitgraph.Machine) (*waitgraph.Wai
 	if to != from.Machine() { // calling itself is a mistake even in a machine that is stopping
 		wait.Offer()
 	}
-	if !t.lock() {
+	if !t.lockIfOpen() {
 		wait.End()
 		return nil, nil
 	}
@@ -49,7 +49,7 @@ func (t Ticket) TraceAwait(ctx context.Context, to waitgraph.Machine) (release f
 // MarkHandled records that a machine in this process which is not the call's
 // Keeper has handled its event.
 func (t Ticket) MarkHandled() {
-	if t.lock() {
+	if t.lockIfOpen() {
 		t.r.handled = true
 		t.r.endWait()
 		t.r.mu.Unlock()

@@ -23,14 +23,14 @@ func (e *undeliveredError) Is(target error) bool {
 	return target == ErrNotDelivered && (e.claim == nil || !e.claim.shared.Load())
 }
 
-// A hearsayError is err in every respect but that it does not match
+// A maskedError is err in every respect but that it does not match
 // ErrNotDelivered. It can have no Unwrap method, since errors.Is would follow that.
-type hearsayError struct{ err error }
+type maskedError struct{ err error }
 
-func (e *hearsayError) Error() string      { return e.err.Error() }
-func (e *hearsayError) As(target any) bool { return errors.As(e.err, target) }
+func (e *maskedError) Error() string      { return e.err.Error() }
+func (e *maskedError) As(target any) bool { return errors.As(e.err, target) }
 
-func (e *hearsayError) Is(target error) bool {
+func (e *maskedError) Is(target error) bool {
 	return target != ErrNotDelivered && errors.Is(e.err, target)
 }
 
@@ -38,7 +38,7 @@ func (e *hearsayError) Is(target error) bool {
 // That is err itself, unless it does match.
 func HideNotDelivered(err error) error {
 	if mayMatchNotDelivered(err) {
-		return &hearsayError{err}
+		return &maskedError{err}
 	}
 	return err
 }
@@ -46,8 +46,8 @@ func HideNotDelivered(err error) error {
 // Unhide is the inverse of HideNotDelivered, for code that walks through what an
 // error wraps, and hides ErrNotDelivered by itself.
 func Unhide(err error) error {
-	if hearsay, ok := err.(*hearsayError); ok {
-		return hearsay.err
+	if masked, ok := err.(*maskedError); ok {
+		return masked.err
 	}
 	return err
 }

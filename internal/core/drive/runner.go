@@ -13,9 +13,7 @@ import (
 	"github.com/heddle-go/heddle/internal/core/engine"
 	"github.com/heddle-go/heddle/internal/core/lifecycle"
 	"github.com/heddle-go/heddle/internal/hook/source"
-	"github.com/heddle-go/heddle/internal/support/panics"
 	"github.com/heddle-go/heddle/machine"
-	"github.com/heddle-go/heddle/task"
 )
 
 // A Driver is the world around a Runner. Where a method has no comment here,
@@ -110,19 +108,6 @@ func (r *Runner[S, D, E]) Stop() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.status.Finish()
-}
-
-// Catch calls fn, which runs callbacks, and fails the machine if one panics. It is
-// for the runner. runtime.Goexit goes on, once the machine has been failed.
-func (r *Runner[S, D, E]) Catch(fn func()) {
-	returned := false
-	defer func() {
-		if !returned {
-			r.Crashed(panics.ToError[task.PanicError](recover()))
-		}
-	}()
-	fn()
-	returned = true
 }
 
 // Drain asks for a normal stop, and reports whether that is the first request. If so,

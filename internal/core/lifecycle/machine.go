@@ -159,7 +159,8 @@ func (m *Machine[S, D, E]) Drained() engine.Outcome[E] {
 	if m.Options.ShutdownLimit() == 0 {
 		return engine.Outcome[E]{Stopped: true}
 	}
-	if !m.advance(Draining, ShuttingDown) {
+	advanced := m.advance(Draining, ShuttingDown)
+	if !advanced { // an exit has come first
 		return engine.Outcome[E]{}
 	}
 	return m.Call(m.Options.onShutdown)

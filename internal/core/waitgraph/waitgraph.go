@@ -144,7 +144,8 @@ func (w *Wait) Begin() error {
 		if cycle == nil {
 			return nil
 		}
-		if breakCycle(cycle) {
+		broken := breakCycle(cycle)
+		if broken {
 			return cycleError(cycle)
 		}
 	}
@@ -176,7 +177,11 @@ func (w *Wait) add() (waitedFor bool) {
 // since the released machine may be called before its goroutine wakes. It may be
 // called more than once, before Begin, and on a nil Wait.
 func (w *Wait) End() {
-	if w == nil || w.ended.Swap(true) {
+	if w == nil {
+		return
+	}
+	hadEnded := w.ended.Swap(true)
+	if hadEnded {
 		return
 	}
 	w.source.mu.Lock()
