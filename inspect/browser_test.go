@@ -142,6 +142,9 @@ func TestPageInABrowser(t *testing.T) {
 	// The diagram follows the selected machine.
 	b.click("#tree .row[data-kind=machine] .age")
 	b.awaitText("#detail h3", "door")
+	// The title is drawn from the row at once. The diagram comes with the program's
+	// answer, and only from then on are the transitions recorded.
+	b.awaitText("#detail svg .current", "idle")
 	p.send(door, goTo{"open"}, goTo{"shut"}, goTo{"locked"}, goTo{"idle"}, goTo{"open"})
 	b.awaitText("#detail svg .current", "open")
 	b.await(`document.querySelectorAll("svg .box").length === 4 && document.querySelectorAll("svg .edge").length === 4`)

@@ -104,7 +104,7 @@ func TestScreenshots(t *testing.T) {
 	b.awaitText("#detail h3", "ledger")
 	b.shoot("stuck")
 	b.click(`.row[data-id="` + p.find("uplink").ID + `"] a`)
-	b.awaitText("#detail h3", "uplink")
+	b.awaitText("#detail svg .current", "Connecting")
 	for _, ev := range []any{dialed{}, hello{}, reset{}, retry{}, refused{}, retry{}, refused{}} {
 		p.send(link, ev)
 		time.Sleep(400 * time.Millisecond)
