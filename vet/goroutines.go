@@ -55,7 +55,7 @@ func (p *pass) runsElsewhere(c inspector.Cursor, hops int) bool {
 }
 
 // calledInPlace reports whether the function literal at c is called where it
-// stands: at once, by task.Run, or by a helper that does nothing else with it.
+// stands: at once, by task.Run or a sync.Once, or by a helper that does nothing else with it.
 func (p *pass) calledInPlace(c inspector.Cursor) bool {
 	call, ok := c.Parent().Node().(*ast.CallExpr)
 	if !ok || c.Parent().ParentEdgeKind() == edge.GoStmt_Call {
@@ -65,6 +65,9 @@ func (p *pass) calledInPlace(c inspector.Cursor) bool {
 		return true
 	}
 	if f := p.callee(call); f != nil && f.Pkg().Path() == ir.TaskPath && slices.Contains(inPlace, qualified(f)) {
+		return true
+	}
+	if qualified(p.callee(call)) == "Once.Do" {
 		return true
 	}
 	uses := p.usesOf(p.destination(c))

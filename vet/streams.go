@@ -13,7 +13,10 @@ import (
 	"regexp"
 	"slices"
 
+	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
+
+	"github.com/heddle-go/heddle/internal/analysis/ir"
 )
 
 // A stream is known by all that its value may have been copied from or wrapped around.
@@ -217,6 +220,14 @@ func (p *pass) streamOf(e ast.Expr, ctx *callContext) stream {
 			follow(e.X)
 		case *ast.TypeAssertExpr:
 			follow(e.X)
+		case *ast.IndexExpr:
+			follow(e.X)
+		case *ast.KeyValueExpr:
+			follow(e.Value)
+		case *ast.CompositeLit:
+			for _, inner := range p.heldBy(e) {
+				follow(inner)
+			}
 		case *ast.CallExpr:
 			s.calls = append(s.calls, e)
 			for _, inner := range p.wrappedBy(e) {
@@ -236,6 +247,9 @@ func (p *pass) streamOf(e ast.Expr, ctx *callContext) stream {
 			for _, value := range p.valuesOf(v) {
 				follow(value.Node().(ast.Expr))
 			}
+			if collection := p.rangedOverBy(v); collection != nil {
+				follow(collection)
+			}
 		}
 	}
 	follow(e)
@@ -248,6 +262,35 @@ func (ctx *callContext) argument(param *types.Var) (stream, bool) {
 	}
 	s, ok := ctx.arguments[param]
 	return s, ok
+}
+
+// rangedOverBy returns the slice or map whose values the loop variable v takes, or nil.
+func (p *pass) rangedOverBy(v *types.Var) ast.Expr {
+	name, ok := p.root().FindByPos(v.Pos(), v.Pos()+token.Pos(len(v.Name())))
+	if !ok || name.ParentEdgeKind() != edge.RangeStmt_Value {
+		return nil
+	}
+	return name.Parent().Node().(*ast.RangeStmt).X
+}
+
+// heldBy returns the streams that a literal stands for: the elements of a slice or a
+// map, or those in a wrapper from another package, such as io.LimitedReader. The
+// package's own structs are followed field by field instead.
+func (p *pass) heldBy(lit *ast.CompositeLit) []ast.Expr {
+	t := ir.Deref(p.TypesInfo.TypeOf(lit))
+	if _, isStruct := t.Underlying().(*types.Struct); !isStruct {
+		return lit.Elts
+	}
+	named, isNamed := types.Unalias(t).(*types.Named)
+	if !isNamed || named.Obj().Pkg() == p.Pkg {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(lit.Elts), func(e ast.Expr) bool {
+		if field, ok := e.(*ast.KeyValueExpr); ok {
+			e = field.Value
+		}
+		return !p.isStreamLike(e)
+	})
 }
 
 // wrappedBy returns the streams that the result of a call is taken to be a view of.

@@ -36,7 +36,10 @@ func (l *lowerer) findExposed() {
 			continue
 		}
 		// To declare a type or a constant is not yet to take or give a value.
-		_, isType := obj.(*types.TypeName)
+		typeName, isType := obj.(*types.TypeName)
+		if isType && typeName.IsAlias() && isLibraryType(obj.Type()) {
+			continue // as in "type Turn = machine.Turn[State, Event]"
+		}
 		_, isConst := obj.(*types.Const)
 		visit(obj.Type(), !isType && !isConst)
 	}
@@ -44,6 +47,11 @@ func (l *lowerer) findExposed() {
 	for _, c := range l.conversions {
 		l.addExchanged(c.to)
 	}
+}
+
+func isLibraryType(t types.Type) bool {
+	n, isNamed := types.Unalias(t).(*types.Named)
+	return isNamed && n.Obj().Pkg() != nil && IsLibrary(n.Obj().Pkg().Path())
 }
 
 func (l *lowerer) addExchanged(n *types.Named) {

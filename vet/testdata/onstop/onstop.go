@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/heddle-go/heddle/machine"
@@ -89,6 +90,33 @@ func Captured(conn net.Conn) machine.Spec[int, int, Event] {
 		return m.Keep().StateTask(func(context.Context, emit) { conn.Read(nil) })
 	})
 	spec.OnStop = func(*int, context.Context, int, error) { conn.Close() } // want `OnStop closes conn`
+	return spec
+}
+
+func Indirect(listed, limited, once, unread net.Conn, byName map[string]net.Conn) machine.Spec[int, int, Event] {
+	spec := machine.New(0, 0, func(_ *int, m turn, _ Event) step {
+		return m.Keep().StateTask(func(context.Context, emit) {
+			listed.Read(nil)
+			io.ReadAll(&io.LimitedReader{R: limited, N: 80})
+			once.Read(nil)
+			byName["peer"].Read(nil)
+		})
+	})
+	spec.OnStop = func(*int, context.Context, int, error) {
+		for _, c := range []io.Closer{unread, listed} {
+			c.Close() // want `OnStop closes c`
+		}
+		for _, c := range []io.Closer{unread} {
+			c.Close()
+		}
+		for _, peer := range byName {
+			peer.Close() // want `OnStop closes peer`
+		}
+		limited.Close() // want `OnStop closes limited`
+		new(sync.Once).Do(func() {
+			once.Close() // want `OnStop closes once`
+		})
+	}
 	return spec
 }
 
