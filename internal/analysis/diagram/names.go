@@ -32,7 +32,7 @@ func (ids identifiers) next(name string) string {
 	return id
 }
 
-// visible spells out the characters of s that cannot be drawn.
+// visible escapes the characters of s that cannot be drawn.
 func visible(s string) string {
 	var b strings.Builder
 	for _, r := range s {

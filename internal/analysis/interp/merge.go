@@ -65,14 +65,14 @@ func (in *Interp) forkAt(f *frame, instr *ir.Instr) *fork {
 	return k
 }
 
-// shapeOf spells what cursors must agree on to be merged: Steps, functions,
+// shapeOf describes what cursors must agree on to be merged: Steps, functions,
 // dynamic types and the constants of enumerations, all of which are few.
 func shapeOf(c *cursor, instr *ir.Instr, outcome *Value) string {
 	var b strings.Builder
 	if instr.Op == ir.If {
 		b.WriteString(outcome.key())
 	}
-	spell := func(place string, v *Value) {
+	write := func(place string, v *Value) {
 		v.contains(func(v *Value) bool {
 			switch {
 			case v.kind == step, v.kind == scalar && v.typ != "":
@@ -84,11 +84,11 @@ func shapeOf(c *cursor, instr *ir.Instr, outcome *Value) string {
 		})
 	}
 	for i, v := range c.regs[:instr.Live] {
-		spell(strconv.Itoa(i), v)
+		write(strconv.Itoa(i), v)
 	}
 	for _, name := range c.heap.names() {
 		if !strings.Contains(name, repeatInfix) { // a loop makes ever more of those
-			spell(name, c.heap[name])
+			write(name, c.heap[name])
 		}
 	}
 	for _, d := range c.deferred[:min(len(c.deferred), 4)] {

@@ -94,7 +94,7 @@ func (in *Interp) scalarName(s ir.Scalar, typ ir.TypeID) string {
 	return strconv.FormatInt(s.Int, 10)
 }
 
-// recordName spells v as a composite literal.
+// recordName prints v as a composite literal.
 func (in *Interp) recordName(v *Value, typ ir.TypeID) string {
 	t := in.prog.Type(typ)
 	var parts []string

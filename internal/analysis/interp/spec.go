@@ -76,16 +76,16 @@ func (in *Interp) readSpec(p *path, v *Value) *Spec {
 	s.Hierarchy = tree.tree
 	s.HierarchyUnknown = tree.tree == nil && !tree.isZero()
 
-	s.Identity = string(s.State+" "+s.Event) + " " + s.Label + in.spell(h, s.onEvent, tree)
+	s.Identity = string(s.State+" "+s.Event) + " " + s.Label + in.fingerprint(h, s.onEvent, tree)
 	if in.reaches(&path{heap: h}, isCode, data) { // then the data is part of the handler
-		s.Identity += in.spell(h, data)
+		s.Identity += in.fingerprint(h, data)
 	}
 	return s
 }
 
 // specKey returns text that is the same for Specs that behave alike.
 func (in *Interp) specKey(s *Spec) string {
-	return s.Identity + in.spell(s.heap, s.Initial, s.init, s.onEnter, s.onExit, s.onShutdown, s.onDrop)
+	return s.Identity + in.fingerprint(s.heap, s.Initial, s.init, s.onEnter, s.onExit, s.onShutdown, s.onDrop)
 }
 
 // hasSameParts reports whether s and t have the same optional parts that choose states.
@@ -96,8 +96,8 @@ func (s *Spec) hasSameParts(t *Spec) bool {
 		(s.Hierarchy == nil) == (t.Hierarchy == nil)
 }
 
-// spell describes vs and what they refer to, without the names that differ from one execution to the next.
-func (in *Interp) spell(h heap, vs ...*Value) string {
+// fingerprint describes vs and what they refer to, without the names that differ from one execution to the next.
+func (in *Interp) fingerprint(h heap, vs ...*Value) string {
 	var b strings.Builder
 	seen := map[string]bool{}
 	var writeName func(v *Value)

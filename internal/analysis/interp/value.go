@@ -246,7 +246,7 @@ func (v *Value) Shape() string {
 	return b.String()
 }
 
-// write spells v, and has writeName spell the unknowns and heap objects in it.
+// write prints v, and has writeName print the unknowns and heap objects in it.
 // Every form of a zero is spelt as nothing.
 func (v *Value) write(b *strings.Builder, writeName func(*Value)) {
 	if v.isZero() {

@@ -77,7 +77,7 @@ type Use struct {
 	Pos       token.Pos // the first place where it is
 }
 
-// A TypeID spells a type with full import paths. Type parameters are in ‹ ›,
+// A TypeID names a type with full import paths. Type parameters are in ‹ ›,
 // and a type declared in a function has its position after a ·.
 type TypeID string
 
@@ -91,7 +91,7 @@ func IDOf(t types.Type) TypeID {
 	case *types.TypeParam:
 		return TypeID("‹" + t.Obj().Name() + "›")
 	case *types.Basic:
-		// Going by kind spells byte and uint8 alike.
+		// Going by kind gives byte and uint8 one name.
 		kind := types.Default(t).(*types.Basic).Kind()
 		return TypeID(types.Typ[kind].Name())
 	case *types.Named:

@@ -13,8 +13,11 @@
 // A box with children is laid out by itself, and is then one box among its
 // siblings. An arrow that crosses its border is cut there, at a port.
 //
-// Graphviz does this better. But its one Go build compiles itself, at the start
-// of every program that imports it, into a directory that all users share.
+// It serves only heddle graph's SVG, for which no library fits. Graphviz's one Go
+// build compiles itself, at the start of every program that imports it, into a
+// directory that all users share. dagre, which the inspector's page uses, cannot end
+// an arrow at a box with children, nor leave room for its title. Its Go port would
+// also raise the version of Go that every user of Heddle needs.
 package layout
 
 import "slices"
