@@ -38,6 +38,7 @@ type query struct {
 
 	// Within a selected fleet.
 	key, keyState string
+	hasKey        bool // since a key may be ""
 	keyAge        time.Duration
 }
 
@@ -53,7 +54,8 @@ func parseQuery(params url.Values) (q query, err error) {
 	}
 	q = query{
 		words: params.Get("q"), in: params.Get("in"), state: params.Get("state"), hasState: params.Has("state"),
-		id: params.Get("id"), follow: params.Get("follow"), key: params.Get("key"), keyState: params.Get("keyState"),
+		id: params.Get("id"), follow: params.Get("follow"),
+		key: params.Get("key"), hasKey: params.Has("key"), keyState: params.Get("keyState"),
 	}
 	if age := params.Get("keyAge"); age != "" {
 		whole, err := strconv.ParseUint(age, 10, 31)

@@ -8,9 +8,11 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/heddle-go/heddle/durable"
+	"github.com/heddle-go/heddle/durable/memory"
 	"github.com/heddle-go/heddle/inspect"
 	"github.com/heddle-go/heddle/machine"
 )
@@ -131,4 +133,57 @@ func TestDurableFleets(t *testing.T) {
 	letter.Set("letter", doc.Selected.DeadLetters[0].ID)
 	wantStatus(p.post("discard", letter, "same-origin"), http.StatusNoContent)
 	p.eventually("/tree.json", `"trouble":[]`)
+}
+
+type light int
+
+func (l light) String() string { return [...]string{"Red", "Green", "Broken"}[l] }
+
+// hostLight gives p a durable machine in memory, whose key is empty and whose states are
+// stored as numbers. Its one event calls step, and turns it green.
+func (p *program) hostLight(step func()) {
+	engine, err := new(memory.Storage).Open(p.root)
+	p.must(err)
+	fleet, err := durable.Host(engine, durable.Kind[light, int, int]{
+		Name: "lights",
+		Spec: func(string) machine.Spec[light, int, int] {
+			return machine.New(0, 0, func(_ *int, m machine.Turn[light, int], _ int) machine.Step[light, int] {
+				step()
+				return m.Transition(1)
+			})
+		},
+	})
+	p.must(err)
+	p.must(fleet.Ref("").Send(p.Context(), 0))
+}
+
+func TestStatesThatAreStoredAsNumbersAreShownByName(t *testing.T) {
+	inBubble(t, func(p *program) {
+		p.hostLight(func() {})
+		p.eventually("/tree.txt", "1 key, 1 Green")
+		if text := inspect.Text(p.root); strings.Contains(text, "service") {
+			t.Errorf("the engine has two rows:\n%s", text)
+		}
+		id := p.find("fleet").ID
+		p.wantIn(p.get("/tree.json?keyState=Green&id="+id).Body.String(), `"key":"","state":"Green"`)
+
+		var doc struct {
+			Selected struct{ Durable struct{ Revision string } }
+		}
+		p.decode("/tree.json?key=&id="+id, &doc)
+		p.handler = inspect.Handler(p.root, inspect.AllowWrites())
+		p.post("force", url.Values{"id": {id}, "key": {""}, "revision": {doc.Selected.Durable.Revision}, "to": {"Broken"}, "why": {"a storm"}}, "same-origin")
+		p.eventually("/tree.txt", "1 key, 1 Broken")
+	})
+}
+
+func TestADurableCallbackThatHangsLeadsToItsLine(t *testing.T) {
+	inBubble(t, func(p *program) {
+		var line int
+		p.hostLight(func() { p.blockInHelper(&line) })
+		time.Sleep(5 * time.Second) // for the host to claim its partitions
+		synctest.Wait()
+		first, _, _ := strings.Cut(p.get("/stack.txt?id="+p.find("fleet").ID).Body.String(), "\n")
+		p.wantIn(first, "blockInHelper", fmt.Sprintf("operator_test.go:%d)", line))
+	})
 }

@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/heddle-go/heddle/internal/hook/admin"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/support/clock"
 	"github.com/heddle-go/heddle/internal/value/describe"
 )
@@ -19,12 +19,13 @@ import (
 // Durable machines are in storage, and not in the tree. So a sample asks each
 // durable engine in the tree for a summary of each of its kinds, and makes those its
 // children. Storage may be slow or down, which must not hold up the rest of the page:
-// a fleet that does not answer in time keeps its last summary.
+// a fleet that does not answer in time keeps its last summary. The reading goes on
+// after the request, so that even slow storage brings the page up to date in the end.
 
 const (
 	storageWait      = 700 * time.Millisecond
 	firstStorageWait = 5 * time.Second  // when there is no last summary to show
-	storageSilence   = 10 * time.Second // after this long, being slow is trouble
+	storageSilence   = 10 * time.Second // after this long a reading fails, which is trouble
 
 	// Listing hosts means listening for them, which is slow, and they seldom change.
 	hostsLast = 5 * time.Second
@@ -38,9 +39,9 @@ const (
 type fleet struct {
 	engine admin.Engine
 	kind   string
-	at     clock.Time // when it was read, or if it never was, first asked for
+	hosted observe.HostedKind // zero unless this process hosts it
 
-	states      []storedState
+	states      []occupiedState
 	backlog     int
 	backlogAge  time.Duration
 	hosts       []admin.Host
@@ -52,126 +53,172 @@ type fleet struct {
 	failing bool  // that is trouble
 }
 
-// A storedState is a state that some of a fleet's machines are in.
-type storedState struct {
+// An occupiedState is one that some of a fleet's machines are in.
+type occupiedState struct {
 	*state
 	admin.Count
 }
 
-// storedName names a state by its JSON, less the quotes of a string.
-func storedName(stored json.RawMessage) string {
+// storedName names a state by its JSON, less the quotes of a string. For a number or
+// the like, the state's String method does better, if this process has it.
+func (f *fleet) storedName(stored json.RawMessage) string {
 	var name string
-	if err := json.Unmarshal(stored, &name); err != nil {
+	err := json.Unmarshal(stored, &name)
+	switch {
+	case err == nil:
+	case f.hosted.StateName != nil:
+		name = cmp.Or(f.hosted.StateName(stored), string(stored))
+	default:
 		name = string(stored)
 	}
 	return describe.Clip(name, maxLabel)
 }
 
-// nameStored names a stored state, given its ancestors from the innermost outwards.
-func nameStored(stored json.RawMessage, parents []json.RawMessage) *state {
+// storedState names a stored state, given its ancestors from the innermost outwards.
+func (f *fleet) storedState(stored json.RawMessage, parents []json.RawMessage) *state {
 	if len(parents) == 0 {
-		return &state{name: storedName(stored)}
+		return &state{name: f.storedName(stored)}
 	}
 	var path []string
 	for _, parent := range slices.Backward(parents) {
-		path = append(path, storedName(parent))
+		path = append(path, f.storedName(parent))
 	}
-	return nestedState(append(path, storedName(stored)))
+	return nestedState(append(path, f.storedName(stored)))
 }
 
-// A fleetCache holds the latest summaries.
+// A fleetCache holds the latest reading of each engine.
 type fleetCache struct {
 	mu       sync.Mutex
-	byEngine map[admin.Engine][]*fleet // guarded by mu; replaced, and never modified
+	byEngine map[admin.Engine]*reading // guarded by mu
 }
 
-func (c *fleetCache) latest() map[admin.Engine][]*fleet {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.byEngine
+// A reading is one attempt to sum up the fleets of an engine. Requests that come while
+// it lasts share it.
+type reading struct {
+	began  clock.Time
+	before []*fleet      // from the previous reading, or nil
+	done   chan struct{} // closed once fleets is set
+	fleets []*fleet
+}
+
+func (r *reading) isDone() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
 }
 
 // read starts to read the fleets of some engines. await makes them their children.
 func (c *fleetCache) read(ctx context.Context, engines []*item) (await func()) {
-	before, after := c.latest(), make([][]*fleet, len(engines))
-	var reading sync.WaitGroup
-	for i, it := range engines {
-		engine := it.Durable
-		reading.Go(func() { after[i] = readFleets(ctx, engine, before[engine]) })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	readings := make(map[admin.Engine]*reading, len(engines))
+	for _, it := range engines {
+		readings[it.Durable.Engine] = c.byEngine[it.Durable.Engine].next(it.Durable)
 	}
+	c.byEngine = readings
+
+	asked := clock.Now()
 	return func() {
-		reading.Wait()
-		byEngine := make(map[admin.Engine][]*fleet, len(engines))
-		for i, it := range engines {
-			byEngine[it.Durable] = after[i]
-			for _, f := range after[i] {
+		for _, it := range engines {
+			for _, f := range readings[it.Durable.Engine].await(ctx, it.Durable, asked) {
 				leaf := it.leaf(kindFleet, f.kind, 0)
 				leaf.fleet = f
 				it.children = append(it.children, leaf)
 			}
 		}
-		if ctx.Err() == nil { // or else the errors are the request's own
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.byEngine = byEngine
-		}
 	}
 }
 
-// unknownKinds stands for the kinds of an engine that has never been able to list them.
-const unknownKinds = "(unknown kinds)"
-
-func readFleets(ctx context.Context, engine admin.Engine, before []*fleet) []*fleet {
-	limit := storageWait
-	if before == nil {
-		limit = firstStorageWait
+// next returns r if it is still going on, and otherwise starts another. r may be nil.
+func (r *reading) next(engine *observe.Durable) *reading {
+	if r != nil && !r.isDone() {
+		return r
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	next := &reading{began: clock.Now(), done: make(chan struct{})}
+	if r != nil {
+		next.before = r.fleets
+	}
+	go func() {
+		defer close(next.done)
+		next.fleets = readFleets(engine, next.before)
+	}()
+	return next
+}
+
+// await returns the fleets or, if they take too long after the request that asked,
+// those from before.
+func (r *reading) await(ctx context.Context, engine *observe.Durable, asked clock.Time) []*fleet {
+	limit := asked + storageWait
+	if r.before == nil {
+		limit = max(limit, r.began+firstStorageWait)
+	}
+	timer := time.NewTimer(limit - clock.Now())
+	defer timer.Stop()
+	select {
+	case <-r.done:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	if r.isDone() {
+		return r.fleets
+	}
+	return outOfDate(engine, r.before, errSilent(clock.Now()-r.began), false)
+}
+
+func errSilent(d time.Duration) error { return fmt.Errorf("storage has not answered for %s", brief(d)) }
+
+// outOfDate returns the last summaries of an engine whose kinds are not known just now.
+func outOfDate(engine *observe.Durable, before []*fleet, why error, failing bool) (fleets []*fleet) {
+	if len(before) == 0 {
+		before = []*fleet{{engine: engine.Engine, kind: "(unknown kinds)"}}
+	}
+	for _, f := range before {
+		fleets = append(fleets, f.outOfDate(why, failing))
+	}
+	return fleets
+}
+
+// outOfDate returns a copy of f that says why it has not been read again. A failure
+// stands until a reading succeeds.
+func (f fleet) outOfDate(why error, failing bool) *fleet {
+	if failing || !f.failing {
+		f.err, f.failing = why, failing
+	}
+	return &f
+}
+
+// readFleets returns a slice that is not nil.
+func readFleets(engine *observe.Durable, before []*fleet) []*fleet {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), storageSilence, errSilent(storageSilence))
 	defer cancel()
+	kinds, err := engine.Kinds(ctx)
+	if err != nil {
+		return outOfDate(engine, before, cmp.Or(context.Cause(ctx), err), true)
+	}
 
 	last := map[string]*fleet{}
 	for _, f := range before {
 		last[f.kind] = f
 	}
-	kinds, listErr := engine.Kinds(ctx)
-	if listErr != nil {
-		kinds = slices.Sorted(maps.Keys(last))
-		if len(kinds) == 0 {
-			kinds = []string{unknownKinds}
-		}
-	}
-
 	fleets := make([]*fleet, min(len(kinds), maxFleets))
-	var reading sync.WaitGroup
+	var all sync.WaitGroup
 	for i := range fleets {
-		reading.Go(func() {
-			f := &fleet{engine: engine, kind: kinds[i], at: clock.Now()}
+		all.Go(func() {
+			f := &fleet{engine: engine.Engine, kind: kinds[i], hosted: engine.Hosted[kinds[i]]}
 			if old := last[f.kind]; old != nil {
 				f.hosts, f.hostsAt = old.hosts, old.hostsAt
 			}
-			err := listErr
-			if err == nil {
-				err = f.read(ctx)
-			}
-			if err != nil {
-				f = cmp.Or(last[f.kind], f).failed(err, ctx.Err() != nil)
+			if err := f.read(ctx); err != nil {
+				f = cmp.Or(last[f.kind], f).outOfDate(cmp.Or(context.Cause(ctx), err), true)
 			}
 			fleets[i] = f
 		})
 	}
-	reading.Wait()
+	all.Wait()
 	return fleets
-}
-
-// failed returns f as it stands after a failure to read it again.
-func (f fleet) failed(err error, tooSlow bool) *fleet {
-	f.err, f.failing = err, true
-	if tooSlow {
-		silence := clock.Now() - f.at
-		f.err = fmt.Errorf("storage has not answered for %s", brief(silence))
-		f.failing = silence >= storageSilence
-	}
-	return &f
 }
 
 // read asks its four questions together, since each may be a trip to a server.
@@ -189,7 +236,7 @@ func (f *fleet) read(ctx context.Context) error {
 func (f *fleet) readStates(ctx context.Context) error {
 	counts, err := f.engine.Count(ctx, f.kind)
 	for _, c := range counts {
-		f.states = append(f.states, storedState{nameStored(c.State, c.Parents), c})
+		f.states = append(f.states, occupiedState{f.storedState(c.State, c.Parents), c})
 	}
 	return err
 }
@@ -203,27 +250,22 @@ func (f *fleet) readBacklog(ctx context.Context) error {
 	return err
 }
 
-func (f *fleet) readHosts(ctx context.Context) error {
-	if len(f.hosts) > 0 && f.at-f.hostsAt < hostsLast {
+func (f *fleet) readHosts(ctx context.Context) (err error) {
+	if len(f.hosts) > 0 && clock.Now()-f.hostsAt < hostsLast {
 		return nil
 	}
-	hosts, err := f.engine.Hosts(ctx, f.kind)
-	switch {
-	case err == nil:
-		f.hosts, f.hostsAt = hosts, f.at
-	case len(f.hosts) > 0 && ctx.Err() != nil:
-		return nil // the last list is better than losing the whole summary
-	}
+	f.hostsAt = clock.Now()
+	f.hosts, err = f.engine.Hosts(ctx, f.kind)
 	return err
 }
 
 func (f *fleet) countDeadLetters(ctx context.Context) error {
-	for letter, err := range f.engine.DeadLetters(ctx, f.kind) {
+	for dead, err := range f.engine.DeadLetters(ctx, f.kind) {
 		if err != nil {
 			return err
 		}
 		if f.deadLetters == 0 {
-			f.oldestError = describe.Error(errors.New(letter.Error))
+			f.oldestError = describe.Error(errors.New(dead.Error))
 		}
 		f.deadLetters++
 		if f.deadLetters == maxDeadLettersCounted {

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"context"
 	"reflect"
 	"runtime"
 	"runtime/debug"
@@ -78,9 +79,13 @@ var (
 	waitingFrame = nameOfFunc(observe.Waiting) + "("
 )
 
-// inlineFrame is in the line of the method that runs an Inline machine. That is too
-// quick to afford observe.Running, so its last argument is the mark.
-const inlineFrame = ").runInline("
+// Running an Inline machine and parking a worker task are too quick to afford
+// observe.Running and observe.Waiting. Their methods have the mark as the last argument.
+const (
+	inlineFrame     = ").runInline("
+	workerWaitFrame = module + "worker.(*Task).parkForFuture("
+	workerCallFrame = module + "worker.Call["
+)
 
 func nameOfFunc(fn any) string { return runtime.FuncForPC(reflect.ValueOf(fn).Pointer()).Name() }
 
@@ -95,6 +100,11 @@ func (d *dump) add(text string) {
 			if g.waitOn == 0 && len(args) >= 2 {
 				g.waitOn, g.waitOp = args[0], observe.WaitOp(args[1])
 			}
+		case strings.HasPrefix(line, workerWaitFrame):
+			args := arguments(line)
+			g.waitOn, g.waitOp = args[len(args)-1], observe.InAwait
+		case strings.HasPrefix(line, workerCallFrame) && g.waitOp == observe.InAwait:
+			g.waitOp = observe.InCall // it awaits its reply
 		case strings.HasPrefix(line, runningFrame):
 			who := arguments(line)[0]
 			d.running[who] = append(d.running[who], g)
@@ -123,10 +133,29 @@ func (d *dump) goroutinesOf(it *item) []*goroutine {
 	if it.task != nil {
 		mark = it.task.Mark
 	}
-	if d == nil || mark == nil {
+	switch {
+	case d == nil:
+		return nil
+	case it.fleet != nil:
+		return d.inCallbacks(it.fleet)
+	case mark == nil:
 		return nil
 	}
 	return d.running[addressOf(mark)]
+}
+
+// inCallbacks returns the first few goroutines that were in a callback of a durable
+// machine. Its host's others were waiting for storage.
+func (d *dump) inCallbacks(f *fleet) (found []*goroutine) {
+	const most = 8
+	for _, host := range f.hosted.Marks {
+		for _, g := range d.running[addressOf(host)] {
+			if len(found) < most && strings.Contains(g.text, module+"internal/core/lifecycle.") {
+				found = append(found, g)
+			}
+		}
+	}
+	return found
 }
 
 // stack describes g from the user's innermost frame outwards.
@@ -206,8 +235,8 @@ func isStandard(function, file string) bool {
 }
 
 // stacks returns those of the item with that id, as they are now.
-func (in *inspector) stacks(id string) (result stacks, found bool) {
-	it := newSnapshot(in.config, in.readTree(func(*item) {})).find(id)
+func (in *inspector) stacks(ctx context.Context, id string) (result stacks, found bool) {
+	it := in.find(ctx, id)
 	if it == nil {
 		return result, false
 	}
@@ -220,7 +249,9 @@ func (in *inspector) stacks(id string) (result stacks, found bool) {
 	case len(result.Goroutines) > 0:
 	case d.cut:
 		result.Note = "There are too many goroutines to find it among them."
-	case it.Machine != nil && it.Machine.Busy:
+	case it.fleet != nil:
+		result.Note = "No callback of this kind is running in this process."
+	case it.Machine != nil && it.Machine.Busy && it.Machine.OnWorker:
 		result.Note = "No callback is running. If the machine is stuck, it is waiting for its worker."
 	default:
 		result.Note = "It has no goroutine at the moment."

@@ -19,7 +19,8 @@ import (
 // labels, keys, states, errors and stacks. Data and events' values need [Payloads],
 // and it changes nothing without [AllowWrites]. It never waits on a callback, and
 // costs the program nothing between requests, except that a selected machine's
-// transitions are recorded until 30 seconds after the last.
+// transitions are recorded until 30 seconds after the last, and that a question to
+// slow storage is left to finish.
 func Handler(root *task.Scope, opts ...Option) http.Handler {
 	return newInspector("Handler", root, opts)
 }
@@ -71,7 +72,7 @@ func (in *inspector) serveTree(w http.ResponseWriter, r *http.Request, asText bo
 
 func (in *inspector) serveStack(w http.ResponseWriter, r *http.Request, asText bool) {
 	id := r.URL.Query().Get("id")
-	stacks, found := in.stacks(id)
+	stacks, found := in.stacks(r.Context(), id)
 	switch {
 	case !found:
 		fail(w, http.StatusNotFound, fmt.Errorf("nothing has the id %.20q: it may have ended", id))

@@ -30,9 +30,9 @@ func (in *inspector) selectFleet(ctx context.Context, sel *selection, f *fleet, 
 	ctx, cancel := context.WithTimeout(ctx, lookupWait)
 	defer cancel()
 	if f.deadLetters > 0 {
-		sel.DeadLetters = in.deadLetters(ctx, f, q.key)
+		sel.DeadLetters = in.deadLetters(ctx, f, q)
 	}
-	if q.key == "" {
+	if !q.hasKey {
 		sel.Keys = f.listKeys(ctx, q)
 		return
 	}
@@ -42,13 +42,13 @@ func (in *inspector) selectFleet(ctx context.Context, sel *selection, f *fleet, 
 		sel.Durable = &durableInfo{Key: q.key, Error: describe.Error(err)}
 		return
 	}
-	sel.Durable = in.describeDurable(m)
+	sel.Durable = in.describeDurable(f, m)
 	if in.payloads {
 		sel.Data = describe.Clip(string(m.Data), maxData)
 	}
 
 	// The diagram has every state that the fleet is known to have.
-	states := []*state{nameStored(m.State, m.Parents)}
+	states := []*state{f.storedState(m.State, m.Parents)}
 	for _, s := range first(f.states, maxStates) {
 		states = append(states, s.state)
 		sel.States = append(sel.States, s.name)
@@ -78,7 +78,7 @@ func (s *snapshot) findKey(ctx context.Context, key string) []*node {
 			if err != nil {
 				return // there is no such key, or the fleet's own row tells of the error
 			}
-			info := s.describeDurable(m)
+			info := s.describeDurable(it.fleet, m)
 			found[i] = &node{
 				ref: ref{ID: formatID(it.id()), Kind: kindDurable, Label: describe.Clip(key, maxLabel)},
 				Age: info.Age, Durable: info, Path: append(it.path(), it.ref()),
@@ -115,7 +115,7 @@ func (f *fleet) listKeys(ctx context.Context, q query) *keyList {
 			list.More = true
 			return list
 		}
-		list.Matches = append(list.Matches, keyInfo{m.Key, nameStored(m.State, m.Parents).describe(), ago(m.Entered)})
+		list.Matches = append(list.Matches, keyInfo{m.Key, f.storedState(m.State, m.Parents).describe(), ago(m.Entered)})
 	}
 	return list
 }
@@ -151,10 +151,10 @@ func (c config) payload(e admin.Event) string {
 	return describe.Clip(string(e.Body), maxPayload)
 }
 
-func (c config) describeDurable(m admin.Machine) *durableInfo {
+func (c config) describeDurable(f *fleet, m admin.Machine) *durableInfo {
 	const maxListed = 50
 	info := &durableInfo{
-		Key: m.Key, stateInfo: nameStored(m.State, m.Parents).describe(), Final: m.Final, Reason: c.storedError(m.Error),
+		Key: m.Key, stateInfo: f.storedState(m.State, m.Parents).describe(), Final: m.Final, Reason: c.storedError(m.Error),
 		Revision: strconv.FormatUint(m.Revision, 10), Age: ago(m.Entered), Created: ago(m.Created), Updated: ago(m.Updated),
 		TimerCount: len(m.Timeouts), ActivityCount: len(m.Tasks),
 	}
@@ -179,7 +179,7 @@ func (c config) describeDurable(m admin.Machine) *durableInfo {
 // readHistory returns as much of a machine's history as it could read.
 func (c config) readHistory(ctx context.Context, f *fleet, m admin.Machine) (past record, _ error) {
 	// A change does not say what the parents of its states are, but the counts do.
-	known := map[string]*state{string(m.State): nameStored(m.State, m.Parents)}
+	known := map[string]*state{string(m.State): f.storedState(m.State, m.Parents)}
 	for _, s := range f.states {
 		known[string(s.State)] = s.state
 	}
@@ -187,7 +187,7 @@ func (c config) readHistory(ctx context.Context, f *fleet, m admin.Machine) (pas
 		if stored == nil {
 			return nil
 		}
-		return cmp.Or(known[string(stored)], nameStored(stored, nil))
+		return cmp.Or(known[string(stored)], f.storedState(stored, nil))
 	}
 
 	for step, err := range f.engine.History(ctx, f.kind, m.Key) {
@@ -203,20 +203,20 @@ func (c config) readHistory(ctx context.Context, f *fleet, m admin.Machine) (pas
 	return past, nil
 }
 
-// deadLetters returns the oldest of a fleet's or, if key is not "", of one machine's.
-func (c config) deadLetters(ctx context.Context, f *fleet, key string) (letters []deadLetterInfo) {
+// deadLetters returns the oldest of a fleet's or, if q has a key, of one machine's.
+func (c config) deadLetters(ctx context.Context, f *fleet, q query) (infos []deadLetterInfo) {
 	seen := 0
-	for letter, err := range f.engine.DeadLetters(ctx, f.kind) {
-		if err != nil || len(letters) == maxDeadLetters || seen == maxDeadLettersCounted {
+	for dead, err := range f.engine.DeadLetters(ctx, f.kind) {
+		if err != nil || len(infos) == maxDeadLetters || seen == maxDeadLettersCounted {
 			break // the fleet's summary tells of an error, and of the total
 		}
 		seen++
-		if key == "" || letter.Key == key {
-			letters = append(letters, deadLetterInfo{
-				ID: letter.ID, Key: letter.Key, Event: eventName(letter.Event), Payload: c.payload(letter.Event),
-				Error: c.storedError(letter.Error), Ago: ago(letter.Time),
+		if !q.hasKey || dead.Key == q.key {
+			infos = append(infos, deadLetterInfo{
+				ID: dead.ID, Key: dead.Key, Event: eventName(dead.Event), Payload: c.payload(dead.Event),
+				Error: c.storedError(dead.Error), Ago: ago(dead.Time),
 			})
 		}
 	}
-	return letters
+	return infos
 }

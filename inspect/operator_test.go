@@ -14,8 +14,10 @@ import (
 
 	"github.com/heddle-go/heddle/inspect"
 	"github.com/heddle-go/heddle/machine"
+	"github.com/heddle-go/heddle/machine/machinetest"
 	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
+	"github.com/heddle-go/heddle/worker"
 )
 
 // These tests ask what an operator would: where it hangs, who is to blame, and
@@ -144,6 +146,50 @@ func TestTasksShowWhomTheyWaitOn(t *testing.T) {
 		if waiters := p.find("disk").Machine.Waiters; len(waiters) != 3 || waiters[0].Kind != "task" {
 			t.Errorf("disk holds up %+v", waiters)
 		}
+	})
+}
+
+func TestTasksShowTheirWaitsForAStopOrAnAnswer(t *testing.T) {
+	inBubble(t, func(p *program) {
+		disk := p.start("disk")
+		p.send(disk, p.hang())
+		synctest.Wait()
+		p.root.Go(disk.Stop)
+		p.root.Go(func(ctx context.Context) error { _, err := disk.State(ctx); return err })
+		synctest.Wait()
+		p.wantIn(inspect.Text(p.root), "waits on disk (Wait)", "waits on disk (a request)")
+	})
+}
+
+func TestWorkerTasksShowWhomTheyWaitOn(t *testing.T) {
+	inBubble(t, func(p *program) {
+		pool, err := worker.Start(p.root, worker.Config{Workers: 1})
+		p.must(err)
+		disk := p.start("disk")
+		p.send(disk, p.hang())
+		called := worker.Spawn(p.root, pool.At(0), func(w *worker.Task) (int, error) {
+			return worker.Call(w.Context(), w, disk, func(machine.Reply[int]) any { return ping{} })
+		})
+		worker.Go(p.root, pool.At(0), func(w *worker.Task) error {
+			_, err := worker.Await(p.root.Context(), w, called)
+			return err
+		})
+		synctest.Wait()
+		p.wantIn(inspect.Text(p.root), "waits on disk (Call)", "waits on inspect_test.TestWorkerTasksShowWhomTheyWaitOn.func1.1 (Await)")
+	})
+}
+
+func TestAMachineThatHoldsAWorkerIsRankedAboveThoseBehindIt(t *testing.T) {
+	inBubble(t, func(p *program) {
+		pool, err := worker.Start(p.root, worker.Config{Workers: 1})
+		p.must(err)
+		pin := func(s *spec) { s.On = pool.At(0) }
+		behind, holder := p.start("behind", pin), p.start("holder", pin)
+		p.send(holder, p.hang())
+		synctest.Wait()
+		p.send(behind, ping{})
+		p.wantTrouble("stuck-callback holder", "stuck-callback behind")
+		p.wantIn(p.tree("").Trouble[1].Detail, "waits for its worker")
 	})
 }
 
@@ -278,6 +324,33 @@ func TestOneCrashAfterARecoveryIsNoRestartLoop(t *testing.T) {
 		time.Sleep(time.Minute)
 		p.wantIn(p.text(), "4 restarts")
 		p.wantTrouble()
+	})
+}
+
+func TestUnlikeUnhandledEventsGetAnAlertEach(t *testing.T) {
+	inBubble(t, func(p *program) {
+		var children []supervisor.Child
+		for i, ev := range []any{dialed{}, hello{}} {
+			d := machinetest.NewDriver(t, puppetSpec(""))
+			d.Send(ev)
+			_, unhandled := d.Stopped()
+			children = append(children, failsAfter(fmt.Sprint("job-", i), unhandled, time.Second, time.Second, time.Second))
+		}
+		p.supervise("top", children...)
+		time.Sleep(5 * time.Second)
+		p.wantTrouble("restart-loop job-0", "restart-loop job-1")
+		p.wantIn(p.tree("").Trouble[1].Detail, `unhandled event: inspect_test.hello in state "idle"`)
+	})
+}
+
+func TestAKeyIsShownUnlessTheLabelHasItAsAWord(t *testing.T) {
+	inBubble(t, func(p *program) {
+		rooms := machine.NewKeyed(p.root, func(string) spec { return puppetSpec("room 12") })
+		for _, key := range []string{"o", "1", "12"} {
+			p.send(rooms.Ref(key), ping{})
+		}
+		synctest.Wait()
+		p.wantIn(inspect.Text(p.root), "machine room 12 o:", "machine room 12 1:", "machine room 12:")
 	})
 }
 

@@ -42,10 +42,9 @@ func PostponedFor(d time.Duration) Option {
 
 // Payloads shows the data of the selected machine, and the values of the events
 // that cause its transitions, as fmt's %+v prints them, or for a durable machine as
-// they are stored. Anyone who can reach the
-// handler can then read them. The selected machine prints its data and every event
-// itself, between callbacks, so neither may hold a map that another goroutine is
-// changing, or have a String method that blocks.
+// they are stored. Anyone who can reach the handler can then read them. The selected
+// machine prints its data and every event itself, between callbacks, so neither may
+// hold a map that another goroutine is changing, or have a String method that blocks.
 func Payloads() Option {
 	return func(c *config) { c.payloads = true }
 }

@@ -69,6 +69,14 @@ func TestAnOperatorsQuestionsInABrowser(t *testing.T) {
 	b.click("#trouble .alert")
 	b.awaitText("#stack .user", "blockInHelper")
 	b.await(`document.querySelector("#detail h3").getBoundingClientRect().top < 200`)
+
+	t.Log("a row from far down the list opens its details at their top")
+	b.do(chromedp.EmulateViewport(390, 300))
+	b.click("#detail .close")
+	b.await(`document.querySelector("#tree").offsetHeight > 0`)
+	b.run(`document.querySelector("#panes").scrollTop = 1000; document.querySelector(".row[data-kind=machine] .name a").click()`)
+	b.awaitText("#stack .user", "blockInHelper")
+	b.await(`document.querySelector("#panes").scrollTop === 0`)
 	b.do(chromedp.EmulateViewport(1280, 800))
 
 	t.Log("a pause holds the picture when a row is clicked")
@@ -97,7 +105,6 @@ func TestAnOperatorsQuestionsInABrowser(t *testing.T) {
 	large := p.start("large", func(s *spec) { s.State, s.Hierarchy = "State0", machine.NewHierarchy(children) })
 	b.selectRow("large")
 	b.awaitText("svg .current", "State0")
-	p.eventually("/tree.json?id="+p.find("large").ID, `"nesting"`) // its transitions are being recorded
 	for i, at := 0, 0; i < 40; i++ {
 		at = (at + []int{1, 2, 4}[i/15]) % 15
 		p.send(large, goTo{fmt.Sprint("State", at)})

@@ -141,6 +141,19 @@ func (in *inspector) readTree(visit func(*item)) *item {
 	return read(in.root)
 }
 
+// find returns the item with that id, or nil. It looks for no trouble, and so is quick.
+func (in *inspector) find(ctx context.Context, id string) *item {
+	var engines []*item
+	root := in.readTree(func(it *item) {
+		if it.Durable != nil {
+			engines = append(engines, it)
+		}
+	})
+	awaitFleets := in.fleets.read(ctx, engines)
+	awaitFleets()
+	return newSnapshot(in.config, root).find(id)
+}
+
 // sample reads the tree. The core keeps no time per event, so what has stood
 // still or grown can only be told by comparing looks: with those of the previous
 // sample, and with further ones at whatever that leaves in doubt.

@@ -3,6 +3,8 @@ package inspect
 import (
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 )
 
 // These types are tree.json. Adding a field keeps the version; changing or
@@ -74,9 +76,14 @@ type ref struct {
 	Key   *string `json:"key,omitempty"` // of a machine in a Keyed
 }
 
-// name is the label, with the key unless the label has it.
+// name is the label, with the key unless the label ends in that, as "room-7" does in "7".
 func (r ref) name() string {
-	if r.Key == nil || strings.Contains(r.Label, *r.Key) {
+	if r.Key == nil {
+		return r.Label
+	}
+	before, endsInKey := strings.CutSuffix(r.Label, *r.Key)
+	last, _ := utf8.DecodeLastRuneInString(before)
+	if endsInKey && !unicode.IsLetter(last) && !unicode.IsDigit(last) {
 		return r.Label
 	}
 	return r.Label + " " + *r.Key

@@ -77,11 +77,18 @@ func (s *snapshot) shape(it *item) {
 	if leaves != nil {
 		it.children = append(it.children, leaves...)
 	}
+	it.children = slices.DeleteFunc(it.children, s.runsEngine)
 	for _, child := range it.children {
 		child.parent = it
 		s.shape(child)
 	}
 	s.all = append(s.all, it)
+}
+
+// runsEngine reports whether it is the service behind a durable engine, which has a row
+// of its own. Once cancelled it is shown, since it may be what holds a scope up.
+func (s *snapshot) runsEngine(it *item) bool {
+	return it.Service != nil && !it.Service.Cancelled && strings.Contains(s.function(it.Service.Func).File, "/durable/internal/host/")
 }
 
 func (s *snapshot) shapeMachine(it *item) {

@@ -53,7 +53,7 @@ func TestSupervisedMachinesAndSubtreesAreOneRowEach(t *testing.T) {
 scope app
 └─ supervisor top: one for one, 1 restart of children
    ├─ supervisor net: rest for one, 1 restart of children
-   │  └─ machine link: idle for 2s, 1 restart, last error: machine: unhandled event
+   │  └─ machine link: idle for 2s, 1 restart, last error: machine: unhandled event: string in state "idle"
    └─ child tail: 1 restart, last error: connection refused`)
 	})
 }

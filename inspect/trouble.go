@@ -131,6 +131,10 @@ func (s *snapshot) diagnoseStuckMachines() {
 			continue
 		}
 		detail := "no callback has returned for at least " + brief(d) + ", in " + it.state.name
+		if s.waitsForWorker(it) {
+			it.addTrouble(rankWaiting, stuckCallback, detail+"; waits for its worker")
+			continue
+		}
 		if len(it.waits) == 0 {
 			it.addTrouble(rankStuck, stuckCallback, detail)
 			continue
@@ -149,6 +153,13 @@ func (s *snapshot) diagnoseStuckMachines() {
 			c.end.addTrouble(rankUnanswered, "unanswered-call", "has held up "+firstLine(it.Label)+" for at least "+brief(d)+whyUnanswered(c.end))
 		}
 	}
+}
+
+// waitsForWorker reports whether a stuck machine is queued behind something else on its
+// worker. It is if no goroutine was running it, in a dump from after it got stuck.
+func (s *snapshot) waitsForWorker(it *item) bool {
+	dumpTells := s.dump != nil && !s.dump.cut && s.dump.at >= it.symptoms.stalled.since
+	return dumpTells && it.Machine.OnWorker && len(it.waits) == 0 && len(s.dump.goroutinesOf(it)) == 0
 }
 
 func whyUnanswered(it *item) string {
@@ -273,7 +284,7 @@ func (c config) errorText(err error) string {
 	case c.payloads:
 		return describe.Value(struct{ error }{err}, maxError) // the wrapper hides a Format method
 	}
-	return describe.Clip(describe.BriefError(err), maxError)
+	return describe.Clip(describe.Error(err), maxError)
 }
 
 func firstLine(text string) string {

@@ -111,7 +111,8 @@ func (s *snapshot) machineAt(t waitTargets, source observe.Source) *item {
 }
 
 // blocker returns the wait that explains why it makes no progress, if there is one.
-// For a machine that is at rest, that may be the wait of one of its tasks.
+// For a machine that is at rest, that may be the wait of one of its tasks, unless the
+// task is only watching for another machine's end.
 func (it *item) blocker() (wait, bool) {
 	if len(it.waits) > 0 {
 		return it.waits[0], true
@@ -119,7 +120,9 @@ func (it *item) blocker() (wait, bool) {
 	if it.Machine == nil || it.Machine.Busy {
 		return wait{}, false
 	}
-	i := slices.IndexFunc(it.children, func(child *item) bool { return child.task != nil && len(child.waits) > 0 })
+	i := slices.IndexFunc(it.children, func(child *item) bool {
+		return child.task != nil && len(child.waits) > 0 && child.waits[0].op != observe.InWait.String()
+	})
 	if i < 0 {
 		return wait{}, false
 	}

@@ -42,12 +42,12 @@ func (in *inspector) serveWrite(w http.ResponseWriter, r *http.Request, route st
 
 	ctx, cancel := context.WithTimeout(r.Context(), writeWait)
 	defer cancel()
-	f := in.findFleet(ctx, r.PostForm.Get("id"))
-	if f == nil {
+	it := in.find(ctx, r.PostForm.Get("id"))
+	if it == nil || it.fleet == nil {
 		fail(w, http.StatusNotFound, errors.New("there is no such fleet: the program may have restarted"))
 		return
 	}
-	write, err := f.parseWrite(route, r.PostForm)
+	write, err := it.fleet.parseWrite(route, r.PostForm)
 	if err != nil {
 		fail(w, http.StatusBadRequest, err)
 		return
@@ -59,28 +59,11 @@ func (in *inspector) serveWrite(w http.ResponseWriter, r *http.Request, route st
 	w.WriteHeader(http.StatusNoContent)
 }
 
-// findFleet returns the fleet with that id, or nil.
-func (in *inspector) findFleet(ctx context.Context, id string) *fleet {
-	var engines []*item
-	root := in.readTree(func(it *item) {
-		if it.Durable != nil {
-			engines = append(engines, it)
-		}
-	})
-	await := in.fleets.read(ctx, engines)
-	await()
-	it := newSnapshot(in.config, root).find(id)
-	if it == nil {
-		return nil
-	}
-	return it.fleet
-}
-
 // parseWrite returns the change that a form asks for.
 func (f *fleet) parseWrite(route string, form url.Values) (write func(context.Context) error, _ error) {
 	required := []string{"letter"}
 	if route == "force" {
-		required = []string{"key", "revision", "to", "why"}
+		required = []string{"revision", "to", "why"} // a key may be ""
 	}
 	for _, name := range required {
 		if strings.TrimSpace(form.Get(name)) == "" {
@@ -108,13 +91,22 @@ func (f *fleet) parseWrite(route string, form url.Values) (write func(context.Co
 func (f *fleet) encodeState(name string) json.RawMessage {
 	areStrings := false
 	for _, s := range f.states {
-		if s.name == name {
+		if s.name == name || f.storedName(s.State) == name {
 			return s.State
 		}
 		areStrings = areStrings || isString(s.Count)
 	}
-	if !areStrings && json.Valid([]byte(name)) {
-		return json.RawMessage(name)
+	if !areStrings {
+		// No machine is in that state. It may be a constant with a String method.
+		const mostConstants = 256
+		for i := range mostConstants {
+			if number := json.RawMessage(strconv.Itoa(i)); f.storedName(number) == name {
+				return number
+			}
+		}
+		if json.Valid([]byte(name)) {
+			return json.RawMessage(name)
+		}
 	}
 	quoted, _ := json.Marshal(name) // a string always can be
 	return quoted

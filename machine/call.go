@@ -77,13 +77,18 @@ func Call[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) (R
 		receipt.beforeReply()
 	}
 	if ticket.Open() {
-		var answerer observe.Mark // for the inspector; nil if the machine is not live
-		if target, live := receipt.to.(*proc); live {
-			answerer = target.mark()
-		}
-		observe.Waiting(answerer, observe.InCall, func() { ticket.Await(ctx, receipt.home) })
+		observe.Waiting(receipt.answerer(), observe.InCall, func() { ticket.Await(ctx, receipt.home) })
 	}
 	return call.Result[R](ticket)
+}
+
+// answerer returns the inspector's mark of the machine that took the event, or nil if
+// that is not a live one.
+func (r receipt) answerer() observe.Mark {
+	if target, live := r.to.(*proc); live {
+		return target.mark()
+	}
+	return nil
 }
 
 // failUnsent closes a call whose event could not be sent.
@@ -121,6 +126,7 @@ func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *ta
 		return result
 	}
 	if fromWorker != nil {
+		fromWorker.Answerer = receipt.answerer()
 		return result // it was traced as a Call, and its caller watches the context
 	}
 	if ctx.Done() != nil && ticket.Open() {
@@ -128,9 +134,7 @@ func Ask[E, R any](ctx context.Context, to Ref[E], request func(Reply[R]) E) *ta
 	}
 	if target := receipt.to; target != nil {
 		p.result.SetGuard(func(ctx context.Context) (func(), error) { return ticket.TraceAwait(ctx, target) })
-		if live, ok := target.(*proc); ok {
-			p.result.SetAnswerer(live.mark())
-		}
+		p.result.SetAnswerer(receipt.answerer())
 	}
 	return result
 }

@@ -53,6 +53,7 @@ func (m *Machine[S, D, E]) publishCounts() {
 func (h *inner[S, D, E]) Describe() observe.Node {
 	m, p := h.outer(), &h.p
 	info := &observe.Machine{Capacity: int(p.capacity), Handler: m.callbacks.OnEvent, Attach: p.attach, Data: m.showData, Held: m.showHeld}
+	info.OnWorker = p.place == onWorker
 	node := observe.Node{Label: p.label, Machine: info, Mark: observe.MarkOf(m)}
 	if holder := p.holder(); holder != nil {
 		info.Key = holder.keyValue()

@@ -143,7 +143,7 @@ func (p *proc) wait(ctx context.Context, op string) error {
 		}
 		defer wait.End()
 	}
-	sched.Receive("waits for the end of", p.who(), done, ctx.Done(), nil)
+	observe.Waiting(p.mark(), observe.InWait, func() { sched.Receive("waits for the end of", p.who(), done, ctx.Done(), nil) })
 	known, reason := p.result()
 	if !known {
 		return abort.Check(ctx)

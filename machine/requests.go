@@ -127,7 +127,10 @@ func (m *Machine[S, D, E]) request(ctx context.Context, op string, fn func() err
 	p.alert.Store(true)
 	m.wakeAndUnlock()
 
-	err, answered := sched.Receive("waits for an answer from", m.who(), r.answer, ctx.Done(), nil)
+	var answered bool
+	observe.Waiting(p.mark(), observe.InRequest, func() {
+		err, answered = sched.Receive("waits for an answer from", m.who(), r.answer, ctx.Done(), nil)
+	})
 	if answered {
 		return err
 	}

@@ -78,11 +78,7 @@ func (j *valueJob[T]) Settle(err error) {
 
 func (j *valueJob[T]) Func() any { return j.code }
 
-// A jobWithFuture is a valueJob of any type. A simulation uses its future's
-// identity to say which task an Await is waiting for.
-type jobWithFuture interface{ futureID() any }
-
-func (j *valueJob[T]) futureID() any { return &j.result }
+func (j *valueJob[T]) FutureID() any { return &j.result }
 
 // Spawn is [Scope.Go] for a function with a result. Its error fails the scope
 // whether or not anyone awaits the future. If the task panics, or is skipped,
@@ -101,7 +97,7 @@ func Detach[T any](ctx context.Context, fn func(ctx context.Context) (T, error))
 	checkFunc("Detach", fn == nil)
 	j := newValueJob(fn)
 	sched.Enter()
-	sched.Go(sched.Who{Kind: "detached task", Func: fn, ID: j.futureID()}, func() {
+	sched.Go(sched.Who{Kind: "detached task", Func: fn, ID: j.FutureID()}, func() {
 		returned := false
 		defer func() {
 			if !returned {

@@ -72,8 +72,8 @@ func (r *runner) describe() observe.Task {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := observe.Task{Func: r.job.Func(), Since: r.since, Mark: observe.MarkOf(r)}
-	if job, ok := r.job.(jobWithFuture); ok {
-		t.Future = observe.Mark(reflect.ValueOf(job.futureID()).UnsafePointer())
+	if job, ok := r.job.(owner.JobWithFuture); ok {
+		t.Future = observe.Mark(reflect.ValueOf(job.FutureID()).UnsafePointer())
 	}
 	return t
 }
@@ -113,8 +113,8 @@ func (s *Scope) startSimulated(job owner.Job) bool {
 		return false
 	}
 	who := sched.Who{Kind: "task", Func: job.Func(), Owner: s.view()}
-	if j, ok := job.(jobWithFuture); ok {
-		who.ID = j.futureID()
+	if j, ok := job.(owner.JobWithFuture); ok {
+		who.ID = j.FutureID()
 	}
 	r := s.addRunner(job, clock.Now())
 	go g.Callback(who, func() { s.work(r, nil) })()

@@ -6,6 +6,7 @@ import (
 	"github.com/heddle-go/heddle/abort"
 	"github.com/heddle-go/heddle/internal/core/call"
 	"github.com/heddle-go/heddle/internal/hook/future"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
@@ -32,7 +33,7 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 	if subscribed {
 		for !impl.Settled() && ctx.Err() == nil {
 			announceWait("waits for", "future", impl)
-			w.parkWith(ctx)
+			w.parkForFuture(ctx, w.waitsOn(impl.Mark()))
 		}
 		// In the usual case the future woke the task, and this saves its lock.
 		if !w.unsubscribed {
@@ -45,6 +46,15 @@ func Await[T any](ctx context.Context, w *Task, f *task.Future[T]) (T, error) {
 		return impl.Result()
 	}
 	return zero, abort.Check(ctx)
+}
+
+// waitsOn returns what the inspector shows t to be waiting on: the machine that is to
+// answer, if t is in Call, or else the future.
+func (t *Task) waitsOn(future observe.Mark) observe.Mark {
+	if t.callCtx != nil && t.callCtx.Answerer != nil {
+		return t.callCtx.Answerer
+	}
+	return future
 }
 
 // futureWaker is a Task as a future sees it.
@@ -78,6 +88,7 @@ func Call[E, R any](ctx context.Context, w *Task, to machine.Ref[E], request fun
 	w.callCtx = callCtx
 
 	v, err := Await(ctx, w, reply)
+	callCtx.Answerer = nil
 	if err == nil {
 		return v, nil
 	}

@@ -2,7 +2,9 @@ package worker
 
 import (
 	"context"
+	"runtime"
 
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
@@ -87,17 +89,23 @@ func (t *Task) park() {
 	t.suspend()
 }
 
-// parkWith is park for a wait that follows ctx, in place of the task's own context.
-func (t *Task) parkWith(ctx context.Context) {
+// parkForFuture is park for a wait that follows ctx, in place of the task's own context.
+//
+// The inspector finds this frame in a goroutine dump by its name, and what the task waits
+// on by its last argument. That spares every switch the two frames of observe.Waiting.
+//
+//go:noinline
+func (t *Task) parkForFuture(ctx context.Context, on observe.Mark) {
 	if c, ok := ctx.(*taskContext); ok && ((*Task)(c) == t || c.scope == t.scope) {
 		t.park()
-		return
+	} else {
+		if done := ctx.Done(); done != nil && done != t.otherCtx.done {
+			t.otherCtx.stop()
+			t.otherCtx.start(ctx, t)
+		}
+		t.suspend()
 	}
-	if done := ctx.Done(); done != nil && done != t.otherCtx.done {
-		t.otherCtx.stop()
-		t.otherCtx.start(ctx, t)
-	}
-	t.suspend()
+	runtime.KeepAlive(on) // a dump shows only the arguments that are still in use
 }
 
 // A contextWatch wakes a task when a context ends. The zero value watches none.

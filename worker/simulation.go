@@ -1,6 +1,9 @@
 package worker
 
-import "github.com/heddle-go/heddle/internal/hook/sched"
+import (
+	"github.com/heddle-go/heddle/internal/hook/owner"
+	"github.com/heddle-go/heddle/internal/hook/sched"
+)
 
 // In a simulation (package sim) a pool keeps its queues, its turns and its pinning,
 // and the simulator picks which worker goes next. Each turn of a task is a step,
@@ -25,17 +28,11 @@ func (p *Pool) who() sched.Who { return sched.Who{Kind: "pool", ID: p, Owner: p.
 
 func (t *Task) who() sched.Who {
 	who := sched.Who{Kind: "worker task", Func: t.placed.Func(), Owner: t.scope}
-	if valued, ok := t.placed.(taskWithFuture); ok {
-		who.ID = valued.futureID()
+	if valued, ok := t.placed.(owner.JobWithFuture); ok {
+		who.ID = valued.FutureID()
 	}
 	return who
 }
-
-// A taskWithFuture is a valueTask of any type. A simulation uses its future's
-// identity to say which task an Await is waiting for.
-type taskWithFuture interface{ futureID() any }
-
-func (j *valueTask[T]) futureID() any { return &j.result }
 
 // suspendSimulated is suspend in a simulation.
 func (t *Task) suspendSimulated() {

@@ -125,4 +125,5 @@ func (j *valueTask[T]) Settle(err error) {
 	j.result.Settle(j.val, err)
 }
 
-func (j *valueTask[T]) Func() any { return j.code }
+func (j *valueTask[T]) Func() any     { return j.code }
+func (j *valueTask[T]) FutureID() any { return &j.result }

@@ -101,6 +101,7 @@ function arrive(before) {
   if (now.has("id") && (changed("id") || changed("key"))) {
     if (!detailPane.contains(document.activeElement)) opener = document.activeElement;
     detailPane.scrollTop = 0;
+    detailPane.parentNode.scrollTop = 0; // which is what scrolls on a narrow screen
     detailPane.focus({preventScroll: true});
   } else if (changed("id") && opener?.isConnected) {
     opener.focus();

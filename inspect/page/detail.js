@@ -115,7 +115,8 @@ function goroutineView({state, inside, frames}) {
 
 function stackOf(node) {
   const mine = stack.id === node.id ? stack : {};
-  const runsCode = node.task && !node.task.subscription || node.machine?.busy || node.kind === "child" && node.child?.running;
+  const runsCode = node.task && !node.task.subscription || node.machine?.busy || node.fleet?.hosts.some(host => host.local) ||
+    node.kind === "child" && node.child?.running;
   if (!runsCode && !mine.id) return undefined;
   return html("div", {id: "stack", "data-key": "stack"},
     heading("Stack"),

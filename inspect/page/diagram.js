@@ -14,10 +14,10 @@ function textWidth(text, font) {
 }
 
 // fitted cuts text to a width. It measures, since a character may be of any width.
-function fitted(text, font) {
+function fitted(text, font, width = maxNameWidth) {
   const characters = [...text].slice(0, 60);
   let shown = characters.join("");
-  while (characters.length > 1 && textWidth(shown, font) > maxNameWidth) {
+  while (characters.length > 1 && textWidth(shown, font) > width) {
     characters.pop();
     shown = characters.join("") + "…";
   }
@@ -106,10 +106,15 @@ function drawState(box, state, name, isCurrent) {
     svg("text", {x: box.x, y: box.y, "text-anchor": "middle"}, name));
 }
 
-function drawComposite(box, state, name, isActive) {
-  const x = box.x - box.width / 2 + 8 + textWidth(name, stateFont) / 2, y = box.y - box.height / 2 + titleHeight / 2 + 1;
-  return svg("g", {class: isActive ? "composite active" : "composite"}, svg("title", {}, state), rectangle(box),
-    svg("text", {x, y, "text-anchor": "middle"}, name));
+function drawComposite(box, state, isActive) {
+  return svg("g", {class: isActive ? "composite active" : "composite"}, svg("title", {}, state), rectangle(box));
+}
+
+// A composite's name is drawn over the arrows, since dagre keeps no room for it.
+function drawCompositeName(box, name, isActive) {
+  const shown = fitted(name, stateFont, box.width - 16);
+  const x = box.x - box.width / 2 + 8 + textWidth(shown, stateFont) / 2, y = box.y - box.height / 2 + titleHeight / 2 + 1;
+  return svg("text", {class: isActive ? "composite-name active" : "composite-name", x, y, "text-anchor": "middle"}, shown);
 }
 
 // The camera shows the diagram's point (x, y) in the middle of the frame.
@@ -129,8 +134,9 @@ function diagram(owner, {state}, known) {
         button("zoom-fit", "Fit"), button("zoom-current", "Current"), button("diagram-size", diagramIsLarge ? "Shrink" : "Enlarge")),
       svg("svg", {height: Math.min(370, Math.max(90, layout.height)), role: "img", tabindex: 0, "aria-label": `State diagram; the current state is ${state}. Arrow keys pan it.`},
         svg("g", {id: "scene", transform: camera.transform},
-          chart.composites.toSorted((a, b) => area(b) - area(a)).map(s => drawComposite(layout.box(s), s, chart.nameOf(s), chart.active.includes(s))),
+          chart.composites.toSorted((a, b) => area(b) - area(a)).map(s => drawComposite(layout.box(s), s, chart.active.includes(s))),
           chart.edges.map(e => drawEdge(layout, e, e.from === latest?.from && e.to === latest?.to)),
+          chart.composites.map(s => drawCompositeName(layout.box(s), chart.nameOf(s), chart.active.includes(s))),
           chart.leaves.map(s => drawState(layout.box(s), s, chart.nameOf(s), s === state))))),
     chart.omitted > 0 && html("p", {class: "dim"}, `${count(chart.omitted, "older state")} left out.`),
   ];

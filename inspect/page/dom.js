@@ -24,7 +24,7 @@ function build(element, attributes, children) {
   return element;
 }
 
-// defused spells out the characters that would reverse the text after them.
+// defused escapes the characters that would reverse the text after them.
 const defused = text => String(text).replace(/[\u202A-\u202E\u2066-\u2069]/g,
   control => "\\u" + control.charCodeAt(0).toString(16));
 

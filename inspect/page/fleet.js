@@ -36,7 +36,7 @@ function choice(parameter, label, options) {
     options.map(([value, text]) => html("option", {value: value || " ", selected: value === chosen && "selected", "data-key": value}, text))));
 }
 
-const keyLink = (node, key) => html("a", {href: linkTo({id: node.id, key})}, userText(key));
+const keyLink = (node, key) => html("a", {href: linkTo({id: node.id, key})}, userText(key || '""'));
 
 const withAncestors = s => s.statePath?.map((_, i) => s.statePath.slice(0, i + 1).join("/")) ?? [s.state];
 
@@ -77,7 +77,7 @@ function activityLine(a) {
 function keyDetail(node) {
   const m = node.durable;
   const head = [
-    title(userText(m.key), "durable machine"),
+    title(userText(m.key || '""'), "durable machine"),
     html("p", {class: "dim"}, "in ", html("a", {href: linkTo({key: undefined})}, nameOf(node))),
   ];
   if (m.error) return [head, html("p", {class: "notice"}, m.error), deadLettersOf(node)];

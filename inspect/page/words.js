@@ -42,12 +42,15 @@ function plainName(node) {
   return label || `unnamed ${node.kind}`;
 }
 
+// endsInKey is true of "room-7" and "7", but not of "room-17".
+const endsInKey = ({label, key}) => label.endsWith(key) && !/[\p{L}\p{N}]$/u.test(label.slice(0, label.length - key.length));
+
 function nameOf(node) {
-  const showsKey = node.key !== undefined && !node.label.includes(node.key);
+  const showsKey = node.key !== undefined && !endsInKey(node);
   return [userText(plainName(node)), showsKey && dim(" ", userText(node.key))];
 }
 
-const pathText = path => (path ?? []).filter(up => up.label).map(up => [userText(up.label), " › "]);
+const pathText = path => (path ?? []).filter(up => up.label).map(up => [nameOf(up), " › "]);
 
 // What is shown is in the URL's fragment, so that a view can be shared. It is also
 // the query of tree.json.

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/codec"
 	"github.com/heddle-go/heddle/internal/core/drive"
 	"github.com/heddle-go/heddle/internal/core/engine"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/machine"
 )
 
@@ -22,6 +23,9 @@ type Kind interface {
 	Name() string
 	Version() int
 	RetainFinal() time.Duration
+
+	// StateName names a stored state by its String method, or else returns "".
+	StateName(stored []byte) string
 
 	// NewCell returns a cell that has yet to Adopt its record. ctx is what the
 	// contexts of its callbacks derive from.
@@ -86,6 +90,19 @@ func (k *TypedKind[S, D, E]) Name() string { return k.def.Name }
 func (k *TypedKind[S, D, E]) Version() int { return k.def.Version }
 
 func (k *TypedKind[S, D, E]) RetainFinal() time.Duration { return k.def.RetainFinal }
+
+func (k *TypedKind[S, D, E]) StateName(stored []byte) string {
+	var state S
+	_, prints := any(state).(fmt.Stringer)
+	if !prints || k.def.Migrate != nil { // an older version's numbers may mean other states
+		return ""
+	}
+	defer func() { _ = recover() }() // the user's unmarshaler
+	if err := json.Unmarshal(stored, &state); err != nil {
+		return ""
+	}
+	return observe.StateName(state)
+}
 
 func (k *TypedKind[S, D, E]) NewCell(ctx context.Context, env *Env, key string) *Cell {
 	return &Cell{env: env, settings: &k.def.Settings, kind: k, ctx: ctx, key: key}

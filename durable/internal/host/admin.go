@@ -26,7 +26,17 @@ func (e *Engine) Admin() admin.Engine { return untyped{e} }
 // treeNode is the engine as an [observe.Source].
 type treeNode struct{ e *Engine }
 
-func (n treeNode) Describe() observe.Node { return observe.Node{Durable: n.e.Admin()} }
+func (n treeNode) Describe() observe.Node {
+	n.e.mu.RLock()
+	defer n.e.mu.RUnlock()
+	hosted := map[string]observe.HostedKind{}
+	for name, hosts := range n.e.hosts {
+		for _, h := range hosts {
+			hosted[name] = observe.HostedKind{Marks: append(hosted[name].Marks, observe.MarkOf(h)), StateName: h.kind.StateName}
+		}
+	}
+	return observe.Node{Durable: &observe.Durable{Engine: n.e.Admin(), Hosted: hosted}}
+}
 
 // untyped implements [admin.Engine].
 type untyped struct{ e *Engine }

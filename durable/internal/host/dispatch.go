@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
@@ -87,7 +88,9 @@ func (h *host) work(a *actor) {
 	linger := time.NewTimer(lingerTime)
 	defer linger.Stop()
 	for a != nil {
-		size, hasTasks := a.round()
+		var size int
+		var hasTasks bool
+		observe.Running(observe.MarkOf(h), func() { size, hasTasks = a.round() })
 		a = a.partition.afterRound(a, size, hasTasks)
 		if a != nil {
 			continue

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/heddle-go/heddle/internal/core/waitgraph"
+	"github.com/heddle-go/heddle/internal/hook/observe"
 )
 
 // A Remote is a Ref to a machine that is not in this process. machine.Call and
@@ -23,6 +24,9 @@ type Remote[E any] interface {
 // parameter that users must not see. It then leaves abandoning the call to the caller.
 type WorkerContext struct {
 	context.Context
-	Block  func(wait func())
-	Ticket Ticket // set by Ask
+	Block func(wait func())
+
+	// Ask sets these.
+	Ticket   Ticket
+	Answerer observe.Mark // for the inspector; nil if the machine is not live
 }

@@ -27,9 +27,13 @@ const (
 	InCall WaitOp = iota
 	InSend
 	InAwait
+	InWait    // for a machine to stop, in Stop or Wait
+	InRequest // for a machine to answer Status, State, Inspect, Suspend or Resume
 )
 
-func (op WaitOp) String() string { return [...]string{"Call", "Send", "Await"}[op] }
+func (op WaitOp) String() string {
+	return [...]string{"Call", "Send", "Await", "Wait", "a request"}[op]
+}
 
 // Running calls fn, which runs the code of who.
 //

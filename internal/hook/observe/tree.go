@@ -30,7 +30,21 @@ type Node struct {
 	Supervisor *Supervisor
 	Child      *Child
 	Pool       *Pool
-	Durable    admin.Engine
+	Durable    *Durable
+}
+
+// Durable describes a durable engine, whose machines are in storage and not in the tree.
+type Durable struct {
+	admin.Engine
+	Hosted map[string]HostedKind // by name
+}
+
+// HostedKind is what only a process that hosts a kind of durable machine knows of it.
+type HostedKind struct {
+	Marks []Mark // under which its hosts run steps
+
+	// StateName names a stored state by its String method, or else returns "".
+	StateName func(stored []byte) string
 }
 
 // Scope describes a task scope.
@@ -85,6 +99,7 @@ type Machine struct {
 	Key     any        // the user's key, or nil if the machine is not in a Keyed
 	Scope   Source     // its own scope, which is among the Node's children, or nil
 
+	OnWorker  bool // its callbacks run on one
 	Suspended bool
 	Busy      bool   // it has been given a goroutine or a worker, or has asked for one
 	Callbacks uint64 // finished so far: a busy machine whose count stands still is stuck

@@ -85,6 +85,12 @@ type Job interface {
 	Func() any
 }
 
+// A JobWithFuture is a task that has a result. The inspector and a simulation use its
+// future's identity to say which task an Await is waiting for.
+type JobWithFuture interface {
+	FutureID() any // a pointer to the future
+}
+
 // Placed is a task that finds its own goroutine.
 type Placed interface {
 	Job
