@@ -140,6 +140,40 @@ func TestWriteThatIgnoresDeadlinesIsStillCancelled(t *testing.T) {
 	})
 }
 
+// A lateConn's Write sends its bytes, and returns only when it is given a deadline.
+type lateConn struct {
+	net.Conn
+	interrupted chan time.Time
+}
+
+func (c lateConn) Write(b []byte) (int, error) {
+	defer func() { <-c.interrupted }()
+	return c.Conn.Write(b)
+}
+
+func (c lateConn) SetWriteDeadline(t time.Time) error {
+	if !t.IsZero() {
+		c.interrupted <- t
+	}
+	return nil
+}
+
+func TestWriteThatHasAllArrivedSucceedsDespiteAClose(t *testing.T) {
+	late := transport{"late", func(*testing.T) (net.Conn, net.Conn) {
+		ours, peer := net.Pipe()
+		return lateConn{ours, make(chan time.Time)}, peer
+	}}
+	onEach(t, []transport{late}, func(t *testing.T, l link) {
+		written := l.start(l.s, func(w *worker.Task) error {
+			_, err := l.conn.Write(w, []byte("hello"))
+			return err
+		})
+		expect(t, l.peer, []byte("hello"))
+		l.conn.Close()
+		isErr(t, "Write", written(), nil)
+	})
+}
+
 func TestConnMayBeUsedInsideBlock(t *testing.T) {
 	onEach(t, everyTransport, func(t *testing.T, l link) {
 		echoed := l.start(l.s, func(w *worker.Task) (err error) {

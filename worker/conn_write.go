@@ -106,6 +106,9 @@ func (c *Conn) sendAllLocked(t *Task, b []byte) (sent int, err error) {
 		c.waitLocked(t, &c.out)
 		if err := c.interruptionLocked(t, &c.out); err != nil {
 			sent += c.sock.abandonWrite(t)
+			if sent == len(b) {
+				break // it had all gone before the interruption, which may be the peer's answer
+			}
 			return sent, err
 		}
 	}
