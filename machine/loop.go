@@ -106,7 +106,8 @@ func (m *Machine[S, D, E]) followMark(b *mailbox[E], k *mark) int {
 	case markOrigin:
 		b.mark++
 		b.sender = k.Sender
-		it := engine.Item[E]{Event: *m.take(b), Origin: k.Origin}
+		var it engine.Item[E] // filled in place, as the mark was
+		it.Event, it.Sender, it.Call = *m.take(b), k.Sender, k.Call
 		if fromTask := k.n != 0; fromTask && !m.eng.Live(k.n) {
 			life := m.lifecycle()
 			life.Drop(it)

@@ -127,7 +127,11 @@ func (b *mailbox[E]) push(ev E, from engine.Origin, task uint64) {
 	b.stampIfNeeded()
 	if from.Call.IsCall() || task != 0 || !identical(from.Sender, b.latest) {
 		b.latest = from.Sender
-		b.in.marks = append(b.in.marks, mark{len(b.in.events), markOrigin, task, from})
+		// It is filled in place. A processor stalls on copying a struct that it has just built.
+		b.in.marks = append(b.in.marks, mark{})
+		k := &b.in.marks[len(b.in.marks)-1]
+		k.at, k.kind, k.n = len(b.in.events), markOrigin, task
+		k.Sender, k.Call = from.Sender, from.Call
 	}
 	b.in.events = append(b.in.events, ev)
 }
@@ -243,7 +247,8 @@ func pointerFree(t reflect.Type) bool {
 func (b *mailbox[E]) swap() {
 	b.room = max(0, b.room-len(b.in.events))
 	b.swapped += uint64(len(b.in.events))
-	b.in, b.out = b.out, b.in
+	b.in.events, b.out.events = b.out.events, b.in.events
+	b.in.marks, b.out.marks = b.out.marks, b.in.marks
 }
 
 // dropBatches lets go of the memory of an empty mailbox that is kept for its other
