@@ -14,8 +14,8 @@ import (
 // run to the next. This file gives them identities that do not: each comes from
 // that of its parent, and from how many the parent had made before it.
 
-// An actor is a character in the story: a task, a machine, a supervisor's child. It
-// may have several goroutines over its life.
+// An actor is something that a story can name: a task, a machine, a supervisor's child.
+// It may have several goroutines over its life.
 type actor struct {
 	id  uint64
 	who sched.Who
@@ -45,16 +45,17 @@ type birth struct {
 	order int // among the births of the run
 }
 
-// A cast is the actors and threads of one run. run.mu guards it.
-type cast struct {
-	actors    []*actor // in order of appearance
+// A registry is the actors and threads of one run. run.mu guards it.
+type registry struct {
+	all       []*actor // in order of appearance
+	atFailure []*actor // those that had appeared when the run failed; nil until then
 	byID      map[any]*actor
 	births    map[*message]birth // by the message that announced each
 	threads   map[uint64]*thread // by the runtime's ID, until they end
 	scheduler *actor             // the parent of main, and of goroutines that Heddle did not start
 }
 
-func (c *cast) addScheduler(goid uint64) {
+func (c *registry) addScheduler(goid uint64) {
 	c.scheduler = &actor{}
 	c.byID = make(map[any]*actor)
 	c.births = make(map[*message]birth)
@@ -62,9 +63,18 @@ func (c *cast) addScheduler(goid uint64) {
 	c.addThread(goid, c.scheduler)
 }
 
+// inStory leaves out the actors that appeared in the cleanup after a failure. Numbering
+// them would give the others other names than they have in the error.
+func (c *registry) inStory() []*actor {
+	if c.atFailure != nil {
+		return c.atFailure
+	}
+	return c.all
+}
+
 // actorFor returns the actor that who stands for, or nil for the zero Who. A new
 // one is a child of parent.
-func (c *cast) actorFor(who sched.Who, parent *actor) *actor {
+func (c *registry) actorFor(who sched.Who, parent *actor) *actor {
 	if who.Kind == "" {
 		return nil
 	}
@@ -76,14 +86,14 @@ func (c *cast) actorFor(who sched.Who, parent *actor) *actor {
 	}
 	parent.children++
 	a := &actor{id: mix(parent.id, parent.children), who: who}
-	c.actors = append(c.actors, a)
+	c.all = append(c.all, a)
 	if who.ID != nil {
 		c.byID[who.ID] = a
 	}
 	return a
 }
 
-func (c *cast) addThread(goid uint64, a *actor) *thread {
+func (c *registry) addThread(goid uint64, a *actor) *thread {
 	a.threads++
 	t := &thread{id: mix(a.id, a.threads), actor: a}
 	c.threads[goid] = t
@@ -94,54 +104,54 @@ func (c *cast) addThread(goid uint64, a *actor) *thread {
 // of each goroutine's own messages means anything, so they are sorted.
 func (r *run) readMessages() {
 	var newest *message
-	unseen(func() { newest = r.inbox.Swap(nil) })
+	hideFromRace(func() { newest = r.inbox.Swap(nil) })
 	raceAcquire(&r.inbox)
 
-	var known, strangers, starts []*message
+	var known, unknown, starts []*message
 	for m := newest; m != nil; m = m.next {
 		switch {
 		case m.kind == startMessage:
 			starts = append(starts, m)
-		case r.cast.threads[m.from] != nil:
+		case r.actors.threads[m.from] != nil:
 			known = append(known, m)
 		default:
-			strangers = append(strangers, m)
+			unknown = append(unknown, m)
 		}
 	}
 	slices.Reverse(known)
-	slices.Reverse(strangers)
+	slices.Reverse(unknown)
 
 	// The goroutine that was picked comes first, since it woke the others.
 	rank := func(m *message) uint64 {
 		if r.last != nil && m.from == r.last.msg.from {
 			return 0
 		}
-		return r.cast.threads[m.from].id
+		return r.actors.threads[m.from].id
 	}
 	slices.SortStableFunc(known, func(a, b *message) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, m := range known {
 		r.read(m)
 	}
 
-	sortStrangers(strangers)
-	for _, m := range strangers {
+	sortUnknown(unknown)
+	for _, m := range unknown {
 		r.read(m)
 	}
 
 	// Starts come last, because their births are among the others.
 	slices.SortFunc(starts, func(a, b *message) int {
-		return cmp.Compare(r.cast.births[a.birth].order, r.cast.births[b.birth].order)
+		return cmp.Compare(r.actors.births[a.birth].order, r.actors.births[b.birth].order)
 	})
 	for _, m := range starts {
-		r.cast.addThread(m.from, r.cast.births[m.birth].actor)
+		r.actors.addThread(m.from, r.actors.births[m.birth].actor)
 		r.read(m)
 	}
 }
 
-// sortStrangers orders the messages of goroutines that Heddle did not start. Their
+// sortUnknown orders the messages of goroutines that Heddle did not start. Their
 // parents are not known, so it goes by where in the program each first spoke. The
 // runtime's IDs break ties, since they nearly always rise in the order of starting.
-func sortStrangers(messages []*message) {
+func sortUnknown(messages []*message) {
 	if len(messages) < 2 {
 		return
 	}
@@ -158,7 +168,7 @@ func sortStrangers(messages []*message) {
 
 // read takes in one message.
 func (r *run) read(m *message) {
-	c := &r.cast
+	c := &r.actors
 	t := c.threads[m.from]
 	if t == nil {
 		t = c.addThread(m.from, c.actorFor(sched.Who{Kind: "goroutine"}, c.scheduler))

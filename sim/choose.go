@@ -227,7 +227,7 @@ func Sometime(ctx context.Context, within time.Duration) error {
 	// So a moment is a share of the time, and then a number of steps.
 	const shares = 1 << 20
 	var key uint64
-	unseen(func() { key = mix(uint64(momentDecision), g.run.moments.Add(1)) })
+	hideFromRace(func() { key = mix(uint64(momentDecision), g.run.moments.Add(1)) })
 	moment := g.decide(momentDecision, key, func(rng *rand.Rand) uint64 {
 		share := rng.Uint64N(shares) * rng.Uint64N(2)
 		steps := rng.Uint64N(8 << (2 * rng.UintN(4)))

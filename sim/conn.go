@@ -140,7 +140,8 @@ func (c *conn) Read(p []byte) (n int, err error) {
 func (c *conn) take(g *goroutine, p []byte, now time.Time) (n int) {
 	if most := min(len(p), len(c.inbox.At(0).data)); most > 1 {
 		c.reads++
-		if f := c.network.fault(g, readOperation, mix(c.id, 2*c.reads), c.link); f != 0 {
+		f := c.network.fault(g, readOperation, mix(c.id, 2*c.reads), c.link)
+		if f != 0 {
 			p = p[:1+f.share(most-1)]
 		}
 	}
@@ -171,7 +172,8 @@ func (c *conn) Write(p []byte) (n int, err error) {
 	c.network.await(g, "waits to write to", c.remote.String(), nil, func(now time.Time) wait {
 		err = c.writeError(now)
 		if err == nil && !begun && !c.writing && len(p) > 0 {
-			begun, c.writing = true, true
+			begun = true
+			c.writing = true
 			c.writes++
 			f = c.network.fault(g, writeOperation, mix(c.id, 2*c.writes+1), c.link)
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/heddle-go/heddle/internal/support/goid"
 )
@@ -133,13 +132,13 @@ func (r *run) leakError() error {
 // describeAll returns a line for each goroutine, in the order of their actors'
 // appearance. The caller holds r.mu.
 func (r *run) describeAll(goroutines []dumped) []string {
-	nameAll(r.cast.actors)
-	order := make(map[*actor]int, len(r.cast.actors))
-	for i, a := range r.cast.actors {
+	nameAll(r.actors.all)
+	order := make(map[*actor]int, len(r.actors.all))
+	for i, a := range r.actors.all {
 		order[a] = i
 	}
 	owned := make(map[any][]*actor) // the live actors that each owner is waiting for
-	for _, t := range r.cast.threads {
+	for _, t := range r.actors.threads {
 		if owner := t.actor.who.Owner; owner != nil {
 			owned[owner] = append(owned[owner], t.actor)
 		}
@@ -155,12 +154,13 @@ func (r *run) describeAll(goroutines []dumped) []string {
 	}
 	var all []ranked
 	for _, g := range goroutines {
+		t := r.actors.threads[g.id]
 		line := ranked{rank: len(order), text: "a goroutine " + stateInWords(g)}
-		if t := r.cast.threads[g.id]; t != nil {
+		if t != nil {
 			line = ranked{rank: order[t.actor], text: t.actor.name + " " + doing(t, g, owned)}
 		}
 		caller, _ := usersCall(g.frames)
-		if caller.file == "" && r.cast.threads[g.id] == nil && len(g.frames) > 0 {
+		if caller.file == "" && t == nil && len(g.frames) > 0 {
 			caller = g.frames[len(g.frames)-1] // the go statement, in some library
 		}
 		if caller.file != "" {
@@ -182,6 +182,8 @@ func doing(t *thread, g dumped, owned map[any][]*actor) string {
 	switch {
 	case t.parking != nil:
 		return "is waiting for its turn"
+	case t.actor.who.Kind == "worker" && strings.HasPrefix(g.state, "coroutine"):
+		return "is held by a task that has not given it up"
 	case t.waitVerb == "" || !g.blocked():
 		return stateInWords(g)
 	case t.waitObject == nil:
@@ -217,87 +219,4 @@ func stateInWords(g dumped) string {
 		return "waits to send on a channel"
 	}
 	return "waits in " + state
-}
-
-// The watchdog's times are real. They decide only when to give up, so they are long
-// enough for a machine that is very busy.
-const (
-	watchInterval = 100 * time.Millisecond
-
-	// maxMutexWait is how long a mutex may be wanted while all else in the bubble is
-	// blocked. Its holder could be outside the bubble, as with a shared logger's.
-	maxMutexWait = time.Second
-
-	maxIdleTime = 5 * time.Second  // with virtual time passing, and no step taken
-	maxStepTime = 30 * time.Second // for one step
-)
-
-// A watchdog notices a run that has stopped taking steps.
-//
-// A wait for a mutex, or for anything outside the bubble, does not count as blocked
-// to synctest. The scheduler then waits for ever, and no goroutine in the bubble can
-// help it. The only way out is to leave the bubble behind.
-type watchdog struct {
-	run      *run
-	progress uint64 // the run's, when it last changed
-	checks   int    // since then
-	sawMutex bool   // the last check found the run stalled on a mutex
-}
-
-// check is called every watchInterval. If it gives up on the run, it returns the result.
-func (w *watchdog) check() (res result, gaveUp bool) {
-	r := w.run
-	if progress := r.progress.Load(); progress != w.progress {
-		*w = watchdog{run: r, progress: progress}
-		return result{}, false
-	}
-	w.checks++
-	waited := time.Duration(w.checks) * watchInterval
-	if waited >= maxIdleTime && r.idle.Load() {
-		r.hopeless.Store(true)
-	}
-	due := waited%maxMutexWait == 0 || w.sawMutex
-	if !due || r.bubble.Load() == 0 {
-		return result{}, false
-	}
-
-	goroutines := dumpBubble(r.bubble.Load())
-	couldRun := func(g dumped) bool { return !g.blocked() && !g.wantsMutex() }
-	// It takes two looks, since a process that gets little CPU may be caught at a
-	// mutex that is held only briefly.
-	sawBefore := w.sawMutex
-	w.sawMutex = slices.ContainsFunc(goroutines, dumped.wantsMutex) && !slices.ContainsFunc(goroutines, couldRun)
-	switch {
-	case r.progress.Load() != w.progress:
-		return result{}, false
-	case w.sawMutex && sawBefore:
-		return r.abandon(goroutines, mutexSummary), true
-	case waited >= maxStepTime:
-		return r.abandon(goroutines, busySummary), true
-	}
-	return result{}, false
-}
-
-const (
-	mutexSummary = "a mutex is held across a wait, and another goroutine wants it. " +
-		"Release it before a call that may wait, or keep what it guards in a machine"
-	busySummary = "a goroutine has run for 30s without a call into Heddle, or is waiting for something outside the simulation"
-)
-
-// abandon gives up on a run whose scheduler is stuck in a wait.
-func (r *run) abandon(goroutines []dumped, summary string) result {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.abandoned = true
-	runs.Delete(r.bubble.Load())
-	r.readMessages()
-
-	res := result{err: r.err, steps: r.steps, decisions: r.decisions, log: r.log, actors: r.cast.actors}
-	if res.err != nil {
-		return res // it had failed already, and stalled in the cleanup
-	}
-	res.err = &runError{kind: ErrStalled, summary: summary, goroutines: r.describeAll(goroutines)}
-	inWrite := func(p *parking) bool { return p.msg.verb == writeVerb }
-	res.stalledOnWrite = summary == mutexSummary && slices.ContainsFunc(r.parked, inWrite)
-	return res
 }

@@ -12,10 +12,10 @@ const (
 	maxDelay     = time.Second
 	maxPartition = 10 * time.Second
 
-	// At most maxHarms resets and partitions fall in each harmWindow operations, so
+	// At most maxOutages resets and partitions fall in each outageWindow operations, so
 	// that a program which tries again gets through in the end.
-	maxHarms   = 3
-	harmWindow = 512
+	maxOutages   = 3
+	outageWindow = 512
 )
 
 // An operation is a kind of call that can have a fault.
@@ -83,9 +83,9 @@ var faultsOf = [...][]faultKind{
 }
 
 // draw returns the fault of one operation, usually none.
-func (p *faultPlan) draw(rng *rand.Rand, op operation, mayHarm bool) fault {
+func (p *faultPlan) draw(rng *rand.Rand, op operation, mayBreak bool) fault {
 	for _, kind := range faultsOf[op] {
-		if p.oneIn[kind] == 0 || rng.IntN(p.oneIn[kind]) != 0 || kind >= partition && !mayHarm {
+		if p.oneIn[kind] == 0 || rng.IntN(p.oneIn[kind]) != 0 || kind >= partition && !mayBreak {
 			continue
 		}
 		switch kind {
@@ -106,18 +106,18 @@ func (nw *network) fault(g *goroutine, op operation, key uint64, l *link) fault 
 		return 0
 	}
 	nw.operations++
-	if nw.operations%harmWindow == 0 {
-		nw.harms = 0
+	if nw.operations%outageWindow == 0 {
+		nw.outages = 0
 	}
 	f := fault(g.decide(faultDecision, key, func(rng *rand.Rand) uint64 {
-		return uint64(nw.faults.draw(rng, op, nw.harms < maxHarms))
+		return uint64(nw.faults.draw(rng, op, nw.outages < maxOutages))
 	}))
 	if f == 0 {
 		return 0
 	}
 	g.note("", faultDetail{f, l.hosts})
 	if f.kind() >= partition {
-		nw.harms++
+		nw.outages++
 	}
 	if f.kind() == partition {
 		l.cut(time.Now().Add(time.Duration(f.amount())))

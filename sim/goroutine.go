@@ -16,8 +16,8 @@ import (
 //
 // If the race detector saw that, it would take every step to happen before the
 // next, and would never find a race. So the scheduler learns of all that a
-// goroutine has done, but passes nothing on: it wakes goroutines unseen, and never
-// writes anything that they read, other than atomically and unseen too.
+// goroutine has done, but passes nothing on: it wakes goroutines under hideFromRace,
+// and whatever it writes for them to read is atomic, and hidden in the same way.
 
 // runs maps the ID of each bubble that holds a simulation to its *run.
 var runs sync.Map
@@ -117,12 +117,12 @@ func (g *goroutine) post(m *message) {
 	m.from = g.id
 	r := g.run
 	for posted := false; !posted; {
-		unseen(func() { m.next = r.inbox.Load() })
+		hideFromRace(func() { m.next = r.inbox.Load() })
 		raceRelease(&r.inbox)
-		unseen(func() { posted = r.inbox.CompareAndSwap(m.next, m) })
+		hideFromRace(func() { posted = r.inbox.CompareAndSwap(m.next, m) })
 	}
 	if r.idle.Load() {
-		unseen(func() {
+		hideFromRace(func() {
 			select {
 			case r.news <- struct{}{}:
 			default:
@@ -136,7 +136,7 @@ func (g *goroutine) park(m *message) {
 	wake := make(chan struct{}, 1)
 	m.wake = wake
 	g.post(m)
-	unseen(func() { <-wake })
+	hideFromRace(func() { <-wake })
 }
 
 // here returns a message that knows where in the program it was made.
@@ -195,7 +195,7 @@ func (g *goroutine) Callback(who sched.Who, fn func()) func() {
 
 func (g *goroutine) Random() uint64 {
 	var n uint64
-	unseen(func() { n = g.run.randoms.Add(1) })
+	hideFromRace(func() { n = g.run.randoms.Add(1) })
 	return mix(g.run.seed, n)
 }
 

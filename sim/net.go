@@ -197,7 +197,7 @@ type network struct {
 	down      bool // the run has failed, and all is being closed
 
 	operations int // that could have had a fault
-	harms      int // resets and partitions in this window of those
+	outages    int // resets and partitions in this window of those
 }
 
 // newNetwork returns a network for r, which is nil outside a simulation.

@@ -101,7 +101,8 @@ func resendAfterReconnect(ctx context.Context, n *sim.Net, fixed bool) error {
 			}
 			for err == nil && next < len(lines) {
 				_, _ = io.WriteString(conn, lines[next]+"\n")
-				if _, err = conn.Read(has[:]); err == nil {
+				_, err = conn.Read(has[:])
+				if err == nil {
 					next++
 				}
 			}

@@ -7,9 +7,9 @@ import (
 	"unsafe"
 )
 
-// unseen calls fn, and hides its synchronisation from the race detector. Its reads
+// hideFromRace calls fn, and hides its synchronisation from the race detector. Its reads
 // and writes are still checked.
-func unseen(fn func()) {
+func hideFromRace(fn func()) {
 	runtime.RaceDisable()
 	fn()
 	runtime.RaceEnable()

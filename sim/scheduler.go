@@ -30,20 +30,20 @@ type run struct {
 	seed    uint64
 	chooser chooser
 	explain bool          // a deadlock or a leak is to be described, which is slow
-	news    chan struct{} // has room for one; ends the wait in 4
+	news    chan struct{} // has room for one; wakes the scheduler from sleep
 	net     *network
 
 	// The program's goroutines use these too (goroutine.go).
 	inbox   atomic.Pointer[message] // the newest message, which leads to the others
 	picked  atomic.Uint64           // the goroutine of the step in progress, or 0
-	idle    atomic.Bool             // the scheduler is in 4
+	idle    atomic.Bool             // the scheduler is in sleep, letting time pass
 	randoms atomic.Uint64           // how many numbers have been drawn from the seed
 	moments atomic.Uint64           // how many times Sometime has been called
 
 	// The watchdog uses these.
-	bubble   atomic.Uint64 // the ID of the run's bubble
-	progress atomic.Uint64 // goes up at each step
-	hopeless atomic.Bool   // time is passing, and has long failed to wake anything
+	bubble      atomic.Uint64 // the ID of the run's bubble
+	progress    atomic.Uint64 // goes up at each step
+	idleTooLong atomic.Bool   // time is passing, and has long failed to wake anything
 
 	// mu guards the rest. The scheduler holds it except while it waits, and the
 	// watchdog takes it only if a wait goes on too long. The program never does.
@@ -51,10 +51,10 @@ type run struct {
 	abandoned bool // the watchdog has given up on the run
 	began     time.Time
 	now       time.Time
-	timer     *time.Timer // ends the wait in 4
+	timer     *time.Timer // ends a sleep
 	ownID     uint64      // of the scheduler's goroutine
 
-	cast     cast
+	actors   registry
 	parked   []*parking // oldest first
 	runnable []*parking // those of them that can be picked now
 	last     *parking   // the step taken last
@@ -121,6 +121,8 @@ func (r *run) schedule(program func(context.Context, *Net) error) {
 	r.err = r.runToEnd()
 	r.decided = true
 	if r.err != nil {
+		r.actors.atFailure = slices.Clip(r.actors.all)
+
 		// End what can be ended, so that the many runs of a search do not pile up.
 		cancel()
 		r.net.shutDown()
@@ -130,7 +132,7 @@ func (r *run) schedule(program func(context.Context, *Net) error) {
 
 func (r *run) startProgram(ctx context.Context, program func(context.Context, *Net) error) {
 	scheduler := &goroutine{run: r, id: r.ownID}
-	r.cast.addScheduler(r.ownID)
+	r.actors.addScheduler(r.ownID)
 	main := scheduler.Callback(sched.Who{Kind: "main", Func: program}, func() {
 		var err error
 		returned := false
@@ -197,16 +199,16 @@ func (r *run) drain(limit int, patience time.Duration) (quiet bool) {
 	return false
 }
 
-// settle is 1 and 2.
+// settle waits until nothing is running, and reads the messages.
 func (r *run) settle() {
-	r.unlocked(synctest.Wait)
-	unseen(func() { r.picked.Store(0) })
+	r.waitUnlocked(synctest.Wait)
+	hideFromRace(func() { r.picked.Store(0) })
 	r.now = time.Now()
 	r.readMessages()
 }
 
-// unlocked releases r.mu for a wait. It never returns if the run is abandoned meanwhile.
-func (r *run) unlocked(wait func()) {
+// waitUnlocked releases the caller's hold of r.mu for a wait. It never returns if the run is abandoned meanwhile.
+func (r *run) waitUnlocked(wait func()) {
 	r.mu.Unlock()
 	wait()
 	r.mu.Lock()
@@ -216,8 +218,8 @@ func (r *run) unlocked(wait func()) {
 	}
 }
 
-// advance is 3 or 4. It reports false if nothing is parked, and nothing has
-// happened within patience.
+// advance takes a step, or lets time pass. It reports false if nothing is parked, and
+// nothing has happened within patience.
 func (r *run) advance(patience time.Duration) bool {
 	nextRelease := r.listRunnable()
 	switch {
@@ -230,7 +232,7 @@ func (r *run) advance(patience time.Duration) bool {
 	}
 	// A goroutine that Heddle does not control may wake on a timer for ever. So time
 	// passes in growing stretches, between which the watchdog can call a halt.
-	for stretch := time.Minute; patience > 0 && !r.hopeless.Load(); stretch *= 2 {
+	for stretch := time.Minute; patience > 0 && !r.idleTooLong.Load(); stretch *= 2 {
 		stretch = min(stretch, patience)
 		patience -= stretch
 		woken := r.sleep(stretch)
@@ -243,18 +245,18 @@ func (r *run) advance(patience time.Duration) bool {
 
 // sleep lets up to d of virtual time pass, and reports whether a message came first.
 func (r *run) sleep(d time.Duration) (woken bool) {
-	unseen(func() {
+	hideFromRace(func() {
 		r.idle.Store(true)
 		r.timer.Reset(d)
 	})
-	r.unlocked(func() {
+	r.waitUnlocked(func() {
 		select {
 		case <-r.news:
 		case <-r.timer.C:
 		}
 		synctest.Wait() // for whatever else is due at the same instant
 	})
-	unseen(func() {
+	hideFromRace(func() {
 		r.idle.Store(false)
 		r.timer.Stop()
 		if len(r.news) > 0 {
@@ -287,7 +289,8 @@ func (r *run) offerPause(p *parking) {
 		return
 	}
 	p.offeredPause = true
-	if d := r.chooser.pause(p); d > 0 {
+	d := r.chooser.pause(p)
+	if d > 0 {
 		p.pausedUntil = r.now.Add(d)
 		r.decisions = append(r.decisions, decision{kind: pauseDecision, key: p.key, value: uint64(d)})
 		line := p.entry
@@ -362,7 +365,7 @@ func (r *run) step(p *parking) {
 	r.progress.Add(1)
 	p.entry.at = r.now.Sub(r.began)
 	r.record(p.entry)
-	unseen(func() {
+	hideFromRace(func() {
 		r.picked.Store(p.msg.from)
 		p.msg.wake <- struct{}{}
 	})
@@ -379,5 +382,9 @@ func (r *run) record(e entry) {
 func (r *run) result() result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return result{err: r.err, steps: r.steps, decisions: r.decisions, log: r.log, actors: r.cast.actors}
+	return r.resultLocked()
+}
+
+func (r *run) resultLocked() result {
+	return result{err: r.err, steps: r.steps, decisions: r.decisions, log: r.log, actors: r.actors.inStory()}
 }

@@ -82,7 +82,8 @@ func (s *search) execute(r *run) result {
 			}
 			return res
 		case <-s.ticker.C:
-			if res, gaveUp := dog.check(); gaveUp {
+			res, gaveUp := dog.check()
+			if gaveUp {
 				return res
 			}
 		}

@@ -125,9 +125,8 @@ func (k *shrinker) removeDecisions() {
 		for end := len(k.best.decisions); end > 0 && !k.exhausted(); end -= size {
 			end = min(end, len(k.best.decisions))
 			rest := slices.Delete(slices.Clone(k.best.decisions), max(end-size, 0), end)
-			if k.try(newReplayer(rest)) {
-				removed = true
-			}
+			better := k.try(newReplayer(rest))
+			removed = removed || better
 		}
 		if size > 1 || !removed {
 			size /= 2
@@ -150,7 +149,8 @@ func (k *shrinker) findFewerSwitches() {
 		ch := newReplayer(others)
 		ch.improvise = rng
 		ch.oneIn = max(2, k.best.steps/(1+rng.IntN(2*switches)))
-		if k.try(ch) {
+		better := k.try(ch)
+		if better {
 			k.removeDecisions()
 		}
 	}

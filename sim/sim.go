@@ -116,7 +116,8 @@ func runPattern(name string) string {
 // Run is [Find] that fails the test with what it finds.
 func Run(t *testing.T, c Config, program func(context.Context, *Net) error) {
 	t.Helper()
-	if f := Find(t, c, program); f != nil {
+	f := Find(t, c, program)
+	if f != nil {
 		t.Fatal(f)
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/heddle-go/heddle/sim"
 	"github.com/heddle-go/heddle/task"
+	"github.com/heddle-go/heddle/worker"
 )
 
 type program = func(context.Context, *sim.Net) error
@@ -150,6 +151,30 @@ func TestDeadlockNamesWhoWaitsForWhom(t *testing.T) {
 		`main waits for scope server \(task #1, task #2\) at sim_test.go:\d+`,
 		`task #1 waits to receive from a channel at sim_test.go:\d+`,
 		`task #2 waits for task #1 at sim_test.go:\d+`)
+}
+
+func TestDeadlockOnAHeldWorkerSaysSo(t *testing.T) {
+	f := mustFail(t, sim.Config{}, func(ctx context.Context, _ *sim.Net) error {
+		return task.Run(ctx, func(s *task.Scope) error {
+			pool, err := worker.Start(s, worker.Config{Workers: 1})
+			if err != nil {
+				return err
+			}
+			ready, signal := task.NewFuture[int]()
+			worker.Go(s, pool.At(0), func(w *worker.Task) error {
+				_, err := ready.Await(w.Context()) // and not worker.Await
+				return err
+			})
+			worker.Go(s, pool.At(0), func(*worker.Task) error {
+				signal.Resolve(1)
+				return nil
+			})
+			return nil
+		})
+	})
+	wantText(t, f.Err.Error(), `worker is held by a task`, `worker task waits for future at sim_test.go:\d+`)
+	// The second task starts only in the cleanup, which must not rename the first.
+	wantText(t, f.Trace, `worker task +starts`)
 }
 
 func TestLongSleepIsNoDeadlock(t *testing.T) {
