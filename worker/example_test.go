@@ -36,7 +36,8 @@ func shard(w *worker.Task, inbox *worker.Chan[bump]) error {
 func caller(w *worker.Task, inbox *worker.Chan[bump]) (n int, err error) {
 	for i := 0; i < 1000 && err == nil; i++ {
 		count, reply := task.NewFuture[int]()
-		if err = inbox.Send(w, bump{"hits", reply}); err == nil {
+		err = inbox.Send(w, bump{"hits", reply})
+		if err == nil {
 			n, err = worker.Await(w.Context(), w, count)
 		}
 	}

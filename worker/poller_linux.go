@@ -44,7 +44,14 @@ type epoller struct {
 
 type eventBatch struct {
 	n      int
+	ready  []readySocket // empty, except during deliver
 	events [256]syscall.EpollEvent
+}
+
+type readySocket struct {
+	socket *epollSocket
+	conn   *Conn
+	events uint32
 }
 
 // openEpoller returns w's poller, making it if need be. The caller has a Conn that
@@ -165,14 +172,23 @@ func (p *epoller) poll(b *eventBatch) {
 
 // deliver passes the events in b to their sockets.
 func (p *epoller) deliver(b *eventBatch) {
+	// Among thousands of sockets, each lookup waits for memory. In a loop of their own,
+	// those waits overlap.
+	p.mu.Lock()
 	for _, ev := range b.events[:b.n] {
-		p.mu.Lock()
-		s := p.slots[ev.Fd]
-		p.mu.Unlock()
-		if s != nil {
-			s.deliver(ev.Events)
+		if s := p.slots[ev.Fd]; s != nil {
+			b.ready = append(b.ready, readySocket{s, s.conn, ev.Events})
 		}
 	}
+	p.mu.Unlock()
+
+	for i, r := range b.ready {
+		b.ready[i] = readySocket{}
+		r.conn.mu.Lock()
+		r.socket.deliverLocked(r.events)
+		r.conn.mu.Unlock()
+	}
+	b.ready = b.ready[:0]
 	b.n = 0
 }
 

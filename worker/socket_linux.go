@@ -165,7 +165,8 @@ func (s *epollSocket) watch(on *worker, extra uint32) error {
 	target := s.poller
 	if on != nil && on != target.worker {
 		// If on can have no set, the present one still wakes the task.
-		if p, err := on.openEpoller(); err == nil {
+		p, err := on.openEpoller()
+		if err == nil {
 			target = p
 		}
 	}
@@ -194,11 +195,9 @@ func (s *epollSocket) leavePoller() {
 	}
 }
 
-// deliver passes on events from a poller. Unlike the other methods, it takes the
-// Conn's lock itself.
-func (s *epollSocket) deliver(events uint32) {
+// deliverLocked passes on events from a poller.
+func (s *epollSocket) deliverLocked(events uint32) {
 	c := s.conn
-	c.mu.Lock()
 	if events&hangUpEvents != 0 {
 		s.trustShortReads = false
 	}
@@ -209,7 +208,6 @@ func (s *epollSocket) deliver(events uint32) {
 	if events&writeEvents != 0 {
 		c.writableLocked()
 	}
-	c.mu.Unlock()
 }
 
 func (s *epollSocket) keepsBuffer() bool      { return false }

@@ -46,7 +46,8 @@ const (
 
 func newPortableSocket(c *Conn, nc net.Conn) (socket, error) {
 	// Any other error only says that nc has no deadlines, or that its peer has gone.
-	if err := nc.SetDeadline(time.Time{}); errors.Is(err, net.ErrClosed) {
+	err := nc.SetDeadline(time.Time{})
+	if errors.Is(err, net.ErrClosed) {
 		return nil, err
 	}
 	return &portableSocket{conn: c, nc: nc, addrPair: addrsOf(nc)}, nil

@@ -18,11 +18,14 @@ import (
 // must stay with the function that was given it: no other goroutine or task may
 // wait with it.
 type Task struct {
+	// The fields from pool to listWait are used in every wait for a socket. They are
+	// together because a task among thousands is seldom in the processor's cache.
+
 	// Fixed before the task's function is called.
-	pool   *Pool
-	scope  owner.Scope
 	values context.Context // the scope's context, and what its observers add
 	placed owner.Placed    // the task as its scope sees it
+	pool   *Pool
+	scope  owner.Scope
 	pinned bool
 
 	// home is the worker that the task runs on or waits for. It changes only
@@ -47,11 +50,11 @@ type Task struct {
 	carrier      *carrier   // of its present or last turn
 
 	// What its waits need, kept so that a wait allocates nothing.
-	ownCtx     contextWatch // for its own context
-	otherCtx   contextWatch // for the last other context that it waited with
-	timer      *time.Timer  // for Sleep
-	futureWait future.Waiter
+	ownCtx     contextWatch        // for its own context
 	listWait   list.Element[*Task] // among the waiters of a Chan or a Conn, whose lock guards it
+	otherCtx   contextWatch        // for the last other context that it waited with
+	timer      *time.Timer         // for Sleep
+	futureWait future.Waiter
 	callCtx    *call.WorkerContext // for Call; nil while in use
 }
 
