@@ -32,6 +32,7 @@ type batch struct {
 	args     [][]byte  // of all the requests
 	ownKeys  []uint32  // the hashes of their first keys, if those are on this worker's shard
 	errands  [][]int   // for each shard, the indexes in requests of what it is yet to run
+	output   []byte    // room to encode the replies in
 }
 
 const maxBatch = 256
@@ -75,6 +76,7 @@ func (s *session) run() error {
 // handleInput answers the requests that have arrived whole.
 func (s *session) handleInput() error {
 	b := batches.Get().(*batch)
+	s.out.buf = b.output
 	for more := true; more && !s.finished; {
 		s.parse(b)
 		if err := s.execute(b); err != nil {
@@ -88,8 +90,11 @@ func (s *session) handleInput() error {
 		b.args = reuse(b.args)
 		b.ownKeys = b.ownKeys[:0]
 	}
+	err := s.out.flush()
+	b.output = s.out.buf
+	s.out.buf = nil
 	batches.Put(b)
-	return s.out.flush()
+	return err
 }
 
 // parse fills an empty batch from the input.
