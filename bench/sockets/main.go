@@ -6,7 +6,8 @@
 //	go run ./sockets [-servers LIST] [-loads LIST] [-rounds N] [-requests N] [-idle N]
 //
 // Each server is a process on core 0, and the client is on core 1. They take turns,
-// and each one's median counts. It needs taskset, redis-benchmark and redis-server.
+// and the median of the rounds' ratios counts. It needs taskset, redis-benchmark and
+// redis-server.
 package main
 
 import (
@@ -96,8 +97,9 @@ type load struct{ clients, depth int }
 // compare prints the servers' CPU time for a request, and the ratios between them.
 func (l load) compare(names []string) error {
 	samples := map[string][]float64{}
-	for range *rounds {
-		for _, name := range names {
+	for round := range *rounds {
+		for i := range names {
+			name := names[(round+i)%len(names)] // so that none always goes first
 			micros, err := l.cpuPerRequest(name)
 			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
@@ -118,7 +120,12 @@ func (l load) compare(names []string) error {
 		if l.depth > 1 {
 			target = c.pipelineTarget
 		}
-		printRatio(c.ours, c.theirs, median(samples[c.ours])/median(samples[c.theirs]), target)
+		// A machine's speed drifts, so each turn is compared with its own round.
+		var ratios []float64
+		for round, ours := range samples[c.ours] {
+			ratios = append(ratios, ours/samples[c.theirs][round])
+		}
+		printRatio(c.ours, c.theirs, median(ratios), target)
 	}
 	return nil
 }
