@@ -10,6 +10,9 @@ import (
 	"testing"
 
 	"github.com/heddle-go/heddle/durable"
+	"github.com/heddle-go/heddle/durable/internal/host"
+	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/machine"
 	"github.com/nats-io/nats-server/v2/server"
 )
 
@@ -49,15 +52,7 @@ func TestADamagedDirectoryIsRefusedUntilTheLossIsAccepted(t *testing.T) {
 			boundary = info.Size()
 		}
 	}
-	// A kill leaves what a copy of the running engine's directory has, if the block is
-	// copied last.
-	killed := t.TempDir()
-	ok(t, os.CopyFS(killed, os.DirFS(stopped)))
-	rewrite(t, block(killed), func([]byte) []byte {
-		data, err := os.ReadFile(block(stopped))
-		ok(t, err)
-		return data
-	})
+	killed := copyDir(t, stopped) // which is what a kill leaves, since the ledger is copied first
 	shut(t, s)
 
 	inBlock := func(change func([]byte) []byte) func(*testing.T, string) {
@@ -96,12 +91,76 @@ func TestADamagedDirectoryIsRefusedUntilTheLossIsAccepted(t *testing.T) {
 			equal(t, countKeys(t, client(t, e)) == keys, c.says == "")
 		})
 	}
-	t.Run("Settings", func(t *testing.T) {
-		dir := copyDir(t, stopped)
-		rewrite(t, filepath.Join(blocksOf(dir), "..", "meta.inf"), firstHalf)
-		_, err := durable.Embedded(open(t), dir)
-		is(t, err, durable.ErrDamaged)
-	})
+	for _, file := range []string{"meta.inf", "meta.sum"} {
+		t.Run(file, func(t *testing.T) {
+			t.Parallel()
+			dir := copyDir(t, stopped)
+			rewrite(t, filepath.Join(blocksOf(dir), "..", file), firstHalf)
+			_, err := durable.Embedded(open(t), dir)
+			is(t, err, durable.ErrDamaged)
+			mentions(t, err, file)
+			_, s := embed(t, dir, durable.Partitions(1), durable.AcceptLoss())
+			shut(t, s)
+			e, _ := embed(t, dir, durable.Partitions(1))
+			equal(t, countKeys(t, client(t, e)), keys)
+		})
+	}
+}
+
+// Without the second block, every key is still there, and one has an old balance.
+func TestAfterAKillAMissingMiddleBlockIsNoticed(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	e, _ := embed(t, dir, durable.Partitions(1))
+	f := hostBank(t, e, nil)
+	kind := bank(nil, nil)
+	kind.Name = "unhosted"
+	unhosted, err := durable.Client(e, kind)
+	ok(t, err)
+	beginBlock := func(block string) {
+		for {
+			if _, err := os.Stat(filepath.Join(blocksOf(dir), block)); err == nil {
+				return
+			}
+			send(t, unhosted.Ref("k"), note{strings.Repeat("x", 900<<10)})
+		}
+	}
+	balance(t, f.Ref("a"))
+	beginBlock("2.blk")
+	_, err = machine.Call(deadline(t), f.Ref("a"), adding(1000))
+	ok(t, err)
+	beginBlock("3.blk")
+
+	killed := copyDir(t, dir)
+	ok(t, os.Remove(filepath.Join(blocksOf(killed), "2.blk")))
+	_, err = durable.Embedded(open(t), killed)
+	is(t, err, durable.ErrDamaged)
+	mentions(t, err, "2.blk")
+}
+
+// A host removes a record only some time after its key was deleted, so this test writes
+// as a host would.
+func TestAfterAKillARemovedRecordIsNoDamage(t *testing.T) {
+	t.Parallel()
+	dir, ctx := t.TempDir(), deadline(t)
+	e, _ := embed(t, dir, durable.Partitions(1))
+	backend := (*host.Handle)(e).Engine().Backend()
+	claim, err := backend.Claim(ctx, "account", 0, "test", store.Holder{})
+	ok(t, err)
+	defer claim.Release(ctx)
+	write := func(w store.Write) store.Tag {
+		w.Claim, w.Kind = claim, "account"
+		backend.Write(ctx, []*store.Write{&w})
+		ok(t, w.Err)
+		return w.Tag
+	}
+	record := []byte(`{"format":2,"key":"aw=="}`)
+	tag := write(store.Write{Key: "k", Record: record})
+	tag = write(store.Write{Key: "k", Record: record, Prev: tag})
+	tag = write(store.Write{Key: "k", Remove: true, Prev: tag})
+	embed(t, copyDir(t, dir), durable.Partitions(1))
+	write(store.Write{Key: "k", Record: record, Prev: tag})
+	embed(t, copyDir(t, dir), durable.Partitions(1))
 }
 
 func TestADamagedDirectoryOfTheFirstReleaseIsRefused(t *testing.T) {

@@ -66,7 +66,8 @@ func MaxBytes(n int64) Option {
 // AcceptLoss has [Embedded] open a directory that it would refuse with [ErrDamaged],
 // and go on with what is left. Machines may then be missing or older than they were,
 // and events lost or handled again. Copy the directory first, and use the option
-// once: the damage is logged, and then forgotten.
+// once: the damage is logged, and then forgotten. Give [Partitions] as well if the
+// namespace was created with it, since that setting may be among what was lost.
 func AcceptLoss() Option {
 	return func(c *config) { c.AcceptLoss = true }
 }

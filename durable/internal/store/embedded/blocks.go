@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"hash"
 	"io/fs"
@@ -53,13 +54,32 @@ func newChecksum(name string) hash.Hash64 {
 	return h
 }
 
-// readBlock returns the highest sequence number in a block, and how many of its bytes
-// are whole messages with the right checksums.
+// The stream's settings, and their checksum, are beside the directory of its blocks.
+const (
+	settingsFile    = "meta.inf"
+	settingsSumFile = "meta.sum"
+)
+
+func settingsMatch(stream string, settings, sum []byte) bool {
+	h := newChecksum(stream)
+	h.Write(settings)
+	return hex.EncodeToString(h.Sum(nil)) == string(sum)
+}
+
+// A message is one in a block file. It may have been replaced or removed since.
+type message struct {
+	seq     uint64
+	subject []byte
+	content []byte // its headers and its data
+}
+
+// readBlock gives visit a block's messages, up to the first that is not whole or has
+// the wrong checksum. It returns how many bytes they take.
 //
 // A message is, in little-endian order: its length (4 bytes), its sequence number (8),
 // its time (8), its subject's length (2), the subject, perhaps its headers' length (4)
 // and headers, its data, and a checksum of all but the two lengths of 4 bytes.
-func readBlock(stream string, number int, data []byte) (highest uint64, good int) {
+func readBlock(stream string, number int, data []byte, visit func(message)) (good int) {
 	const (
 		fixedLength = 22
 		hasHeaders  = 1 << 31       // in the length
@@ -86,10 +106,10 @@ func readBlock(stream string, number int, data []byte) (highest uint64, good int
 		if !bytes.Equal(h.Sum(sum[:0]), m[length-checksumLength:length]) {
 			break
 		}
-		highest = max(highest, le.Uint64(m[4:])&^flags)
+		visit(message{le.Uint64(m[4:]) &^ flags, m[fixedLength:subjectEnd], m[rest : length-checksumLength]})
 		good += length
 	}
-	return highest, good
+	return good
 }
 
 // A state is what matters here of a state file.

@@ -35,7 +35,7 @@ type backend struct {
 	lock    *flock.Flock
 	server  *server.Server
 	nc      *nats.Conn
-	acked   *os.File
+	ledger  *ledger
 	stalled sync.WaitGroup // the goroutine that waits for a stall
 	whole   bool           // the directory was found whole, or its loss was accepted
 	broken  atomic.Bool    // the server can write no more
@@ -106,20 +106,20 @@ func (b *backend) open(ctx context.Context, cfg store.Config) error {
 	}
 
 	stream := natsstore.StreamName(cfg.Namespace)
-	b.acked, err = openAcked(b.dir, stream)
+	b.ledger, err = openLedger(b.dir, stream)
 	if err != nil {
 		return fmt.Errorf("durable: %w", err)
 	}
+	// If the server has refused the stream's files, a new stream must not hide that.
 	env := b.env
-	hasData := found.hasData[stream] && !env.AcceptLoss
-	env.MustExist = env.MustExist || hasData
+	env.MustExist = env.MustExist || found.hasData[stream] && !env.AcceptLoss
 	b.Store, err = natsstore.Open(ctx, b.nc, cfg, env, natsstore.Options{
-		OnAck: func(seq uint64) { writeAcked(b.acked, seq) },
+		OnAck: b.ledger.noteAck,
 		Check: func(s *natsstore.Store) error { return b.checkContents(ctx, s, found, stream) },
 	})
-	if hasData && errors.Is(err, store.ErrNoNamespace) {
+	if found.hasData[stream] && errors.Is(err, store.ErrNoNamespace) {
 		b.whole = false
-		return b.judge([]string{"the server cannot read the settings of stream " + stream})
+		return fmt.Errorf("%w: the server cannot open stream %s in %s", store.ErrDamaged, stream, b.dir)
 	}
 	if err != nil {
 		return err
@@ -132,13 +132,13 @@ func (b *backend) open(ctx context.Context, cfg store.Config) error {
 	return nil
 }
 
-// checkContents looks for a whole block file that is missing. If the directory was
-// sealed, inspect has done that.
+// checkContents looks for signs of a missing block file that only the server can give.
+// It serves where the ledger says little: after a restore, an upgrade, or its own loss.
 func (b *backend) checkContents(ctx context.Context, s *natsstore.Store, found *findings, stream string) error {
 	var damage []string
 	if !found.sealed && found.hasData[stream] {
 		var err error
-		damage, err = s.Census(ctx, found.acked[stream] != 0)
+		damage, err = s.Census(ctx, found.hasLedger[stream])
 		if err != nil {
 			return fmt.Errorf("durable: checking %s: %w", b.dir, err)
 		}
@@ -147,7 +147,7 @@ func (b *backend) checkContents(ctx context.Context, s *natsstore.Store, found *
 		return err
 	}
 	if len(damage)+len(found.damage) > 0 {
-		if err := s.DropIndexes(ctx); err != nil {
+		if err := errors.Join(b.ledger.forgetSum(), s.DropIndexes(ctx)); err != nil {
 			return fmt.Errorf("durable: accepting the loss in %s: %w", b.dir, err)
 		}
 	}
@@ -226,8 +226,8 @@ func (b *backend) shutDown() {
 		b.server.Shutdown()
 		b.server.WaitForShutdown()
 	}
-	if b.acked != nil {
-		_ = b.acked.Close() // it is only a lower bound
+	if b.ledger != nil {
+		_ = b.ledger.file.Close() // what must be on disk has been synced
 	}
 	if b.whole && !b.broken.Load() {
 		if err := seal(b.dir); err != nil {

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/heddle-go/heddle/durable/internal/store/natsstore"
@@ -19,23 +18,15 @@ import (
 
 // A crash and an interrupted copy can both leave a file that ends in the middle of a
 // message. The difference is whether anything acknowledged is missing. Two kinds of
-// file beside the server's own tell that:
-//
-//   - heddle.STREAM.acked has the highest sequence number acknowledged. It is written
-//     without a sync, so it may be low, and is never high.
-//   - heddle.seal is there only while the directory is closed in good order. It has
-//     the length of every block file.
-const (
-	sealFile    = "heddle.seal"
-	ackedPrefix = "heddle."
-	ackedSuffix = ".acked"
-)
+// file beside the server's own tell that: each stream's ledger, and the seal.
+
+// sealFile is there only while the directory is closed in good order. It has the length
+// of every block file.
+const sealFile = "heddle.seal"
 
 func streamsDir(dir string) string { return filepath.Join(dir, "jetstream", "$G", "streams") }
 
 func blocksDir(dir, stream string) string { return filepath.Join(streamsDir(dir), stream, "msgs") }
-
-func ackedFile(dir, stream string) string { return filepath.Join(dir, ackedPrefix+stream+ackedSuffix) }
 
 // A streamSeal is what heddle.seal says of one stream.
 type streamSeal struct {
@@ -47,17 +38,18 @@ type streamSeal struct {
 
 // findings are the result of inspecting a directory.
 type findings struct {
-	dir     string
-	damage  []string
-	damaged []string          // streams
-	sealed  bool              // every stream is as its seal says
-	hasData map[string]bool   // by stream
-	acked   map[string]uint64 // by stream
+	dir       string
+	damage    []string
+	stale     []string        // files that are wrong, and must go before the server starts
+	foreign   []string        // streams that another program has had, without keeping their ledgers
+	sealed    bool            // every stream is as its seal says
+	hasData   map[string]bool // by stream
+	hasLedger map[string]bool // by stream
 }
 
 // inspect reads every file of every namespace in dir, and changes nothing.
 func inspect(dir string) (*findings, error) {
-	f := &findings{dir: dir, hasData: map[string]bool{}, acked: map[string]uint64{}}
+	f := &findings{dir: dir, hasData: map[string]bool{}, hasLedger: map[string]bool{}}
 	var seals map[string]*streamSeal
 	data, err := readIfExists(filepath.Join(dir, sealFile))
 	if err != nil {
@@ -69,13 +61,11 @@ func inspect(dir string) (*findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, stream := range slices.Compact(slices.Sorted(slices.Values(append(streams, slices.Collect(maps.Keys(seals))...)))) {
-		before := len(f.damage)
+	streams = slices.AppendSeq(streams, maps.Keys(seals))
+	slices.Sort(streams)
+	for _, stream := range slices.Compact(streams) {
 		if err := f.inspectStream(stream, seals[stream]); err != nil {
 			return nil, err
-		}
-		if len(f.damage) > before {
-			f.damaged = append(f.damaged, stream)
 		}
 	}
 	return f, nil
@@ -89,7 +79,7 @@ func listStreams(dir string) (streams []string, err error) {
 			return nil, err
 		}
 		for _, e := range entries {
-			name := strings.TrimSuffix(strings.TrimPrefix(e.Name(), ackedPrefix), ackedSuffix)
+			name := strings.TrimSuffix(strings.TrimPrefix(e.Name(), ledgerPrefix), ledgerSuffix)
 			isStream := d == dir && name != e.Name() || d != dir && e.IsDir()
 			if isStream && strings.HasPrefix(name, natsstore.StreamPrefix) && !slices.Contains(streams, name) {
 				streams = append(streams, name)
@@ -99,80 +89,151 @@ func listStreams(dir string) (streams []string, err error) {
 	return streams, nil
 }
 
+// A streamCheck compares one stream's files with what is known of them.
+type streamCheck struct {
+	root, stream string
+	damage       []string
+
+	blocks map[int]int64 // the length of each that is there
+	sealed map[int]int64 // and what the seal says, if that holds
+	saved  *state        // nil unless the server's state file is whole
+	acked  uint64        // from the ledger, as is sum
+	sum    int64
+
+	highest uint64 // sequence number in the blocks
+}
+
 func (f *findings) inspectStream(stream string, seal *streamSeal) error {
 	dir := blocksDir(f.dir, stream)
-	report := func(file, text string, args ...any) {
-		name, _ := filepath.Rel(f.dir, filepath.Join(dir, file)) // both are below f.dir
-		f.damage = append(f.damage, name+" "+fmt.Sprintf(text, args...))
-	}
 	blocks, err1 := listBlocks(dir)
 	state, err2 := readIfExists(filepath.Join(dir, stateFile))
-	ackedText, err3 := readIfExists(ackedFile(f.dir, stream))
+	acked, sum, err3 := readLedger(f.dir, stream)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return err
 	}
-	acked, _ := strconv.ParseUint(strings.TrimSpace(string(ackedText)), 10, 64)
-	f.acked[stream] = acked
-	saved := parseState(stream, state)
-	if seal == nil || saved != nil && crc32.ChecksumIEEE(state) != seal.State {
-		seal, f.sealed = &streamSeal{}, false
-	}
-	if saved != nil {
-		acked = max(acked, saved.last) // all there is for a directory of the first release
+	c := &streamCheck{root: f.dir, stream: stream, blocks: blocks, saved: parseState(stream, state), acked: acked}
+	switch {
+	case seal == nil:
+		c.sum = sum
+		f.sealed = false
+	case c.saved != nil && crc32.ChecksumIEEE(state) != seal.State:
+		f.foreign = append(f.foreign, stream)
+		f.sealed = false
+	default:
+		c.sealed = seal.Blocks
 	}
 
-	before := len(f.damage)
-	for _, n := range slices.Sorted(maps.Keys(seal.Blocks)) {
-		if length, there := blocks[n]; !there {
-			report(blockName(n), "is missing")
-		} else if length < seal.Blocks[n] {
-			report(blockName(n), "is cut short: it has %d of its %d bytes", length, seal.Blocks[n])
+	if err := c.checkBlocks(); err != nil {
+		return err
+	}
+	if len(c.damage) > 0 {
+		// Without its state file, the server reads the blocks as they are.
+		f.stale = append(f.stale, ledgerFile(f.dir, stream), filepath.Join(dir, stateFile))
+	}
+	stale, err := c.checkSettings()
+	f.stale = append(f.stale, stale...)
+	f.damage = append(f.damage, c.damage...)
+	f.hasData[stream] = c.highest > 0
+	f.hasLedger[stream] = acked != 0
+	return err
+}
+
+// report notes damage to a file, whose name is relative to the directory of the blocks.
+func (c *streamCheck) report(file, text string, args ...any) {
+	c.damage = append(c.damage, filepath.Join(blocksDir("", c.stream), file)+" "+fmt.Sprintf(text, args...))
+}
+
+func (c *streamCheck) checkBlocks() error {
+	for _, n := range slices.Sorted(maps.Keys(c.sealed)) {
+		if length, there := c.blocks[n]; !there {
+			c.report(blockName(n), "is missing")
+		} else if length < c.sealed[n] {
+			c.report(blockName(n), "is cut short: it has %d of its %d bytes", length, c.sealed[n])
 		}
 	}
-	var highest uint64
+	stored := c.acked
+	if c.saved != nil {
+		stored = max(stored, c.saved.last) // all there is for a directory of the first release
+	}
+
+	records := newRecordSum()
 	isSavedState := false // nothing was stored after the state file was
-	numbers := slices.Sorted(maps.Keys(blocks))
+	numbers := slices.Sorted(maps.Keys(c.blocks))
+	lastFile := ""
 	for i, n := range numbers {
-		data, err := os.ReadFile(filepath.Join(dir, blockName(n)))
+		lastFile = blockName(n)
+		data, err := os.ReadFile(filepath.Join(blocksDir(c.root, c.stream), lastFile))
 		if err != nil {
 			return err
 		}
-		last, good := readBlock(stream, n, data)
-		highest = max(highest, last)
-		isSavedState = saved != nil && bytes.HasSuffix(data, saved.checksum)
+		good := readBlock(c.stream, n, data, func(m message) {
+			c.highest = max(c.highest, m.seq)
+			if c.sum > 0 {
+				records.add(m)
+			}
+		})
+		isSavedState = c.saved != nil && bytes.HasSuffix(data, c.saved.checksum)
 		// A crash can tear only the last message of all, and one that was not acknowledged.
-		isTornByCrash := i == len(numbers)-1 && highest >= acked && int64(good) >= seal.Blocks[n]
-		if good < len(data) && !isTornByCrash && blocks[n] >= seal.Blocks[n] {
-			report(blockName(n), "is cut short or corrupt from byte %d of %d", good, len(data))
+		isTornByCrash := i == len(numbers)-1 && c.highest >= stored && int64(good) >= c.sealed[n]
+		if good < len(data) && !isTornByCrash && c.blocks[n] >= c.sealed[n] {
+			c.report(lastFile, "is cut short or corrupt from byte %d of %d", good, len(data))
 		}
 	}
-	if isSavedState && f.acked[stream] == 0 && seal.Blocks == nil {
-		for _, n := range saved.blocks {
-			if blocks[n] == 0 {
-				report(blockName(n), "is missing or empty")
+	if isSavedState && c.acked == 0 && c.sealed == nil {
+		for _, n := range c.saved.blocks {
+			if c.blocks[n] == 0 {
+				c.report(blockName(n), "is missing or empty")
 			}
 		}
 	}
-	if highest < acked && len(f.damage) == before {
-		file := ""
-		if len(numbers) > 0 {
-			file = blockName(numbers[len(numbers)-1])
-		}
-		report(file, "is cut short, or a block file is missing: the messages end at number %d, and %d were stored", highest, acked)
+	switch {
+	case len(c.damage) > 0: // which explains the rest
+	case c.highest < stored:
+		c.report(lastFile, "is cut short, or a block file is missing: the messages end at number %d, and %d were stored", c.highest, stored)
+	case records.total < c.sum:
+		c.report("", "has lost a block file, or part of one%s: some machines are gone, or older than they were", c.suspect(numbers))
 	}
-	f.hasData[stream] = highest > 0
 	return nil
 }
 
-// unseal precedes the server's start, after which the files change. It also forgets
-// what is known of damaged streams, whose loss has been accepted.
-func (f *findings) unseal() error {
-	files := []string{filepath.Join(f.dir, sealFile)}
-	for _, stream := range f.damaged {
-		// Without its state file, the server reads the blocks as they are.
-		files = append(files, ackedFile(f.dir, stream), filepath.Join(blocksDir(f.dir, stream), stateFile))
+// suspect names the latest block that is missing or empty, if there is one.
+func (c *streamCheck) suspect(numbers []int) string {
+	if len(numbers) == 0 {
+		return ""
 	}
-	for _, file := range files {
+	for n := slices.Max(numbers) - 1; n > 0; n-- {
+		if c.blocks[n] == 0 {
+			return " (perhaps " + blockName(n) + ")"
+		}
+	}
+	return ""
+}
+
+// checkSettings returns the files to remove if they are damaged. The stream is then
+// created anew, and takes up the blocks that are there.
+func (c *streamCheck) checkSettings() (stale []string, err error) {
+	dir := filepath.Join(streamsDir(c.root), c.stream)
+	files := []string{filepath.Join(dir, settingsFile), filepath.Join(dir, settingsSumFile)}
+	settings, err1 := readIfExists(files[0])
+	sum, err2 := readIfExists(files[1])
+	if err := errors.Join(err1, err2); err != nil || settingsMatch(c.stream, settings, sum) {
+		return nil, err
+	}
+	if c.highest > 0 { // or else a crash came while the stream was being created
+		c.report(filepath.Join("..", settingsFile), "or its %s is missing or corrupt", settingsSumFile)
+	}
+	return files, nil
+}
+
+// unseal precedes the server's start, after which the files change. Any damage has
+// been accepted, so it also forgets that.
+func (f *findings) unseal() error {
+	for _, stream := range f.foreign {
+		if err := os.Truncate(ledgerFile(f.dir, stream), ledgerLine); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	for _, file := range append(f.stale, filepath.Join(f.dir, sealFile)) {
 		if err := os.Remove(file); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -206,13 +267,6 @@ func seal(dir string) error {
 	}
 	return os.WriteFile(filepath.Join(dir, sealFile), data, 0o600)
 }
-
-func openAcked(dir, stream string) (*os.File, error) {
-	return os.OpenFile(ackedFile(dir, stream), os.O_WRONLY|os.O_CREATE, 0o600)
-}
-
-// writeAcked ignores an error, which only leaves the bound lower.
-func writeAcked(f *os.File, seq uint64) { _, _ = f.WriteAt(fmt.Appendf(nil, "%20d\n", seq), 0) }
 
 func readIfExists(name string) ([]byte, error) {
 	data, err := os.ReadFile(name)

@@ -1,9 +1,32 @@
 package natsstore
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+
+	"github.com/heddle-go/heddle/durable/internal/store"
 )
+
+// This file is for the package that embeds a server, and checks its files.
+
+// IsRecord reports whether a subject, of any namespace, is that of a record.
+func IsRecord(subject []byte) bool {
+	_, rest, _ := bytes.Cut(bytes.TrimPrefix(subject, []byte("heddle.")), []byte("."))
+	return bytes.HasPrefix(rest, []byte(classRecord+"."))
+}
+
+// IsRemoval reports whether a record's message only stands for its removal. It looks
+// at the end of data, which may therefore begin with the headers.
+func IsRemoval(data []byte) bool { return bytes.HasSuffix(data, []byte(`"removed":true}`)) }
+
+// SequenceOf returns the sequence number of the record that has a tag, or 0 if there is none.
+func SequenceOf(tag store.Tag) int64 {
+	if tag.Version == expiring {
+		return 0
+	}
+	return int64(tag.Version)
+}
 
 // Census describes what shows that messages have been lost from the middle of the
 // stream. It is for an exclusive Store that has no claims yet. opened says that this
