@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
+	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/durable/internal/store/pgstore"
 	"github.com/heddle-go/heddle/internal/value/deep"
 )
@@ -24,49 +24,28 @@ import (
 // good, as on a constraint, makes the step's event a dead letter. One that meets a
 // lock or a deadlock is tried again, while other keys go on.
 //
-// Exec fails outside a step, on an engine that is not on PostgreSQL, and for a
-// statement that would begin or end a transaction. A [durable.Driver] records the
-// statement and does not run it.
+// Exec fails outside a step, on an engine that is not on PostgreSQL, for anything but
+// one whole statement, and for one that controls the transaction, such as COMMIT.
+// A [durable.Driver] records the statement and does not run it.
 func Exec(ctx context.Context, sql string, args ...any) error {
-	if transactionControl.MatchString(afterComments(sql)) {
-		return errors.New("postgres: Exec: the statement is part of a step's transaction, and must not control that")
-	}
-	copies, err := copyArguments(args)
-	if err != nil {
-		return fmt.Errorf("postgres: Exec: %w", err)
-	}
-	if err := cell.AddStatement(ctx, format.Statement{SQL: sql, Args: copies}, takesStatements); err != nil {
+	if err := addStatement(ctx, sql, args); err != nil {
 		return fmt.Errorf("postgres: Exec: %w", err)
 	}
 	return nil
 }
 
-// transactionControl matches a statement that would split a step's commit in two.
-var transactionControl = regexp.MustCompile(`(?i)^(?:begin|start|commit|end|rollback|abort|savepoint|release|prepare\s+transaction)\b`)
-
-// afterComments returns sql from its first word on. Block comments nest.
-func afterComments(sql string) string {
-	for depth := 0; sql != ""; {
-		switch {
-		case strings.HasPrefix(sql, "/*"):
-			depth++
-			sql = sql[2:]
-		case depth > 0 && strings.HasPrefix(sql, "*/"):
-			depth--
-			sql = sql[2:]
-		case depth > 0 || strings.ContainsAny(sql[:1], " \t\n\r\f\v;"):
-			sql = sql[1:]
-		case strings.HasPrefix(sql, "--"):
-			end := strings.IndexAny(sql, "\n\r")
-			if end < 0 {
-				return ""
-			}
-			sql = sql[end:]
-		default:
-			return sql
-		}
+func addStatement(ctx context.Context, sql string, args []any) error {
+	if store.TxOf(ctx) != nil {
+		return errors.New("the context has a transaction from WithTx, but the statement can only be part of a step's commit")
 	}
-	return ""
+	if err := checkStatement(sql); err != nil {
+		return err
+	}
+	copies, err := copyArguments(args)
+	if err != nil {
+		return err
+	}
+	return cell.AddStatement(ctx, format.Statement{SQL: sql, Args: copies}, takesStatements)
 }
 
 func takesStatements(home string) error {

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/heddle-go/heddle/durable"
 	"github.com/heddle-go/heddle/durable/postgres"
+	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -141,12 +143,8 @@ func misusedExec(db *database) {
 	db.wantLines(f, "k", "")
 	db.wantError(postgres.Exec(<-kept, "SELECT 1"), "step")
 
-	for _, sql := range []string{"COMMIT", " /* undo */ rollback;", "-- why\nEND", "/* a /* b */ */ COMMIT", "-- why\rCOMMIT"} {
-		_, err = call(db.ctx, f, "k", note{SQL: sql})
-		db.wantError(err, "transaction")
-	}
-	_, err = call(db.ctx, f, "k", note{SQL: "/* a */ SELECT CASE WHEN true THEN $1::text /* b */ END"})
-	db.must(err)
+	_, err = call(db.ctx, f, "k", note{SQL: "COMMIT"})
+	db.wantError(err, "transaction")
 
 	embedded, err := durable.Embedded(db.scope(), db.TempDir())
 	db.must(err)
@@ -154,6 +152,35 @@ func misusedExec(db *database) {
 	db.must(err)
 	_, err = call(db.ctx, elsewhere, "k", note{SQL: insertLine})
 	db.wantError(err, "not on PostgreSQL")
+}
+
+func TestExecTakesOneWholeStatement(t *testing.T) {
+	for refusal, statements := range map[string][]string{
+		"": {
+			"SELECT 1;", "SELECT 1; -- done", "/* a */ SELECT CASE WHEN true THEN $1::text /* b; */ END",
+			`SELECT ';', 'it''s; so', "a;b", '\', E'\';', e'''\';'`, "DO $$ BEGIN NULL; END $$",
+			"SELECT $é$ $$; $é$, a$b$, $1", "SET LOCAL app.tenant = 'transaction'", "SELECT date'\\'",
+		},
+		"must not control": {
+			"COMMIT", " /* undo */ rollback;", "-- why\nEND", "/* a /* b */ */ COMMIT", "-- why\rCOMMIT",
+			"PREPARE /**/ TRANSACTION 'x'", "SET TRANSACTION READ ONLY",
+		},
+		"more than one": {"SELECT 1; COMMIT", "; COMMIT", `SELECT '\'; COMMIT`, "SELECT a$$; COMMIT; SELECT a$$"},
+		"does not end":  {"SELECT 'a", `SELECT "a`, `SELECT E'\'`, "SELECT $a$ $b$", "SELECT /* /* */", "SELECT /*/"},
+		"empty":         {" ", ";", "-- nothing"},
+		"STDIN":         {"COPY lines FROM stdin"},
+	} {
+		for _, sql := range statements {
+			d, err := durable.NewDriver(journals)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_, err = machine.Call(t.Context(), d.Ref("k"), func(r machine.Reply[[]string]) note { return note{SQL: sql, Reply: r} })
+			if (err == nil) != (refusal == "") || !strings.Contains(fmt.Sprint(err), refusal) {
+				t.Errorf("%q gave %v, want %q", sql, err, refusal)
+			}
+		}
+	}
 }
 
 func TestTheDriverRecordsStatements(t *testing.T) {

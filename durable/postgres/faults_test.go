@@ -159,8 +159,9 @@ func TestHostsRideOutRestartsKilledSessionsAndAFailover(t *testing.T) {
 
 func throughPgBouncer(db *database) {
 	db.exec("CREATE TABLE lines (text text)")
-	db.pool = db.connect(db.server.StartPgBouncer(db.T), "&default_query_exec_mode=exec")
-	db.host(db.pool)
+	pooler := db.server.StartPgBouncer(db.T)
+	db.host(db.connect(pooler, "")) // whose own connections must do without prepared statements
+	db.pool = db.connect(pooler, "&default_query_exec_mode=exec")
 	client := db.client(db.pool)
 
 	waited := make(chan error, 1)
@@ -177,6 +178,7 @@ func throughPgBouncer(db *database) {
 	db.wantLines(client, "k", "a b")
 	db.equal(db.column("SELECT text FROM lines"), "b")
 	db.equal(db.column("SELECT count(*) FROM pg_listening_channels()"), "0")
+	db.equal(db.column("SELECT count(*) FROM pg_prepared_statements"), "0")
 }
 
 func backupMovesBetweenBackends(db *database) {

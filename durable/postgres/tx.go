@@ -18,12 +18,12 @@ import (
 // The transaction must be on the engine's database. A Call under the context fails,
 // since its reply could come only after the commit. So does a Send under it from
 // inside a step, which has a commit of its own, or to an engine that is not on
-// PostgreSQL.
+// PostgreSQL. A Fleet's Delete joins tx as a Send does; Force, Retry and Discard fail.
 func WithTx(ctx context.Context, tx pgx.Tx) context.Context {
 	if tx == nil {
 		panic("postgres: WithTx with a nil transaction")
 	}
-	return store.WithTx(ctx, pgstore.Tx(func(ctx context.Context, result *bool, sql string, args ...any) error {
+	return store.WithTx(ctx, pgstore.Tx(func(ctx context.Context, result *string, sql string, args ...any) error {
 		return tx.QueryRow(ctx, sql, args...).Scan(result)
 	}))
 }
@@ -33,7 +33,7 @@ func WithSQLTx(ctx context.Context, tx *sql.Tx) context.Context {
 	if tx == nil {
 		panic("postgres: WithSQLTx with a nil transaction")
 	}
-	return store.WithTx(ctx, pgstore.Tx(func(ctx context.Context, result *bool, sql string, args ...any) error {
+	return store.WithTx(ctx, pgstore.Tx(func(ctx context.Context, result *string, sql string, args ...any) error {
 		return tx.QueryRowContext(ctx, sql, args...).Scan(result)
 	}))
 }

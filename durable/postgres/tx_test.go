@@ -32,6 +32,12 @@ func sendFollowsItsTransaction(db *database) {
 	db.wantLines(f, "k", "") // the open transaction does not block its own key
 	db.must(tx.Commit(db.ctx))
 	db.wantLines(f, "k", "a b")
+
+	tx = db.begin()
+	db.must(f.Delete(postgres.WithTx(db.ctx, tx), "k"))
+	db.wantLines(f, "k", "a b")
+	db.must(tx.Commit(db.ctx))
+	db.wantLines(f, "k", "")
 	db.equal(db.column("SELECT count(*) FROM heddle.outbox"), "0")
 }
 
@@ -96,6 +102,15 @@ func misusedTransactions(db *database) {
 	db.wantError(err, "transaction")
 	_, err = call(db.ctx, f, "k", note{})
 	db.wantError(err, "transaction")
+	db.wantError(f.Force(inTx, "k", 1, "open", ""), "transaction")
+	db.wantError(f.Retry(inTx, "id"), "transaction")
+	db.wantError(f.Discard(inTx, "id"), "transaction")
+	db.wantError(postgres.Exec(inTx, "SELECT 1"), "transaction")
+
+	noTriggers := db.begin()
+	_, err = noTriggers.Exec(db.ctx, "SET LOCAL session_replication_role = replica")
+	db.must(err)
+	db.wantError(f.Ref("k").Send(postgres.WithTx(db.ctx, noTriggers), note{}), "session_replication_role")
 
 	embedded, err := durable.Embedded(db.scope(), db.TempDir())
 	db.must(err)

@@ -209,6 +209,9 @@ func noDeadLetter(id string) error { return fmt.Errorf("%w: dead letter %.80q", 
 // RemoveDeadLetter removes a dead letter, and if retry is set sends its event again in
 // the same write.
 func (e *Engine) RemoveDeadLetter(ctx context.Context, kind, id string, retry bool) error {
+	if store.TxOf(ctx) != nil {
+		return errors.New("durable: Retry and Discard cannot be part of a SQL transaction")
+	}
 	w, err := RemovalOf(ctx, e.backend, kind, id, retry)
 	if err != nil {
 		return err

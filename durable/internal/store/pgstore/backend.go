@@ -72,7 +72,7 @@ type backend struct {
 // Opener returns what opens a namespace in the database that pool connects to.
 func Opener(pool *pgxpool.Pool) store.Opener {
 	return func(ctx context.Context, cfg store.Config, env store.Env) (store.Backend, error) {
-		db, err := newPool(pool)
+		db, err := newPool(ctx, pool)
 		if err != nil {
 			return nil, err
 		}
@@ -87,7 +87,7 @@ func Opener(pool *pgxpool.Pool) store.Opener {
 }
 
 // newPool returns a pool that connects as the program's does.
-func newPool(like *pgxpool.Pool) (*pgxpool.Pool, error) {
+func newPool(ctx context.Context, like *pgxpool.Pool) (*pgxpool.Pool, error) {
 	config := like.Config() // a copy
 	config.MaxConns = maxConnections
 	config.MinConns = 0
@@ -102,7 +102,40 @@ func newPool(like *pgxpool.Pool) (*pgxpool.Pool, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = attemptTimeout
 	}
+	db, err := pgxpool.NewWithConfig(context.Background(), config.Copy())
+	if err != nil || worksThroughPooler(config.ConnConfig.DefaultQueryExecMode) {
+		return db, err
+	}
+
+	var pooled bool
+	err = db.AcquireFunc(ctx, func(conn *pgxpool.Conn) (err error) {
+		pooled, err = isPooled(ctx, conn.Conn())
+		return err
+	})
+	if err == nil && !pooled {
+		return db, nil
+	}
+	db.Close()
+	if err != nil {
+		return nil, fmt.Errorf("durable: reaching PostgreSQL: %w", err)
+	}
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	config.ConnConfig.DescriptionCacheCapacity = max(config.ConnConfig.DescriptionCacheCapacity, 64)
 	return pgxpool.NewWithConfig(context.Background(), config)
+}
+
+// worksThroughPooler reports whether a mode does without prepared statements, which
+// stay behind on one of a pooler's sessions.
+func worksThroughPooler(mode pgx.QueryExecMode) bool {
+	return mode != pgx.QueryExecModeCacheStatement && mode != pgx.QueryExecModeDescribeExec
+}
+
+// isPooled reports whether conn leads to a pooler, such as PgBouncer. A pooler gives its
+// clients process ids of its own.
+func isPooled(ctx context.Context, conn *pgx.Conn) (bool, error) {
+	var process uint32
+	err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&process)
+	return process != conn.PgConn().PID(), err
 }
 
 func newBackend(db *pgxpool.Pool, env store.Env) *backend {

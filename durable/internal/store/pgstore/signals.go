@@ -233,20 +233,19 @@ func (s *signals) listen(ctx context.Context) error {
 	}
 }
 
-// subscribe runs LISTEN, but not through a pooler, which gives its clients process
-// ids of its own. There it would stay on a session that the program's connections
-// share, and pile notifications up in them.
+// subscribe runs LISTEN, but not through a pooler. There it would stay on a session
+// that the program's connections share, and pile notifications up in them.
 func (s *signals) subscribe(ctx context.Context, conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	var process uint32
-	if err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`).Scan(&process); err != nil {
+	pooled, err := isPooled(ctx, conn)
+	if err != nil {
 		return err
 	}
-	if process != conn.PgConn().PID() {
+	if pooled {
 		return errPooled
 	}
-	_, err := conn.Exec(ctx, "LISTEN "+s.channel())
+	_, err = conn.Exec(ctx, "LISTEN "+s.channel())
 	return err
 }
 

@@ -112,10 +112,14 @@ func (e *statementError) writeError() error {
 	if mayYetSucceed(e.err) {
 		return fmt.Errorf("%w: %w", store.ErrBusy, e.err)
 	}
-	if e.index == unknownStatement {
-		return &store.RejectedError{Err: e.err}
+	cause := e.err
+	if early, ok := errors.AsType[pgx.ErrPreprocessingBatch](cause); ok {
+		cause = early.Unwrap() // the program knows of no batch
 	}
-	return &store.RejectedError{Err: &format.StatementError{Index: e.index, Err: e.err}}
+	if e.index == unknownStatement {
+		return &store.RejectedError{Err: cause}
+	}
+	return &store.RejectedError{Err: &format.StatementError{Index: e.index, Err: cause}}
 }
 
 // busyWrite returns the index of the write whose statement must wait, if err says so,
