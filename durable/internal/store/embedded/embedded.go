@@ -35,6 +35,7 @@ type backend struct {
 	lock    *flock.Flock
 	server  *server.Server
 	nc      *nats.Conn
+	spare   *nats.Conn
 	ledger  *ledger
 	stalled sync.WaitGroup // the goroutine that waits for a stall
 	whole   bool           // the directory was found whole, or its loss was accepted
@@ -115,6 +116,7 @@ func (b *backend) open(ctx context.Context, cfg store.Config) error {
 	env.MustExist = env.MustExist || found.hasData[stream] && !env.AcceptLoss
 	b.Store, err = natsstore.Open(ctx, b.nc, cfg, env, natsstore.Options{
 		OnAck: b.ledger.noteAck,
+		Spare: b.spare,
 		Check: func(s *natsstore.Store) error { return b.checkContents(ctx, s, found, stream) },
 	})
 	if found.hasData[stream] && errors.Is(err, store.ErrNoNamespace) {
@@ -188,12 +190,21 @@ func (b *backend) serve() (err error) {
 	if !b.server.JetStreamEnabled() || !b.server.ReadyForConnections(time.Minute) {
 		return fmt.Errorf("durable: the embedded server did not start in %s", b.dir)
 	}
-	b.nc, err = nats.Connect("", nats.InProcessServer(b.server), nats.Timeout(time.Minute), nats.MaxReconnects(-1),
+	b.nc, err = b.connect()
+	if err != nil {
+		return err
+	}
+	b.spare, err = b.connect()
+	return err
+}
+
+func (b *backend) connect() (*nats.Conn, error) {
+	nc, err := nats.Connect("", nats.InProcessServer(b.server), nats.Timeout(time.Minute), nats.MaxReconnects(-1),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { b.Warnf("%v", err) }))
 	if err != nil {
-		return fmt.Errorf("durable: connecting to the embedded server: %w", err)
+		return nil, fmt.Errorf("durable: connecting to the embedded server: %w", err)
 	}
-	return nil
+	return nc, nil
 }
 
 // Close implements [store.Backend]. It does not wait long for a server that has failed.
@@ -219,9 +230,8 @@ func (b *backend) shutDown() {
 	if b.Store != nil {
 		b.Store.Close()
 	}
-	if b.nc != nil {
-		b.nc.Close()
-	}
+	b.nc.Close() // which does nothing if it is nil
+	b.spare.Close()
 	if b.server != nil {
 		b.server.Shutdown()
 		b.server.WaitForShutdown()

@@ -34,6 +34,7 @@ type Store struct {
 	info  store.Info
 	names names
 	nc    *nats.Conn
+	spare *nats.Conn // or nil; see Options.Spare
 	onAck func(seq uint64)
 
 	endLife context.CancelCauseFunc // of env.Life, for an Open that fails
@@ -68,6 +69,9 @@ type Options struct {
 	// acknowledged, before whoever waits for it is told.
 	OnAck func(seq uint64)
 
+	// Spare is a second connection, on which queries have the server read ahead.
+	Spare *nats.Conn
+
 	// Check is called before anything is stored. Its error is that of Open.
 	Check func(*Store) error
 }
@@ -92,7 +96,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg store.Config, env store.Env, o
 	life, endLife := context.WithCancelCause(env.Life)
 	env.Life = life
 	s := &Store{
-		env: env, endLife: endLife, nc: nc, onAck: opts.OnAck, names: newNames(cfg.Namespace),
+		env: env, endLife: endLife, nc: nc, spare: opts.Spare, onAck: opts.OnAck, names: newNames(cfg.Namespace),
 		era: life, scanTurn: make(chan struct{}, 1), claims: map[*claim]bool{},
 		info: store.Info{Limit: int(nc.MaxPayload()) - headroom, Address: nc.NewInbox() + ".", Exclusive: cfg.Local},
 	}

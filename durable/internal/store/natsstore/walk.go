@@ -2,7 +2,11 @@ package natsstore
 
 import (
 	"context"
+	"encoding/json"
+	"math"
 	"slices"
+
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // A pageFilter says whether to read a page whose entries are from first up to limit.
@@ -79,6 +83,7 @@ func (s *Store) readRecords(ctx context.Context, subjects []string, visit func(i
 	v, err := s.leaderView(ctx)
 	for start := 0; err == nil && start < len(subjects); start += atOnce {
 		chunk := subjects[start:min(start+atOnce, len(subjects))]
+		s.readAhead(chunk[(len(chunk)+1)/2:])
 		var found map[string]message
 		found, _, err = s.last(ctx, v, chunk...)
 		for i := 0; err == nil && i < len(chunk); i++ {
@@ -90,4 +95,15 @@ func (s *Store) readRecords(ctx context.Context, subjects []string, visit func(i
 		}
 	}
 	return err
+}
+
+// readAhead has the server look subjects up, and send none of their messages. That loads
+// their block files, which takes it tens of milliseconds each. It serves a connection on
+// one goroutine, so the spare connection lets it load two at a time.
+func (s *Store) readAhead(subjects []string) {
+	if s.spare == nil || len(subjects) == 0 {
+		return
+	}
+	body, _ := json.Marshal(getRequest{LastOf: subjects, From: math.MaxInt64})                                    // it has no field that can fail
+	_ = s.spare.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+s.names.stream, s.spare.NewInbox(), body) // nothing depends on it
 }
