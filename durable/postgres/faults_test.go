@@ -160,7 +160,9 @@ func TestHostsRideOutRestartsKilledSessionsAndAFailover(t *testing.T) {
 func throughPgBouncer(db *database) {
 	db.exec("CREATE TABLE lines (text text)")
 	pooler := db.server.StartPgBouncer(db.T)
-	db.host(db.connect(pooler, "")) // whose own connections must do without prepared statements
+	preparing := db.connect(pooler, "") // as pgx does by default, which this pooler cannot serve
+	db.host(preparing)
+	db.must(postgres.Check(db.ctx, preparing))
 	db.pool = db.connect(pooler, "&default_query_exec_mode=exec")
 	client := db.client(db.pool)
 

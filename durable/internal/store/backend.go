@@ -1,6 +1,7 @@
 // Package store says what durable machines need from storage: what must be
 // atomic, ordered and fenced. Its subpackages implement that on JetStream
-// (natsstore) and in memory (memstore), and storetest checks an implementation.
+// (natsstore, and embedded over it), on PostgreSQL (pgstore) and in memory
+// (memstore), and storetest checks an implementation.
 //
 // A backend holds one namespace. For each kind of machine it stores:
 //

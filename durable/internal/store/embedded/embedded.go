@@ -95,7 +95,7 @@ func (b *backend) open(ctx context.Context, cfg store.Config) error {
 	if err != nil {
 		return fmt.Errorf("durable: checking %s: %w", b.dir, err)
 	}
-	if err := b.judge(found.damage); err != nil {
+	if err := b.damageError(found.damage); err != nil {
 		return err
 	}
 	if err := found.unseal(); err != nil {
@@ -140,12 +140,12 @@ func (b *backend) checkContents(ctx context.Context, s *natsstore.Store, found *
 	var damage []string
 	if !found.sealed && found.hasData[stream] {
 		var err error
-		damage, err = s.Census(ctx, found.hasLedger[stream])
+		damage, err = s.FindLoss(ctx, found.hasLedger[stream])
 		if err != nil {
 			return fmt.Errorf("durable: checking %s: %w", b.dir, err)
 		}
 	}
-	if err := b.judge(damage); err != nil {
+	if err := b.damageError(damage); err != nil {
 		return err
 	}
 	if len(damage)+len(found.damage) > 0 {
@@ -157,8 +157,8 @@ func (b *backend) checkContents(ctx context.Context, s *natsstore.Store, found *
 	return nil
 }
 
-// judge returns the error for damage, unless there is none or it is accepted.
-func (b *backend) judge(damage []string) error {
+// damageError returns the error for damage, unless there is none or it is accepted.
+func (b *backend) damageError(damage []string) error {
 	if len(damage) == 0 {
 		return nil
 	}

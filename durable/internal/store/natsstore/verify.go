@@ -28,11 +28,11 @@ func SequenceOf(tag store.Tag) int64 {
 	return int64(tag.Version)
 }
 
-// Census describes what shows that messages have been lost from the middle of the
-// stream. It is for an exclusive Store that has no claims yet. opened says that this
+// FindLoss describes each sign that messages have been lost from the middle of the
+// stream. It is for an exclusive Store that has no claims yet. hadAnchor says that this
 // release has had the stream open before.
-func (s *Store) Census(ctx context.Context, opened bool) (damage []string, err error) {
-	if opened {
+func (s *Store) FindLoss(ctx context.Context, hadAnchor bool) (damage []string, err error) {
+	if hadAnchor {
 		anchors, err := s.countSubjects(ctx, s.names.anchor())
 		if err != nil {
 			return nil, err

@@ -134,7 +134,7 @@ func worksThroughPooler(mode pgx.QueryExecMode) bool {
 // clients process ids of its own.
 func isPooled(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	var process uint32
-	err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&process)
+	err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, unprepared).Scan(&process)
 	return process != conn.PgConn().PID(), err
 }
 

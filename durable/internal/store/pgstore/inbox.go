@@ -175,7 +175,8 @@ func (c *claim) Follow(ctx context.Context, deliver func([]store.Delivery)) erro
 			if p.newer != 0 {
 				return format.Newer(p.newer)
 			}
-			if c.endDelivery(p) {
+			stale := c.endDelivery(p)
+			if stale {
 				c.b.inboxes.fetchSoon.give()
 			}
 		}

@@ -33,7 +33,8 @@ type replies struct {
 }
 
 func (b *backend) Reply(r format.Reply) {
-	if !b.replies.deliverIfLocal(r) {
+	delivered := b.replies.deliverIfLocal(r)
+	if !delivered {
 		b.replies.sendSoon(r)
 	}
 }

@@ -31,6 +31,9 @@ const (
 	partitionLock = 1751409776
 )
 
+// unprepared, as a query's first argument, makes it work through any pooler.
+const unprepared = pgx.QueryExecModeExec
+
 var errNoSchema = errors.New("durable: the database has no Heddle schema")
 
 // ensureSchema is Check, after creating the schema if there is none.
@@ -57,10 +60,11 @@ func createSchema(ctx context.Context, tx pgx.Tx) error {
 		return err
 	}
 	var exists bool
-	if err := tx.QueryRow(ctx, `SELECT `+schemaExists).Scan(&exists); err != nil || exists {
+	err := tx.QueryRow(ctx, `SELECT `+schemaExists).Scan(&exists)
+	if err != nil || exists {
 		return err
 	}
-	_, err := tx.Exec(ctx, Schema)
+	_, err = tx.Exec(ctx, Schema)
 	return err
 }
 
@@ -71,7 +75,7 @@ const schemaExists = `EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname 
 // that a backend needs. It changes nothing.
 func Check(ctx context.Context, db *pgxpool.Pool) error {
 	var server serverFacts
-	err := db.QueryRow(ctx, `SELECT current_setting('server_version_num')::integer, pg_is_in_recovery(), `+schemaExists).
+	err := db.QueryRow(ctx, `SELECT current_setting('server_version_num')::integer, pg_is_in_recovery(), `+schemaExists, unprepared).
 		Scan(&server.version, &server.isStandby, &server.hasSchema)
 	if err != nil {
 		return fmt.Errorf("durable: reaching PostgreSQL: %w", err)
@@ -106,7 +110,7 @@ func (s serverFacts) check() error {
 
 func checkVersion(ctx context.Context, db *pgxpool.Pool) error {
 	var version int
-	err := db.QueryRow(ctx, `SELECT max(version) FROM heddle.schema_version`).Scan(&version)
+	err := db.QueryRow(ctx, `SELECT max(version) FROM heddle.schema_version`, unprepared).Scan(&version)
 	switch {
 	case sqlState(err) == codeNoPrivilege:
 		return fmt.Errorf("durable: this role lacks a privilege: it needs USAGE on schema heddle, and SELECT, INSERT, UPDATE and DELETE on its tables: %w", err)
@@ -130,7 +134,7 @@ func checkPrivileges(ctx context.Context, db *pgxpool.Pool) error {
 		SELECT 'EXECUTE on heddle.' || f.proname
 		FROM pg_catalog.pg_proc f
 		WHERE f.pronamespace = 'heddle'::regnamespace AND NOT has_function_privilege(f.oid, 'EXECUTE')
-		ORDER BY 1`)
+		ORDER BY 1`, unprepared)
 	missing, err := pgx.CollectRows(rows, pgx.RowTo[string]) // it reports Query's error too
 	if err != nil {
 		return fmt.Errorf("durable: checking privileges: %w", err)

@@ -77,7 +77,8 @@ func (s *signals) isDeaf() bool {
 }
 
 func (s *signals) inboxGrew(partition int32) {
-	if !s.b.inboxes.grew(partition) {
+	claimed := s.b.inboxes.grew(partition)
+	if !claimed {
 		s.send(inboxSignal + strconv.Itoa(int(partition)))
 	}
 }
@@ -137,7 +138,7 @@ func (s *signals) runSender(ctx context.Context) {
 		case <-ctx.Done():
 			continue
 		}
-		if s.flush(ctx) != nil {
+		if err := s.flush(ctx); err != nil {
 			_ = task.Sleep(ctx, longestRetryDelay) // the loop ends if ctx has
 		}
 	}
