@@ -19,13 +19,13 @@ import (
 func init() {
 	const cas = "key-value compare-and-set"
 	for _, fsync := range []bool{true, false} {
-		setting := ", no fsync"
+		setting, target := ", no fsync", 2.5
 		if fsync {
-			setting = ", fsync"
+			setting, target = ", fsync", 1
 		}
 		many, lone := durableLoad{256, 10_000, 2, fsync}, durableLoad{1, 1, 1000, fsync}
 		rows = append(rows,
-			row{group: durables, work: "Durable event, 256 senders over 10,000 keys" + setting, target: 1, metric: perEvent,
+			row{group: durables, work: "Durable event, 256 senders over 10,000 keys" + setting, target: target, metric: perEvent,
 				ours: many.run(durableSends), baseline: contender{cas, many.run(kvUpdates)}},
 			row{group: durables, work: "Lone durable Call" + setting, target: 4, metric: perEvent,
 				ours: lone.run(durableCalls), baseline: contender{cas, lone.run(kvUpdates)}})

@@ -19,6 +19,9 @@ type batcher[T any] struct {
 	workers int
 	wake    chan struct{} // an idle worker should take a batch
 
+	// If pass is set, the backend gathers the requests, and there are no workers.
+	pass func(ctx context.Context, item T, done func())
+
 	// mu guards what follows.
 	mu      sync.Mutex
 	queue   fifo.Queue[*request[T]]
@@ -56,6 +59,11 @@ func startBatcher[T any](life context.Context, wg *sched.WaitGroup, workers int,
 // submit queues item, and later calls done, which must not block.
 func (b *batcher[T]) submit(ctx context.Context, item T, done func(leftOut error)) *request[T] {
 	r := &request[T]{item: item, ctx: ctx, done: done}
+	if b.pass != nil {
+		r.taken = true
+		b.pass(ctx, item, func() { done(nil) })
+		return r
+	}
 	open := b.push(r)
 	if !open {
 		done(context.Cause(b.life))

@@ -195,8 +195,13 @@ func (e *Engine) open(setup context.Context, open store.Opener, batchers *sched.
 	// Sends have one batch in progress at a time, which keeps them in order. The
 	// others may have more, so that one that is slow does not hold up every key.
 	const overlap = 3
-	e.sends = startBatcher(e.life, batchers, 1, e.backend.Write)
-	e.commits = startBatcher(e.life, batchers, overlap, e.backend.Write)
+	if queuer, ok := e.backend.(store.Queuer); ok {
+		e.sends = &batcher[*store.Write]{pass: queuer.Queue}
+		e.commits = e.sends
+	} else {
+		e.sends = startBatcher(e.life, batchers, 1, e.backend.Write)
+		e.commits = startBatcher(e.life, batchers, overlap, e.backend.Write)
+	}
 	e.reads = startBatcher(e.life, batchers, overlap, e.backend.Read)
 	e.polls = startBatcher(e.life, batchers, 1, e.pollAll)
 	if _, ok := e.backend.(store.Transactor); ok {

@@ -40,7 +40,8 @@ import (
 // A Backend is an open namespace. Its methods may be called from any goroutine.
 //
 // Read, Write and Poll take batches, which the host gathers, so a backend needs no
-// queues of its own. All methods give up after a bounded time without an answer.
+// queues of its own (but see [Queuer]). All methods give up after a bounded time
+// without an answer.
 type Backend interface {
 	Info() Info
 
@@ -392,6 +393,14 @@ type Network interface {
 	// Watch returns, until stop is called. One call may stand for several Writes,
 	// and there may be calls for none.
 	Watch(ctx context.Context, kind, key string, changed func()) (stop func(), err error)
+}
+
+// A Queuer is a Backend that gathers writes itself. The host hands it each at once,
+// since two queues in a row would only make the batches smaller.
+type Queuer interface {
+	// Queue begins to store w, behind all that have been queued. When it has set the
+	// results it calls done, which must not block.
+	Queue(ctx context.Context, w *Write, done func())
 }
 
 // A Transactor is a Backend that shares a database with the program. It alone is

@@ -21,6 +21,7 @@ type flight struct {
 	*Store
 	session *session
 	floor   uint64 // every sequence number that it is given must be above this
+	batched int    // its units that go in the batch only to save time
 }
 
 func (s *Store) fly(units []*unit) {
@@ -35,7 +36,9 @@ func (s *Store) fly(units []*unit) {
 	parts, rest := f.loosen(units)
 	n := s.writer.costs.howManyLoose(len(parts), len(rest) > 0)
 	unsent := f.storeLoose(parts[:n])
-	f.storeTogether(slices.Concat(unsent, slices.Concat(parts[n:]...), rest))
+	batched := slices.Concat(parts[n:]...)
+	f.batched = len(batched)
+	f.storeTogether(slices.Concat(unsent, batched, rest))
 	f.session.settled.Store(f.session.highest.Load())
 }
 
@@ -162,6 +165,9 @@ func (f *flight) storeTogether(units []*unit) {
 		f.storeTogether(units[:len(units)/2])
 		f.storeTogether(units[len(units)/2:])
 		return
+	}
+	if err == nil && f.batched > 0 {
+		f.writer.expectReturns(f.batched)
 	}
 	for _, u := range units {
 		f.report(u, err)

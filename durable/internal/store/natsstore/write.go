@@ -13,22 +13,26 @@ import (
 // Write implements [store.Backend].
 func (s *Store) Write(ctx context.Context, writes []*store.Write) {
 	var wg sync.WaitGroup
-	units := make([]*unit, 0, len(writes))
+	wg.Add(len(writes))
 	for _, w := range writes {
-		u, err := s.unitOf(ctx, w)
-		if err != nil || len(u.puts)+len(u.mail) == 0 {
-			s.finish(w, u, err)
-			continue
-		}
-		wg.Add(1)
-		u.done = func(err error) {
-			s.finish(w, u, err)
-			wg.Done()
-		}
-		units = append(units, u)
+		s.Queue(ctx, w, wg.Done)
 	}
-	s.submit(units...)
 	wg.Wait()
+}
+
+// Queue implements [store.Queuer].
+func (s *Store) Queue(ctx context.Context, w *store.Write, done func()) {
+	u, err := s.unitOf(ctx, w)
+	finish := func(err error) {
+		s.finish(w, u, err)
+		done()
+	}
+	if err != nil || len(u.puts)+len(u.mail) == 0 {
+		finish(err)
+		return
+	}
+	u.done = finish
+	s.submit(u)
 }
 
 // unitOf returns the messages for w. Its record, if it has one, is the first put.

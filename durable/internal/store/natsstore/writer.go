@@ -67,7 +67,7 @@ type mail struct {
 // waiting, and avoids the server's refusal of two writes in progress under one
 // fence.
 type writer struct {
-	wake chan struct{}
+	wake chan struct{} // the queue is no longer empty, or has reached awaited
 
 	// Its goroutine's own.
 	port   *port
@@ -75,9 +75,10 @@ type writer struct {
 	claims map[string]uint64 // for an exclusive Store: the last message of each claim subject that it wrote
 
 	// mu guards what follows.
-	mu     sync.Mutex
-	queue  fifo.Queue[*unit]
-	closed bool // nothing more is queued
+	mu      sync.Mutex
+	queue   fifo.Queue[*unit]
+	awaited int  // if not 0, the next flight waits a little for this many units
+	closed  bool // nothing more is queued
 }
 
 // Limits on a flight, unless one unit alone exceeds them. The server takes atomic
@@ -105,6 +106,7 @@ func (s *Store) startWriter() (err error) {
 			}
 			for units := w.gather(s.info.Limit); len(units) > 0; units = w.gather(s.info.Limit) {
 				s.fly(units)
+				w.awaitReturns()
 			}
 		}
 	})
@@ -117,33 +119,63 @@ func (w *writer) close() {
 	w.closed = true
 }
 
-// submit queues units behind all earlier ones.
-func (s *Store) submit(units ...*unit) {
-	open := s.writer.push(units)
-	if !open {
-		for _, u := range units {
-			u.done(context.Cause(s.env.Life))
-		}
+// submit queues u behind all earlier units.
+func (s *Store) submit(u *unit) {
+	for _, p := range u.puts {
+		u.size += len(p.data)
 	}
-	signal(s.writer.wake)
+	for _, m := range u.mail {
+		u.size += len(m.data)
+	}
+	open := s.writer.push(u)
+	if !open {
+		u.done(context.Cause(s.env.Life))
+	}
 }
 
-func (w *writer) push(units []*unit) (open bool) {
+func (w *writer) push(u *unit) (open bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closed {
 		return false
 	}
-	for _, u := range units {
-		for _, p := range u.puts {
-			u.size += len(p.data)
-		}
-		for _, m := range u.mail {
-			u.size += len(m.data)
-		}
-		w.queue.Push(u)
+	w.queue.Push(u)
+	if w.queue.Len() >= w.awaited {
+		signal(w.wake)
 	}
 	return true
+}
+
+// expectReturns precedes the answers to n units that shared a batch to save time.
+// Their callers will probably be back soon. If the next flight left without them, they
+// would split into groups that take turns, and each group would pay for a batch.
+func (w *writer) expectReturns(n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.awaited = min(w.queue.Len()+n, flightMessages)
+}
+
+// awaitReturns waits for those, but for no longer than a further batch would take.
+func (w *writer) awaitReturns() {
+	const longest = 10 * time.Millisecond
+	if !w.expectsMore() {
+		return
+	}
+	timer := time.NewTimer(min(w.costs.batch.Duration, longest))
+	defer timer.Stop()
+	for w.expectsMore() {
+		select {
+		case <-w.wake:
+		case <-timer.C:
+			return
+		}
+	}
+}
+
+func (w *writer) expectsMore() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.queue.Len() < w.awaited
 }
 
 // commit submits u and waits. If ctx ends first, u may be stored all the same.
@@ -164,6 +196,7 @@ func (s *Store) commit(ctx context.Context, u *unit) error {
 func (w *writer) gather(packSize int) (units []*unit) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.awaited = 0
 	if w.queue.Len() == 1 {
 		return []*unit{w.queue.Pop()}
 	}
