@@ -115,9 +115,10 @@ func (b *backend) open(ctx context.Context, cfg store.Config) error {
 	env := b.env
 	env.MustExist = env.MustExist || found.hasData[stream] && !env.AcceptLoss
 	b.Store, err = natsstore.Open(ctx, b.nc, cfg, env, natsstore.Options{
-		OnAck: b.ledger.noteAck,
-		Spare: b.spare,
-		Check: func(s *natsstore.Store) error { return b.checkContents(ctx, s, found, stream) },
+		OnAck:       b.ledger.noteAck,
+		OnRecordSum: b.noteSum,
+		Spare:       b.spare,
+		Check:       func(s *natsstore.Store) error { return b.checkContents(ctx, s, found, stream) },
 	})
 	if found.hasData[stream] && errors.Is(err, store.ErrNoNamespace) {
 		b.whole = false

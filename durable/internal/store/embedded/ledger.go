@@ -1,14 +1,12 @@
 package embedded
 
 import (
-	"context"
 	"fmt"
 	"hash/maphash"
 	"os"
 	"path/filepath"
 	"sync"
 
-	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/durable/internal/store/natsstore"
 )
 
@@ -78,25 +76,13 @@ func (l *ledger) add(change int64) error {
 // forgetSum is for a loss that has been accepted, before anything is written.
 func (l *ledger) forgetSum() error { return l.add(-l.sum) }
 
-// Write implements [store.Backend]. To keep the ledger's sum from ever being too high, it
-// notes removals before they are stored, and other writes afterwards.
-func (b *backend) Write(ctx context.Context, writes []*store.Write) {
-	var removed, added int64
-	for _, w := range writes {
-		if w.Remove {
-			removed += natsstore.SequenceOf(w.Prev)
-		}
-	}
-	if err := b.ledger.add(-removed); err != nil {
+// noteSum is [natsstore.Options.OnRecordSum].
+func (b *backend) noteSum(change int64) {
+	err := b.ledger.add(change)
+	wouldBeTooHigh := err != nil && change < 0
+	if wouldBeTooHigh {
 		b.Fatalf("%v", err) // which ends the Store's life, so that it refuses the writes
 	}
-	b.Store.Write(ctx, writes)
-	for _, w := range writes {
-		if w.Err == nil && w.Record != nil && !w.Remove {
-			added += natsstore.SequenceOf(w.Tag) - natsstore.SequenceOf(w.Prev)
-		}
-	}
-	_ = b.ledger.add(added) // an error only leaves the sum lower
 }
 
 // A recordSum works out from the blocks what a ledger's sum can be at most.

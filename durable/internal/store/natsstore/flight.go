@@ -19,9 +19,10 @@ import (
 // rest as one atomic batch.
 type flight struct {
 	*Store
-	session *session
-	floor   uint64 // every sequence number that it is given must be above this
-	batched int    // its units that go in the batch only to save time
+	session  *session
+	floor    uint64 // every sequence number that it is given must be above this
+	batched  int    // its units that go in the batch only to save time
+	addedSum int64  // see Options.OnRecordSum
 }
 
 func (s *Store) fly(units []*unit) {
@@ -32,6 +33,7 @@ func (s *Store) fly(units []*unit) {
 		s.checkWitness(f.session)
 	}
 	f.floor = f.session.highest.Load()
+	f.noteSum(-removedSum(units))
 	units = f.dropDoomed(units)
 	parts, rest := f.loosen(units)
 	n := s.writer.costs.howManyLoose(len(parts), len(rest) > 0)
@@ -40,6 +42,22 @@ func (s *Store) fly(units []*unit) {
 	f.batched = len(batched)
 	f.storeTogether(slices.Concat(unsent, batched, rest))
 	f.session.settled.Store(f.session.highest.Load())
+	f.noteSum(f.addedSum)
+}
+
+func removedSum(units []*unit) (sum int64) {
+	for _, u := range units {
+		if u.removesRecord {
+			sum += u.replacedSeq
+		}
+	}
+	return sum
+}
+
+func (f *flight) noteSum(change int64) {
+	if f.onRecordSum != nil && change != 0 {
+		f.onRecordSum(change)
+	}
 }
 
 // dropDoomed answers the units that need not or must not be sent, and returns the rest.
@@ -216,6 +234,9 @@ func (f *flight) stored(subject string, seq uint64) {
 // report tells u how it went.
 func (f *flight) report(u *unit, err error) {
 	u.session = f.session
+	if err == nil && u.writesRecord {
+		f.addedSum += int64(u.seq) - u.replacedSeq
+	}
 	switch c := u.claim; {
 	case c == nil:
 	case err == nil:

@@ -30,12 +30,13 @@ import (
 
 // A Store is a [store.Backend] on JetStream.
 type Store struct {
-	env   store.Env
-	info  store.Info
-	names names
-	nc    *nats.Conn
-	spare *nats.Conn // or nil; see Options.Spare
-	onAck func(seq uint64)
+	env         store.Env
+	info        store.Info
+	names       names
+	nc          *nats.Conn
+	spare       *nats.Conn // or nil; see Options.Spare
+	onAck       func(seq uint64)
+	onRecordSum func(change int64)
 
 	endLife context.CancelCauseFunc // of env.Life, for an Open that fails
 
@@ -72,6 +73,11 @@ type Options struct {
 	// Spare is a second connection, on which queries have the server read ahead.
 	Spare *nats.Conn
 
+	// OnRecordSum is called with the changes to the sum of the records' sequence numbers:
+	// with a fall before it is stored, and with a rise afterwards. So their total is never
+	// above the truth.
+	OnRecordSum func(change int64)
+
 	// Check is called before anything is stored. Its error is that of Open.
 	Check func(*Store) error
 }
@@ -96,7 +102,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg store.Config, env store.Env, o
 	life, endLife := context.WithCancelCause(env.Life)
 	env.Life = life
 	s := &Store{
-		env: env, endLife: endLife, nc: nc, spare: opts.Spare, onAck: opts.OnAck, names: newNames(cfg.Namespace),
+		env: env, endLife: endLife, nc: nc, spare: opts.Spare, onAck: opts.OnAck, onRecordSum: opts.OnRecordSum, names: newNames(cfg.Namespace),
 		era: life, scanTurn: make(chan struct{}, 1), claims: map[*claim]bool{},
 		info: store.Info{Limit: int(nc.MaxPayload()) - headroom, Address: nc.NewInbox() + ".", Exclusive: cfg.Local},
 	}

@@ -66,7 +66,7 @@ func splitPack(data []byte) ([][]byte, error) {
 	// The first release wrote no newlines.
 	var pack struct {
 		format.Stamp
-		Letters []json.RawMessage `json:"letters"`
+		Messages []json.RawMessage `json:"letters"`
 	}
 	err := json.Unmarshal(data, &pack)
 	if pack.Format > format.Current {
@@ -75,9 +75,9 @@ func splitPack(data []byte) ([][]byte, error) {
 	if err != nil || pack.Format < 1 {
 		return nil, errors.Join(errors.New("not a pack"), err)
 	}
-	messages := make([][]byte, len(pack.Letters))
-	for i, letter := range pack.Letters {
-		messages[i] = letter
+	messages := make([][]byte, len(pack.Messages))
+	for i, message := range pack.Messages {
+		messages[i] = message
 	}
 	return messages, nil
 }

@@ -20,8 +20,8 @@ func IsRecord(subject []byte) bool {
 // at the end of data, which may therefore begin with the headers.
 func IsRemoval(data []byte) bool { return bytes.HasSuffix(data, []byte(`"removed":true}`)) }
 
-// SequenceOf returns the sequence number of the record that has a tag, or 0 if there is none.
-func SequenceOf(tag store.Tag) int64 {
+// sequenceOf returns the sequence number of the record that has a tag, or 0 if there is none.
+func sequenceOf(tag store.Tag) int64 {
 	if tag.Version == expiring {
 		return 0
 	}

@@ -54,6 +54,8 @@ func (s *Store) unitOf(ctx context.Context, w *store.Write) (*unit, error) {
 			return nil, err
 		}
 		u.puts = append(u.puts, record)
+		u.writesRecord, u.removesRecord = !w.Remove, w.Remove
+		u.replacedSeq = sequenceOf(w.Prev)
 	}
 	for _, a := range w.Attachments {
 		u.puts = append(u.puts, attachmentPut(s.attachmentSubject(w.Kind, a.AttachmentName), a.Data, a.Expires))

@@ -17,6 +17,10 @@ type unit struct {
 	puts  []put  // no two on one subject, unless they are marked first
 	mail  []mail
 
+	// If puts[0] is a record, these say what it does to the sum of their sequence numbers.
+	writesRecord, removesRecord bool
+	replacedSeq                 int64
+
 	// Set once it is stored.
 	seq     uint64 // of puts[0]
 	session *session
