@@ -145,7 +145,28 @@ func (b *backend) Poll(ctx context.Context, claims []store.Claim) error {
 	for i, c := range claims {
 		own[i] = c.(*claim)
 	}
+	empty, err := b.inboxes.pollIfEmpty(ctx, own)
+	if empty || err != nil {
+		return err
+	}
 	return b.inboxes.poll(ctx, own)
+}
+
+// pollIfEmpty is poll for inboxes that have nothing in them, at half the cost. That is
+// the usual case before a direct call. It leaves the claims for the commit to check.
+func (in *inboxes) pollIfEmpty(ctx context.Context, claims []*claim) (empty bool, err error) {
+	partitions, held := partitionsAndHeld(claims)
+	if len(held) > 0 {
+		return false, nil
+	}
+	answers, err := query(ctx, in.b, pgx.RowTo[bool], `SELECT heddle.are_empty($1)`, partitions)
+	if err != nil || !answers[0] {
+		return false, err
+	}
+	for _, c := range claims {
+		c.raiseGoal(0)
+	}
+	return true, nil
 }
 
 // poll ends the claims that no longer hold, and has new messages fetched for the rest.

@@ -279,6 +279,15 @@ BEGIN
     CROSS JOIN LATERAL (SELECT r.version, r.record FROM heddle.records r WHERE r.kind = a.kind AND r.digest = a.digest LIMIT 1) r;
 END $$;
 
+-- are_empty reports whether none of the partitions has a message.
+CREATE FUNCTION heddle.are_empty(partition_ids integer[]) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    PERFORM FROM heddle.inbox m WHERE m.partition_id = ANY (partition_ids) LIMIT 1;
+    RETURN NOT FOUND;
+END $$;
+
 -- poll_inboxes returns the token of each claim that holds, with the last message
 -- of its partition that is not among held, or 0.
 CREATE FUNCTION heddle.poll_inboxes(partition_ids integer[], held bigint[])
