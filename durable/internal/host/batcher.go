@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -27,6 +28,7 @@ type batcher[T any] struct {
 	queue   fifo.Queue[*request[T]]
 	busy    int         // batches in progress
 	overlap *time.Timer // if not nil, it will wake a further worker
+	crowded bool        // the latest batch had more than one request
 	closed  bool        // nothing more is queued
 }
 
@@ -128,7 +130,8 @@ func (b *batcher[T]) doAll(ctx context.Context, items []T, errOf func(T) error) 
 }
 
 // ask is do for a request that changes nothing, and so can be broken off. If no batch is
-// in progress, the caller makes it itself, which saves two switches of goroutine.
+// in progress, the caller makes it itself, which saves two switches of goroutine. It
+// does not while others are likely to ask too.
 func (b *batcher[T]) ask(ctx context.Context, item T) error {
 	alone := ctx.Err() == nil && b.beginAlone()
 	if !alone {
@@ -144,7 +147,7 @@ func (b *batcher[T]) ask(ctx context.Context, item T) error {
 func (b *batcher[T]) beginAlone() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.busy > 0 || b.queue.Len() > 0 || b.life.Err() != nil {
+	if b.crowded || b.busy > 0 || b.queue.Len() > 0 || b.life.Err() != nil {
 		return false
 	}
 	b.busy++
@@ -193,9 +196,28 @@ func (b *batcher[T]) whyLeftOut(r *request[T]) error {
 	return abort.Check(r.ctx)
 }
 
+// letOthersJoin yields to the goroutines that can run, while that lengthens the queue.
+// Callers that are answered together come back together, and the first of them would
+// otherwise have a round trip to itself.
+func (b *batcher[T]) letOthersJoin() {
+	const maxYields = 4
+	before := -1
+	for range maxYields {
+		b.mu.Lock()
+		crowded, queued := b.crowded, b.queue.Len()
+		b.mu.Unlock()
+		if !crowded || queued == 0 || queued == before {
+			return
+		}
+		before = queued
+		runtime.Gosched()
+	}
+}
+
 // take returns the next batch, and marks those in it that are still wanted. again says
 // that the worker has just finished one.
 func (b *batcher[T]) take(again bool) (batch []*request[T]) {
+	b.letOthersJoin()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if again {
@@ -212,6 +234,7 @@ func (b *batcher[T]) take(again bool) (batch []*request[T]) {
 		batch = append(batch, r)
 	}
 	if len(batch) > 0 {
+		b.crowded = len(batch) > 1
 		b.busy++
 	}
 	if b.queue.Len() > 0 && b.workers > 1 {
