@@ -31,7 +31,8 @@ type node struct {
 	calls, records, letters atomic.Int64
 	bytes                   atomic.Int64 // of records
 
-	writeGate atomic.Pointer[chan struct{}] // if set, each Write waits until it is closed
+	writeGate  atomic.Pointer[chan struct{}] // if set, each Write waits until it is closed
+	answerGate atomic.Pointer[chan struct{}] // likewise, but once it has been stored
 }
 
 func (n *node) Write(ctx context.Context, writes []*store.Write) {
@@ -46,6 +47,9 @@ func (n *node) Write(ctx context.Context, writes []*store.Write) {
 	}
 	time.Sleep(time.Duration(n.latency.Load()))
 	n.Conn.Write(ctx, writes)
+	if gate := n.answerGate.Load(); gate != nil {
+		<-*gate
+	}
 }
 
 func (n *node) Read(ctx context.Context, reads []*store.Read) {
@@ -159,6 +163,42 @@ func TestADirectCallWhoseCommitIsInDoubtFailsAndIsNotRepeated(t *testing.T) {
 		is(t, err, memstore.ErrInjected)
 		n.Inject(nil)
 		equal(t, balance(t, f.Ref("a")), 1)
+	})
+}
+
+// takeClaim claims the only partition as another host would.
+func takeClaim(t *testing.T, db *memstore.DB) {
+	thief := newNode(t, db, durable.Partitions(1))
+	last, err := thief.Holder(t.Context(), "account", 0)
+	ok(t, err)
+	_, err = thief.Claim(t.Context(), "account", 0, "thief", last)
+	ok(t, err)
+}
+
+func TestADirectCallCountsOnceIfTheClaimIsLostDuringItsCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := memstore.New(nil)
+		n := newNode(t, db, durable.Partitions(1))
+		f := hostOn(t, n, nil)
+		gate := make(chan struct{})
+		n.answerGate.Store(&gate)
+		var callers sync.WaitGroup
+		for i := range 5 { // three commits are stored but not answered, and two are never sent
+			callers.Go(func() {
+				got, err := machine.Call(t.Context(), f.Ref(fmt.Sprint(i)), adding(1))
+				if got != 1 || err != nil {
+					t.Errorf("call %d: got %d, %v", i, got, err)
+				}
+			})
+			time.Sleep(50 * time.Millisecond)
+		}
+		takeClaim(t, db)
+		time.Sleep(2 * time.Second)
+		close(gate)
+		callers.Wait()
+		for i := range 5 {
+			equal(t, balance(t, f.Ref(fmt.Sprint(i))), 1)
+		}
 	})
 }
 

@@ -110,8 +110,10 @@ func (a *actor) advance(e *entry) (unusable error) {
 		return err
 	}
 	if c.NeedsID(&e.Delivery) {
-		data, ok := a.lookUpID(e.ID)
-		if !ok {
+		data, err := a.lookUpID(e.ID)
+		if err != nil {
+			a.commit() // so that the earlier steps do not wait too
+			a.pauseAfterRead(err)
 			return nil
 		}
 		if data != nil {
@@ -145,8 +147,12 @@ func (a *actor) load() (unusable error) {
 		return nil
 	}
 	r := a.newRead(store.AttachmentName{})
-	ok := a.read(r)
-	if !ok {
+	p := a.partition
+	if err := p.engine.reads.ask(p.open, r); err != nil {
+		if p.open.Err() == nil { // or else the calls will go through the inbox
+			a.failCalls(err)
+		}
+		a.pauseAfterRead(err)
 		return nil
 	}
 	data, tag := r.Data, r.Tag
@@ -167,24 +173,23 @@ func (a *actor) load() (unusable error) {
 // lookUpID returns what is stored of the id of the first entry that is not handled. It
 // reads the ids of the next entries with it. With a round trip for each, a key that has
 // fallen behind might never catch up.
-func (a *actor) lookUpID(id string) (data []byte, ok bool) {
+func (a *actor) lookUpID(id string) ([]byte, error) {
 	if data, ok := a.spilledIDs[id]; ok {
-		return data, true
+		return data, nil
 	}
 	ids := a.upcomingIDs()
 	reads := make([]*store.Read, len(ids))
 	for i, id := range ids {
 		reads[i] = a.newRead(SpilledIDName(a.key, id))
 	}
-	ok = a.read(reads...)
-	if !ok {
-		return nil, false
+	if err := a.partition.engine.reads.ask(a.partition.open, reads...); err != nil {
+		return nil, err
 	}
 	a.spilledIDs = make(map[string][]byte, len(ids))
 	for i, id := range ids {
 		a.spilledIDs[id] = reads[i].Data
 	}
-	return a.spilledIDs[id], true
+	return a.spilledIDs[id], nil
 }
 
 // upcomingIDs returns those of the first few entries that are not handled.
@@ -205,27 +210,15 @@ func (a *actor) newRead(attachment store.AttachmentName) *store.Read {
 	return &store.Read{Kind: a.partition.kind.Name(), Key: a.key, Attachment: attachment, Claim: a.partition.claim}
 }
 
-// read makes some reads. After a failure it pauses, and the caller is to try again.
-// Nothing is in doubt, so the claim goes on.
-func (a *actor) read(reads ...*store.Read) (ok bool) {
-	p := a.partition
-	err := p.engine.readAll(p.open, reads)
-	if err == nil {
-		return true
-	}
-	if p.open.Err() != nil {
-		return false
-	}
+// pauseAfterRead comes between a read that failed and the next try. Nothing is in
+// doubt, so the claim goes on.
+func (a *actor) pauseAfterRead(err error) {
 	const readPause = 500 * time.Millisecond
-	if p.engine.mayLogReadFailure() {
+	p := a.partition
+	if p.open.Err() == nil && p.engine.mayLogReadFailure() {
 		p.log.Warn("durable machine cannot be read, and waits", "key", cell.LogKey(a.key), "error", err)
 	}
-	if !a.loaded {
-		a.failCalls(err)
-	}
-	a.commit()
 	_ = task.Sleep(p.open, readPause)
-	return false
 }
 
 // next returns a copy of the first entry that is not handled.

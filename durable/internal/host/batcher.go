@@ -7,9 +7,34 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/internal/container/fifo"
 	"github.com/heddle-go/heddle/internal/hook/sched"
 )
+
+// A queue takes an item for the backend, and later calls done, which must not block,
+// with its outcome. If ctx ends before the item's turn, the item is left out.
+//
+// It is either a [store.Queuer]'s Queue, or a batcher's submit.
+type queue[T any] func(ctx context.Context, item T, done func(error))
+
+// do queues items, and waits for all or for the first to fail. After an error their
+// results must not be read, and the backend may still be given them.
+func (q queue[T]) do(ctx context.Context, items ...T) error {
+	if len(items) == 0 {
+		return nil
+	}
+	results := make(chan error, len(items))
+	for _, item := range items {
+		q(ctx, item, func(err error) { results <- err })
+	}
+	for range items {
+		if err := await(ctx, results); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // A batcher gathers requests while a batch is in progress, and then makes them all in
 // one call to the backend. So a lone request does not wait, and under load many share
@@ -17,27 +42,25 @@ import (
 type batcher[T any] struct {
 	life    context.Context
 	call    func(context.Context, []T)
-	workers int
-	wake    chan struct{} // an idle worker should take a batch
-
-	// If pass is set, the backend gathers the requests, and there are no workers.
-	pass func(ctx context.Context, item T, done func())
+	errOf   func(T) error // returns the error that call has left in an item
+	maxBusy int           // it has a goroutine for each batch that may be in progress
+	wake    chan struct{} // an idle goroutine should take a batch
 
 	// mu guards what follows.
 	mu      sync.Mutex
-	queue   fifo.Queue[*request[T]]
+	queue   fifo.Queue[request[T]]
 	busy    int         // batches in progress
-	overlap *time.Timer // if not nil, it will wake a further worker
+	overlap *time.Timer // if not nil, it will wake a further goroutine
 	crowded bool        // the latest batch had more than one request
 	closed  bool        // nothing more is queued
 }
 
 type request[T any] struct {
 	item T
-	ctx  context.Context // once it has ended, the item is left out
-	done func(err error) // err is not nil if the item was left out
+	ctx  context.Context
+	done func(error)
 
-	taken bool // it is or was in a batch; guarded by the batcher's mu
+	isWanted bool // its ctx and the batcher's life had not ended when its turn came
 }
 
 const (
@@ -48,32 +71,25 @@ const (
 	overlapAfter = 20 * time.Millisecond
 )
 
-// startBatcher starts a batcher that has up to workers batches in progress, and works
+// startBatcher starts a batcher that has up to maxBusy batches in progress, and works
 // until life ends.
-func startBatcher[T any](life context.Context, wg *sched.WaitGroup, workers int, call func(context.Context, []T)) *batcher[T] {
-	b := &batcher[T]{life: life, call: call, workers: workers, wake: make(chan struct{}, 1)}
-	for range workers {
+func startBatcher[T any](life context.Context, wg *sched.WaitGroup, maxBusy int, call func(context.Context, []T), errOf func(T) error) *batcher[T] {
+	b := &batcher[T]{life: life, call: call, errOf: errOf, maxBusy: maxBusy, wake: make(chan struct{}, 1)}
+	for range maxBusy {
 		wg.Go(engineWho, b.work)
 	}
 	return b
 }
 
-// submit queues item, and later calls done, which must not block.
-func (b *batcher[T]) submit(ctx context.Context, item T, done func(leftOut error)) *request[T] {
-	r := &request[T]{item: item, ctx: ctx, done: done}
-	if b.pass != nil {
-		r.taken = true
-		b.pass(ctx, item, func() { done(nil) })
-		return r
-	}
-	open := b.push(r)
+// submit is the batcher as a [queue].
+func (b *batcher[T]) submit(ctx context.Context, item T, done func(error)) {
+	open := b.push(request[T]{item: item, ctx: ctx, done: done})
 	if !open {
-		done(context.Cause(b.life))
+		done(store.Unsent(context.Cause(b.life)))
 	}
-	return r
 }
 
-func (b *batcher[T]) push(r *request[T]) (open bool) {
+func (b *batcher[T]) push(r request[T]) (open bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
@@ -82,65 +98,28 @@ func (b *batcher[T]) push(r *request[T]) (open bool) {
 	b.queue.Push(r)
 	if b.busy == 0 {
 		signal(b.wake)
-	} else if b.busy < b.workers && b.overlap == nil {
+	} else if b.busy < b.maxBusy && b.overlap == nil {
 		b.overlap = sched.AfterFunc(overlapAfter, engineWho, func() { signal(b.wake) })
 	}
 	return true
 }
 
-// do submits item and waits. After an error the item's results must not be read, and
-// attempted says whether the backend may have been given it.
-func (b *batcher[T]) do(ctx context.Context, item T) (attempted bool, err error) {
-	result := make(chan error, 1)
-	r := b.submit(ctx, item, func(leftOut error) { result <- leftOut })
-	err, ok := sched.Receive("waits for", storageWho, result, ctx.Done(), nil)
-	if ok {
-		return err == nil, err
-	}
-	if len(result) > 0 {
-		err := <-result
-		return err == nil, err
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return r.taken, abort.Check(ctx) // if it has not been taken, take will see that ctx has ended
-}
-
-// doAll submits items, and waits for all or for the first to fail. errOf returns the
-// error among an item's results.
-func (b *batcher[T]) doAll(ctx context.Context, items []T, errOf func(T) error) error {
-	if len(items) == 0 {
-		return nil
-	}
-	results := make(chan error, len(items))
-	for _, item := range items {
-		b.submit(ctx, item, func(err error) {
-			if err == nil {
-				err = errOf(item)
-			}
-			results <- err
-		})
-	}
-	for range items {
-		if err := await(ctx, results); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// ask is do for a request that changes nothing, and so can be broken off. If no batch is
-// in progress, the caller makes it itself, which saves two switches of goroutine. It
-// does not while others are likely to ask too.
-func (b *batcher[T]) ask(ctx context.Context, item T) error {
+// ask is [queue.do] for requests that change nothing, and so can be broken off. If no
+// batch is in progress, the caller makes them itself, which saves two switches of
+// goroutine. It does not while others are likely to ask too.
+func (b *batcher[T]) ask(ctx context.Context, items ...T) error {
 	alone := ctx.Err() == nil && b.beginAlone()
 	if !alone {
-		_, err := b.do(ctx, item)
-		return err
+		return queue[T](b.submit).do(ctx, items...)
 	}
 	defer b.endAlone()
 	sched.Yield("calls", storageWho)
-	b.call(ctx, []T{item})
+	b.call(ctx, items)
+	for _, item := range items {
+		if err := b.errOf(item); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -169,7 +148,7 @@ func (b *batcher[T]) work() {
 		_, open = sched.Receive("waits for requests", sched.Who{}, b.wake, b.life.Done(), nil)
 		for batch := b.take(false); len(batch) > 0; batch = b.take(true) {
 			for _, r := range batch {
-				if r.taken {
+				if r.isWanted {
 					items = append(items, r.item)
 				}
 			}
@@ -180,20 +159,20 @@ func (b *batcher[T]) work() {
 			clear(items)
 			items = items[:0]
 			for _, r := range batch {
-				r.done(b.whyLeftOut(r))
+				r.done(b.outcome(r))
 			}
 		}
 	}
 }
 
-func (b *batcher[T]) whyLeftOut(r *request[T]) error {
+func (b *batcher[T]) outcome(r request[T]) error {
 	switch {
-	case r.taken:
-		return nil
+	case r.isWanted:
+		return b.errOf(r.item)
 	case b.life.Err() != nil:
-		return context.Cause(b.life)
+		return store.Unsent(context.Cause(b.life))
 	}
-	return abort.Check(r.ctx)
+	return store.Unsent(abort.Check(r.ctx))
 }
 
 // letOthersJoin yields to the goroutines that can run, while that lengthens the queue.
@@ -215,8 +194,8 @@ func (b *batcher[T]) letOthersJoin() {
 }
 
 // take returns the next batch, and marks those in it that are still wanted. again says
-// that the worker has just finished one.
-func (b *batcher[T]) take(again bool) (batch []*request[T]) {
+// that the caller has just finished one.
+func (b *batcher[T]) take(again bool) (batch []request[T]) {
 	b.letOthersJoin()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -230,14 +209,14 @@ func (b *batcher[T]) take(again bool) (batch []*request[T]) {
 	b.closed = b.life.Err() != nil
 	for b.queue.Len() > 0 && len(batch) < maxBatch {
 		r := b.queue.Pop()
-		r.taken = !b.closed && r.ctx.Err() == nil
+		r.isWanted = !b.closed && r.ctx.Err() == nil
 		batch = append(batch, r)
 	}
 	if len(batch) > 0 {
 		b.crowded = len(batch) > 1
 		b.busy++
 	}
-	if b.queue.Len() > 0 && b.workers > 1 {
+	if b.queue.Len() > 0 && b.maxBusy > 1 {
 		signal(b.wake)
 	}
 	return batch

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"math"
@@ -10,6 +9,7 @@ import (
 	"github.com/heddle-go/heddle/durable/internal/cell"
 	"github.com/heddle-go/heddle/durable/internal/format"
 	"github.com/heddle-go/heddle/durable/internal/store"
+	"github.com/heddle-go/heddle/internal/hook/sched"
 	"github.com/heddle-go/heddle/internal/value/describe"
 	"github.com/heddle-go/heddle/task"
 )
@@ -17,49 +17,64 @@ import (
 // commit stores the steps so far, and then lets their effects out. If it cannot, it
 // ends the partition. The caller holds the cell's lock.
 func (a *actor) commit() {
+	rejected := a.tryCommit()
+	if rejected {
+		// Only the last step of a commit can have statements, so this one has none.
+		a.tryCommit()
+	}
+}
+
+// tryCommit reports whether the database rejected a statement. The step that made it
+// has then been undone, and those before it have yet to be stored.
+func (a *actor) tryCommit() (rejected bool) {
 	p, c := a.partition, a.cell
 	if a.handled == 0 && !c.Dirty() {
-		return
+		return false
 	}
 	entries, ok := a.beginCommit()
 	if !ok {
-		return
+		return false
 	}
 	sealed := c.Seal(func() bool { return p.claim.Removable(a.key, a.tag) })
 	if len(sealed.SpilledIDs) > 0 {
 		a.spilledIDs = nil
 	}
 	w, direct, err := a.writeOf(&sealed, entries)
-	attempted := false
-	if err == nil {
-		attempted, err = a.store(&sealed, w)
+	if err != nil {
+		err = store.Unsent(err)
+	} else {
+		err = a.store(&sealed, w)
 	}
-	if rejected, ok := errors.AsType[*store.RejectedError](err); ok {
-		undone := c.Reject(sealed, rejected.Err)
+	if rejection, ok := errors.AsType[*store.RejectedError](err); ok {
+		undone := c.Reject(sealed, rejection.Err)
 		if undone {
 			a.handled--
 		}
 		a.abortCommit()
-		a.commit() // the steps before the one that was rejected
-		return
+		return true
 	}
 	if err != nil {
 		p.end(err)
-		a.failCommit(err, attempted && !errors.Is(err, store.ErrConflict))
-		return
+		a.failCommit(err)
+		return false
 	}
+	a.finishCommit(&sealed, w, direct)
+	return false
+}
 
+// finishCommit lets out the effects of a commit that has been stored.
+func (a *actor) finishCommit(sealed *cell.Commit, w *store.Write, direct []format.Reply) {
 	if sealed.Changed {
 		a.tag, a.summary, a.size, a.committed = w.Tag, w.Summary, len(w.Record), time.Now()
 	}
 	calls := a.endCommit()
 	for _, r := range direct {
-		p.env.Calls.Answer(r)
+		a.partition.env.Calls.Answer(r)
 	}
 	for _, call := range calls {
 		call.settle(nil)
 	}
-	for _, t := range c.Release(sealed) {
+	for _, t := range a.cell.Release(*sealed) {
 		a.startTask(t)
 	}
 	for _, id := range sealed.Cancel {
@@ -88,10 +103,10 @@ func (a *actor) abortCommit() {
 
 // failCommit tells the direct calls in a commit that failed. If it is certain that
 // nothing was stored, they can go through the inbox instead.
-func (a *actor) failCommit(err error, inDoubt bool) {
+func (a *actor) failCommit(err error) {
 	a.partition.mu.Lock()
 	defer a.partition.mu.Unlock()
-	if inDoubt {
+	if store.IsInDoubt(err) {
 		for _, e := range a.queue[:a.committing] {
 			if e.call != nil {
 				e.call.settle(err)
@@ -184,75 +199,65 @@ func HistoryWrites(claim store.Claim, kind string, sealed *cell.Commit) (writes 
 	return writes
 }
 
-// store writes a commit. After an error, attempted says whether the backend may have
-// been given w.
-func (a *actor) store(sealed *cell.Commit, w *store.Write) (attempted bool, err error) {
+// store writes a commit.
+func (a *actor) store(sealed *cell.Commit, w *store.Write) error {
 	p, e := a.partition, a.partition.engine
 	if !sealed.Changed && len(w.Consumed)+len(w.Replies) == 0 {
-		return false, nil
+		return nil
 	}
 	start := time.Now()
-	if err := e.writeAll(p.ctx, HistoryWrites(p.claim, w.Kind, sealed)); err != nil {
-		return false, err
+	if err := e.commits.do(p.ctx, HistoryWrites(p.claim, w.Kind, sealed)...); err != nil {
+		return store.Unsent(err)
 	}
-	attempted, err = e.write(p.ctx, w)
+	err := p.write(e.commits, w)
 	if errors.Is(err, store.ErrBusy) {
-		attempted, err = a.retryBusy(w)
+		err = a.retryBusy(w)
 	}
 	if err == nil && sealed.Changed && e.observer != nil {
 		e.observer.Committed(w.Kind, time.Since(start))
 	}
-	return attempted, err
+	return err
 }
 
 // retryBusy tries w until it is no longer busy. The tries are batched apart from other
 // commits, which would otherwise keep waiting for its statements.
-func (a *actor) retryBusy(w *store.Write) (attempted bool, err error) {
+func (a *actor) retryBusy(w *store.Write) error {
 	const firstWarning = time.Second
 	p := a.partition
 	start, warnAfter := time.Now(), firstWarning
 	for {
 		if err := task.Sleep(p.ctx, retryPause); err != nil {
-			return false, err
+			return store.Unsent(err)
 		}
-		attempted, err = p.engine.retries.do(p.ctx, w)
-		if err != nil {
-			return attempted, err
-		}
-		if !errors.Is(w.Err, store.ErrBusy) {
-			return true, w.Err
+		err := p.write(p.engine.retries, w)
+		if !errors.Is(err, store.ErrBusy) {
+			return err
 		}
 		if waited := time.Since(start); waited >= warnAfter {
-			p.log.Warn("durable key waits for its statement", "key", cell.LogKey(a.key), "for", waited, "error", describe.Error(w.Err))
+			p.log.Warn("durable key waits for its statement", "key", cell.LogKey(a.key), "for", waited, "error", describe.Error(err))
 			warnAfter = 4 * waited
 		}
 	}
 }
 
-func (e *Engine) write(ctx context.Context, w *store.Write) (attempted bool, err error) {
-	attempted, err = e.commits.do(ctx, w)
-	if err != nil {
-		return attempted, err
+// write queues a commit, and waits for the backend's answer even if the partition ends.
+// Only that answer tells whether a direct call has taken effect, or can go through the
+// inbox. The reason for the partition's end does not: it may be an ErrConflict that
+// came just after w was stored.
+func (p *partition) write(q queue[*store.Write], w *store.Write) error {
+	result := make(chan error, 1)
+	q(p.ctx, w, func(err error) { result <- err })
+	err, answered := sched.Receive("waits for", storageWho, result, p.ctx.Done(), nil)
+	if !answered {
+		err, answered = sched.Receive("waits for", storageWho, result, p.engine.hosting.Done(), nil)
 	}
-	return true, w.Err
-}
-
-func (e *Engine) writeAll(ctx context.Context, writes []*store.Write) error {
-	return e.commits.doAll(ctx, writes, func(w *store.Write) error { return w.Err })
-}
-
-func (e *Engine) readAll(ctx context.Context, reads []*store.Read) error {
-	if len(reads) == 1 {
-		return e.read(ctx, reads[0])
-	}
-	return e.reads.doAll(ctx, reads, func(r *store.Read) error { return r.Err })
-}
-
-func (e *Engine) read(ctx context.Context, r *store.Read) error {
-	if err := e.reads.ask(ctx, r); err != nil {
+	switch {
+	case answered:
 		return err
+	case len(result) > 0:
+		return <-result
 	}
-	return r.Err
+	return errClosed
 }
 
 // mayLogReadFailure allows one line a second, since every key would say the same.

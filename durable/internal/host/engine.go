@@ -76,10 +76,10 @@ type Engine struct {
 	hosting context.Context
 
 	reads   *batcher[*store.Read]
-	commits *batcher[*store.Write]
-	retries *batcher[*store.Write] // of commits that were busy; nil unless there can be statements
-	sends   *batcher[*store.Write]
 	polls   *batcher[*poll]
+	sends   queue[*store.Write]
+	commits queue[*store.Write]
+	retries queue[*store.Write] // of commits that were busy; nil unless there can be statements
 	unsent  unsent
 
 	readFailureLogged atomic.Int64 // when, in seconds
@@ -191,23 +191,27 @@ func (e *Engine) open(setup context.Context, open store.Opener, batchers *sched.
 	}
 	e.info = e.backend.Info()
 	e.calls.Store(cell.NewCalls(e.info.Address))
-
-	// Sends have one batch in progress at a time, which keeps them in order. The
-	// others may have more, so that one that is slow does not hold up every key.
-	const overlap = 3
-	if queuer, ok := e.backend.(store.Queuer); ok {
-		e.sends = &batcher[*store.Write]{pass: queuer.Queue}
-		e.commits = e.sends
-	} else {
-		e.sends = startBatcher(e.life, batchers, 1, e.backend.Write)
-		e.commits = startBatcher(e.life, batchers, overlap, e.backend.Write)
-	}
-	e.reads = startBatcher(e.life, batchers, overlap, e.backend.Read)
-	e.polls = startBatcher(e.life, batchers, 1, e.pollAll)
-	if _, ok := e.backend.(store.Transactor); ok {
-		e.retries = startBatcher(e.life, batchers, 1, e.backend.Write)
-	}
+	e.startQueues(batchers)
 	return nil
+}
+
+func (e *Engine) startQueues(wg *sched.WaitGroup) {
+	// Sends have one batch in progress at a time, which keeps them in order. Reads and
+	// commits may have more, so that one that is slow does not hold up every key.
+	const overlap = 3
+	batchWrites := func(maxBusy int) queue[*store.Write] {
+		return startBatcher(e.life, wg, maxBusy, e.backend.Write, func(w *store.Write) error { return w.Err }).submit
+	}
+	if queuer, ok := e.backend.(store.Queuer); ok {
+		e.sends, e.commits = queuer.Queue, queuer.Queue
+	} else {
+		e.sends, e.commits = batchWrites(1), batchWrites(overlap)
+	}
+	e.reads = startBatcher(e.life, wg, overlap, e.backend.Read, func(r *store.Read) error { return r.Err })
+	e.polls = startBatcher(e.life, wg, 1, e.pollAll, func(p *poll) error { return p.err })
+	if _, ok := e.backend.(store.Transactor); ok {
+		e.retries = batchWrites(1)
+	}
 }
 
 func (e *Engine) onReply(r format.Reply) {

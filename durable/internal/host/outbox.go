@@ -81,13 +81,9 @@ func (e *Engine) sendInTx(ctx context.Context, tx any, m store.Message) error {
 
 // startSend stores m behind every message that this engine has begun to store.
 func (e *Engine) startSend(ctx context.Context, m store.Message, done func(error)) {
-	w := &store.Write{Messages: []store.Message{m}}
 	e.unsent.add(m, 1)
-	e.sends.submit(ctx, w, func(err error) {
+	e.sends(ctx, &store.Write{Messages: []store.Message{m}}, func(err error) {
 		e.unsent.add(m, -1)
-		if err == nil {
-			err = w.Err
-		}
 		done(err)
 	})
 }

@@ -189,11 +189,7 @@ func (p *partition) poll(ctx context.Context) error {
 	if p.engine.info.Exclusive {
 		return nil
 	}
-	request := &poll{claim: p.claim}
-	if err := p.engine.polls.ask(ctx, request); err != nil {
-		return err
-	}
-	return request.err
+	return p.engine.polls.ask(ctx, &poll{claim: p.claim})
 }
 
 func (p *partition) catchUp() error {

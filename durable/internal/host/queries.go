@@ -24,7 +24,7 @@ func NoMachine(kind, key string) error { return fmt.Errorf("%w: %s %.80q", ErrNo
 // Load returns the key's record as last committed, which is zero if there is none.
 func (e *Engine) Load(ctx context.Context, kind, key string) (format.Record, error) {
 	r := &store.Read{Kind: kind, Key: key}
-	if err := e.read(ctx, r); err != nil {
+	if err := e.reads.ask(ctx, r); err != nil {
 		return format.Record{}, describeError("reading a machine", err)
 	}
 	if r.Data == nil {
@@ -144,7 +144,7 @@ func (e *Engine) History(ctx context.Context, kind, key string) iter.Seq2[format
 		if err == nil {
 			readPart := func(name string) ([]byte, error) {
 				r := &store.Read{Kind: kind, Attachment: store.AttachmentName{Class: format.ClassHistory, Name: name}}
-				if err := e.read(ctx, r); err != nil {
+				if err := e.reads.ask(ctx, r); err != nil {
 					return nil, describeError("reading a history", err)
 				}
 				return r.Data, nil
@@ -217,10 +217,7 @@ func (e *Engine) RemoveDeadLetter(ctx context.Context, kind, id string, retry bo
 		return err
 	}
 	// It goes with the sends, to come after those that this engine has begun.
-	_, err = e.sends.do(ctx, w)
-	if err == nil {
-		err = w.Err
-	}
+	err = e.sends.do(ctx, w)
 	if errors.Is(err, store.ErrConflict) {
 		return noDeadLetter(id)
 	}

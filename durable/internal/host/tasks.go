@@ -75,6 +75,6 @@ func (o taskOutput) DeadLetter(d format.DeadLetter) {
 	p := o.partition
 	dead, err := encodeDeadLetter(&d)
 	if err == nil {
-		_, _ = p.engine.write(p.open, &store.Write{Claim: p.claim, Kind: p.kind.Name(), DeadLetters: []store.DeadLetter{dead}})
+		_ = p.engine.commits.do(p.open, &store.Write{Claim: p.claim, Kind: p.kind.Name(), DeadLetters: []store.DeadLetter{dead}})
 	}
 }

@@ -127,6 +127,19 @@ type Info struct {
 // been stored. After any error that this file does not name, it may have been.
 var ErrConflict = errors.New("durable: another writer came first")
 
+// Unsent marks err as that of a write which was given up before it could be stored.
+func Unsent(err error) error { return &unsentError{err} }
+
+type unsentError struct{ error }
+
+func (e *unsentError) Unwrap() error { return e.error }
+
+// IsInDoubt reports whether a write that failed with err may have been stored.
+func IsInDoubt(err error) bool {
+	_, isUnsent := errors.AsType[*unsentError](err)
+	return !isUnsent && !errors.Is(err, ErrConflict)
+}
+
 // ErrBusy is for a Write with a statement that met a lock. None of the Write has
 // been stored, its claim goes on, and the host soon tries it again as it is.
 var ErrBusy = errors.New("durable: a statement is waiting for a lock")
@@ -399,8 +412,9 @@ type Network interface {
 // since two queues in a row would only make the batches smaller.
 type Queuer interface {
 	// Queue begins to store w, behind all that have been queued. When it has set the
-	// results it calls done, which must not block.
-	Queue(ctx context.Context, w *Write, done func())
+	// results it calls done, which must not block, with w.Err. If ctx ends before w's
+	// turn, that error is marked [Unsent].
+	Queue(ctx context.Context, w *Write, done func(error))
 }
 
 // A Transactor is a Backend that shares a database with the program. It alone is

@@ -66,12 +66,12 @@ func (f *flight) dropDoomed(units []*unit) []*unit {
 		var err error
 		switch {
 		case f.env.Life.Err() != nil:
-			err = context.Cause(f.env.Life)
+			err = store.Unsent(context.Cause(f.env.Life))
 		case u.claim != nil && !f.holds(u.claim):
 			u.claim.end(store.ErrConflict)
 			err = store.ErrConflict
 		case u.ctx.Err() != nil:
-			err = abort.Check(u.ctx)
+			err = store.Unsent(abort.Check(u.ctx))
 		case len(u.puts)+len(u.mail) > 0:
 			return false
 		}

@@ -15,17 +15,17 @@ func (s *Store) Write(ctx context.Context, writes []*store.Write) {
 	var wg sync.WaitGroup
 	wg.Add(len(writes))
 	for _, w := range writes {
-		s.Queue(ctx, w, wg.Done)
+		s.Queue(ctx, w, func(error) { wg.Done() })
 	}
 	wg.Wait()
 }
 
 // Queue implements [store.Queuer].
-func (s *Store) Queue(ctx context.Context, w *store.Write, done func()) {
+func (s *Store) Queue(ctx context.Context, w *store.Write, done func(error)) {
 	u, err := s.unitOf(ctx, w)
 	finish := func(err error) {
 		s.finish(w, u, err)
-		done()
+		done(err)
 	}
 	if err != nil || len(u.puts)+len(u.mail) == 0 {
 		finish(err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle-go/heddle/abort"
+	"github.com/heddle-go/heddle/durable/internal/store"
 	"github.com/heddle-go/heddle/internal/container/fifo"
 )
 
@@ -133,7 +134,7 @@ func (s *Store) submit(u *unit) {
 	}
 	open := s.writer.push(u)
 	if !open {
-		u.done(context.Cause(s.env.Life))
+		u.done(store.Unsent(context.Cause(s.env.Life)))
 	}
 }
 
