@@ -277,7 +277,7 @@ func TestABacklogOfEventsWithIDsDoesNotTakeARoundTripForEach(t *testing.T) {
 	})
 }
 
-func TestStepsThatWaitForAKeyWithNoWorkerDoNotDeadlock(t *testing.T) {
+func TestStepsThatWaitForAKeyWithNoRunnerDoNotDeadlock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		released := make(chan struct{})
 		f := hostOn(t, newNode(t, memstore.New(nil), durable.Partitions(1)), func(_ *account, m bankTurn, ev custom) bankStep {

@@ -13,7 +13,7 @@ import (
 )
 
 // An actor is a key in a host's memory: it feeds its cell, and commits for it. It has
-// at most one worker at a time.
+// at most one runner at a time.
 type actor struct {
 	partition *partition
 	key       string
@@ -37,7 +37,7 @@ type actor struct {
 	queue      []entry
 	committing int           // how many of queue are in the commit that is in progress
 	hasWakeUp  bool          // queue has one
-	active     bool          // it has a worker, or is ready for one
+	active     bool          // it has a runner, or is ready for one
 	arrived    chan struct{} // if not nil, told of each new entry
 	place      list.Element[*actor]
 	idleSince  time.Time

@@ -160,5 +160,5 @@ func (h *host) wakeFinalMachines(ctx context.Context) error {
 			}
 		}
 		return nil
-	}, task.Limit(maxWorkers))
+	}, task.Limit(maxRunners))
 }

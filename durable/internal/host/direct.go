@@ -82,7 +82,7 @@ func (e *Engine) idleHolderOf(kind, key string) *partition {
 // isIdle reports whether a message for key would be the next that its actor begins.
 // The caller holds the lock.
 func (p *partition) isIdle(key string) bool {
-	if p.open.Err() != nil || p.parked[key] || p.room != nil || p.ready.Len() >= maxWorkers {
+	if p.open.Err() != nil || p.parked[key] || p.room != nil || p.ready.Len() >= maxRunners {
 		return false
 	}
 	a := p.actors[key]

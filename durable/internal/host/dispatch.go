@@ -8,7 +8,7 @@ import (
 	"github.com/heddle-go/heddle/internal/hook/sched"
 )
 
-// enqueue gives an entry to its actor, and that a worker. The caller holds the lock.
+// enqueue gives an entry to its actor, and that a runner. The caller holds the lock.
 func (p *partition) enqueue(e entry) {
 	a := p.actors[string(e.Key)]
 	if a == nil {
@@ -29,19 +29,19 @@ func (p *partition) enqueue(e entry) {
 	}
 	a.active = true
 	p.unmarkIdle(a)
-	if p.workers < maxWorkers {
-		p.addWorker(a)
+	if p.runners < maxRunners {
+		p.addRunner(a)
 		return
 	}
 	p.ready.Push(a)
 	p.watchForStall()
 }
 
-// stallTime is how long the workers may all be stuck before another is added. They
-// may be waiting, by way of a live machine, for a key that has no worker.
+// stallTime is how long the runners may all be stuck before another is added. They
+// may be waiting, by way of a live machine, for a key that has no runner.
 const stallTime = 100 * time.Millisecond
 
-// watchForStall adds a worker for each stallTime in which actors are ready and no
+// watchForStall adds a runner for each stallTime in which actors are ready and no
 // round ends. The caller holds the lock.
 func (p *partition) watchForStall() {
 	if p.watching {
@@ -57,15 +57,15 @@ func (p *partition) watchForStall() {
 			return
 		}
 		if p.rounds == rounds {
-			p.addWorker(p.ready.Pop())
+			p.addRunner(p.ready.Pop())
 		}
 		p.watchForStall()
 	})
 }
 
-// addWorker starts a worker on a. The caller holds the lock.
-func (p *partition) addWorker(a *actor) {
-	p.workers++
+// addRunner starts a runner on a. The caller holds the lock.
+func (p *partition) addRunner(a *actor) {
+	p.runners++
 	p.busy++
 	select {
 	case p.spare <- a:
@@ -74,11 +74,11 @@ func (p *partition) addWorker(a *actor) {
 	}
 }
 
-// lingerTime is how long a worker with nothing to do waits for more. Growing the
+// lingerTime is how long a runner with nothing to do waits for more. Growing the
 // stack of a new one for JSON costs as much as a step.
 const lingerTime = 100 * time.Millisecond
 
-// work is a worker's goroutine.
+// work is a runner: a goroutine that does rounds for one actor after another.
 func (h *host) work(a *actor) {
 	defer func() {
 		if a != nil { // a callback has called runtime.Goexit
@@ -100,7 +100,7 @@ func (h *host) work(a *actor) {
 	}
 }
 
-// afterRound puts a where it now belongs, and returns the next actor for its worker,
+// afterRound puts a where it now belongs, and returns the next actor for its runner,
 // or nil.
 func (p *partition) afterRound(a *actor, size int, hasTasks bool) *actor {
 	p.mu.Lock()
@@ -121,12 +121,12 @@ func (p *partition) afterRound(a *actor, size int, hasTasks bool) *actor {
 	if p.ready.Len() > 0 {
 		return p.ready.Pop()
 	}
-	p.workers--
+	p.runners--
 	p.countOut()
 	return nil
 }
 
-// countOut is for a worker or a task that has ended. The caller holds the lock.
+// countOut is for a runner or a task that has ended. The caller holds the lock.
 func (p *partition) countOut() {
 	p.busy--
 	if p.busy == 0 && p.quiet != nil {
@@ -134,7 +134,7 @@ func (p *partition) countOut() {
 	}
 }
 
-// forget evicts an actor that no worker has. The caller holds the lock.
+// forget evicts an actor that no runner has. The caller holds the lock.
 func (p *partition) forget(a *actor) {
 	p.unmarkIdle(a)
 	delete(p.actors, a.key)

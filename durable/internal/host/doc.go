@@ -6,7 +6,8 @@
 //  1. outbox.go stores the event in the inbox of its key's partition.
 //  2. host.go decides which partitions are this process's, and claims each.
 //  3. partition.go follows the inbox of one.
-//  4. dispatch.go queues the event for its key's actor, and gives that a worker.
+//  4. dispatch.go queues the event for its key's actor, and gives that a runner,
+//     which is a goroutine.
 //  5. actor.go reads the key's record, and has its cell handle the event.
 //  6. commit.go stores the result, through a batcher that shares one write among many
 //     keys. Only then do replies leave, and tasks start (tasks.go).

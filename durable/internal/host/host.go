@@ -33,7 +33,7 @@ type host struct {
 	log    *slog.Logger
 	id     string
 	view   *members.View
-	spare  chan *actor     // to workers that have nothing to do
+	spare  chan *actor     // to runners that have nothing to do
 	wg     sched.WaitGroup // all that may outlast a claim: callbacks and tasks that are slow to end
 
 	// mu guards what follows, and the queues of the partitions and their actors.

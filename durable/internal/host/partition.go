@@ -34,11 +34,11 @@ type partition struct {
 
 	// Guarded by host.mu.
 	actors   map[string]*actor
-	ready    fifo.Queue[*actor] // waiting for a worker
-	workers  int
+	ready    fifo.Queue[*actor] // waiting for a runner
+	runners  int
 	rounds   uint64          // that have ended
 	watching bool            // for a stall
-	busy     int             // workers and tasks
+	busy     int             // runners and tasks
 	quiet    chan struct{}   // once the partition is closing: closed when busy is 0
 	load     int             // the cost of the entries in the actors' queues
 	room     chan struct{}   // if not nil, closed when the load has fallen
@@ -51,7 +51,7 @@ type partition struct {
 }
 
 const (
-	maxWorkers = 128     // machines of one partition at work together
+	maxRunners = 128     // machines of one partition at work together
 	maxLoad    = 4 << 20 // bytes of its messages in memory
 	maxParked  = 1 << 14
 	graceTime  = time.Second
@@ -217,7 +217,7 @@ func (p *partition) close() {
 	p.claim.Release(ctx)
 }
 
-// beginClosing returns a channel that is closed when no worker or task is left.
+// beginClosing returns a channel that is closed when no runner or task is left.
 func (p *partition) beginClosing() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -230,7 +230,7 @@ func (p *partition) beginClosing() <-chan struct{} {
 }
 
 // abandonActors follows the end of ctx. An actor whose callback is still running is
-// forgotten by its worker.
+// forgotten by its runner.
 func (p *partition) abandonActors() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
