@@ -242,6 +242,35 @@ func TestDeadlinesAndTasksSurviveCrashesAndFailedReads(t *testing.T) {
 	})
 }
 
+func TestAnAttemptThatSucceedsAsItsHostLetsGoIsNotRepeated(t *testing.T) {
+	for _, isHandover := range []bool{false, true} {
+		for _, takes := range []time.Duration{0, 500 * time.Millisecond, 5 * time.Second} {
+			synctest.Test(t, func(t *testing.T) {
+				var attempts attemptLog
+				a := newCharge(func(ctx context.Context, _ string) (bankEvent, error) {
+					if attempts.note(ctx) == 1 {
+						<-ctx.Done()
+						time.Sleep(takes)
+					}
+					return note{"paid"}, nil
+				})
+				a.Backoff.Min = time.Minute
+				db := memstore.New(nil)
+				old := newNode(t, db)
+				send(t, hostOn(t, old, nil, charging(a)).Ref("a"), custom{})
+				synctest.Wait()
+				if !isHandover {
+					shut(t, old.scope)
+				}
+				f := hostOn(t, newNode(t, db), nil, charging(a), func(k *bankKind) { k.Version = 1 })
+				time.Sleep(2 * time.Minute)
+				equal(t, fmt.Sprint(load(t, f, "a").Data.Log), "[paid]")
+				attempts.check(t, "[1]")
+			})
+		}
+	}
+}
+
 func TestAStreamOfEventsDoesNotRewriteALargeRecordForEach(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t, memstore.New(nil))

@@ -165,15 +165,24 @@ func (r *attemptRunner[S, D, E]) run(ctx context.Context) {
 		return err
 	}, func(err error, panicked bool) {
 		observed(err)
-		// If a message cannot be stored, the next host finds the attempt lost.
 		switch {
 		case err == nil:
-			_ = r.post(result) // even if the task is cancelled, so that it reaches OnDrop
+			r.postOutcome(result) // even if the task is cancelled, so that it reaches OnDrop
 		case ctx.Err() == nil:
 			r.logFailure(err, panicked)
-			_ = r.post(r.kind.FailureMessage(r.env, r.key, r.task, err))
+			r.postOutcome(r.kind.FailureMessage(r.env, r.key, r.task, err))
 		}
 	})
+}
+
+// postOutcome stores how the attempt ended. If it cannot, the next host finds the
+// attempt lost. That host may also have done so already: it takes a late event, unless
+// the activity has had one, and ignores a late failure.
+func (r *attemptRunner[S, D, E]) postOutcome(m format.Message) {
+	encoded, err := EncodeMessage(r.key, m, r.env.Limit)
+	if err == nil {
+		_ = r.out.PostOutcome(r.key, encoded)
+	}
 }
 
 func (r *attemptRunner[S, D, E]) observe(ctx context.Context) (derived context.Context, end func(error)) {

@@ -36,6 +36,10 @@ type TaskOutput interface {
 	// succeeds, or the owner stops working on the key.
 	Post(key string, message []byte) error
 
+	// PostOutcome is Post for the end of an attempt, which is of use to whichever owner
+	// has the key next. So it goes on when this one lets go.
+	PostOutcome(key string, message []byte) error
+
 	// DeadLetter stores one outside any commit, if it can.
 	DeadLetter(format.DeadLetter)
 }

@@ -61,12 +61,24 @@ type taskOutput struct{ partition *partition }
 
 func (o taskOutput) Post(key string, message []byte) error {
 	p := o.partition
+	return o.post(p.open, key, message, func() bool { return p.open.Err() != nil })
+}
+
+// PostOutcome makes at least one try, since a stopping engine waits for its tasks before
+// it closes the backend.
+func (o taskOutput) PostOutcome(key string, message []byte) error {
+	p, e := o.partition, o.partition.engine
+	return o.post(e.life, key, message, func() bool { return p.ctx.Err() != nil && e.hosting.Err() != nil })
+}
+
+func (o taskOutput) post(ctx context.Context, key string, message []byte, givesUp func() bool) error {
+	p := o.partition
 	for {
-		err := p.engine.send(p.open, store.Message{Kind: p.kind.Name(), Key: key, Data: message})
-		if err == nil || p.open.Err() != nil {
+		err := p.engine.send(ctx, store.Message{Kind: p.kind.Name(), Key: key, Data: message})
+		if err == nil || givesUp() {
 			return err
 		}
-		_ = task.Sleep(p.open, retryPause) // if the partition closes, the next send fails
+		_ = task.Sleep(ctx, retryPause) // if ctx ends, the next send fails
 	}
 }
 
