@@ -10,6 +10,8 @@ linters:
     - unconvert
     - usestdlibvars
     - wastedassign
+  disable:
+    - govet # .ci/run has a step for go vet
   settings:
     nolintlint:
       require-explanation: true
