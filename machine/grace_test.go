@@ -171,6 +171,18 @@ func TestSupervisorsDeadlineWinsOverGrace(t *testing.T) {
 	}, "5s supervised handled 0, killed", "10s in a child's scope handled 0, cancelled", "10s Run returned <nil>")
 }
 
+func TestSupervisedShutdownsShareOneGracePeriod(t *testing.T) {
+	terminate(t, 3*time.Second, func(s *task.Scope, l *timeline) {
+		var children []supervisor.Child
+		for _, id := range []string{"third", "second", "first"} {
+			children = append(children, machine.Supervised(id, func() machine.Spec[int, int, string] {
+				return l.flusher(id, 2*time.Second)
+			}))
+		}
+		_, _ = supervisor.Start(s, supervisor.Spec{Children: children})
+	}, "2s first handled 0, cleanly", "3s second handled 0, cancelled", "3s third handled 0, cancelled", "3s Run returned <nil>")
+}
+
 func TestShutdownTimeoutWinsATieWithASupervisorsDeadline(t *testing.T) {
 	for range 20 { // the two timers fire in either order
 		terminate(t, time.Hour, func(s *task.Scope, l *timeline) {

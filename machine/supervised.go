@@ -17,7 +17,7 @@ import (
 //
 // The child is ready when Init has returned. When the supervisor stops it, the
 // machine gets a normal stop, and is killed at the child's shutdown deadline. If it
-// has an OnShutdown, the deadline of a [task.Grace] that passes meanwhile ends it too.
+// has an OnShutdown, the deadline of a [task.Grace] ends it too, if that is earlier.
 func Supervised[S comparable, D, E any](id string, spec func() Spec[S, D, E]) supervisor.Child {
 	checkFunc("Supervised", spec == nil)
 	return supervisor.Child{ID: id, Run: func(ctx context.Context, ready func()) error {
@@ -53,17 +53,13 @@ func (m *Machine[S, D, E]) stopAsChild(ctx context.Context) {
 	deadline, asked := supervisor.StopContext(ctx), clock.Now()
 	shutdownLimit := m.options().ShutdownLimit()
 	hasOnShutdown := shutdownLimit > 0
-	m.drain()
-
-	// Once a grace period is over, all is as it would be without one. So only a
-	// deadline that is still to come applies.
 	if grace := owner.GraceOf(ctx); grace != nil && hasOnShutdown {
-		if over := grace.Over(); over.Err() == nil {
-			stopped := m.awaitStop(over.Done())
-			if !stopped && deadline.Err() == nil {
-				m.inner().Shutdown(abort.Check(ctx))
-			}
+		stopped := m.drainUntil(grace.Over())
+		if !stopped && deadline.Err() == nil {
+			m.inner().Shutdown(abort.Check(ctx))
 		}
+	} else {
+		m.drain()
 	}
 	stopped := m.awaitStop(deadline.Done())
 	if stopped {
@@ -77,6 +73,16 @@ func (m *Machine[S, D, E]) stopAsChild(ctx context.Context) {
 	}
 	m.Kill()
 	m.awaitStop(nil)
+}
+
+// drainUntil gives the machine a normal stop, unless limit has ended already, and waits
+// no longer than that. It reports whether the machine has stopped.
+func (m *Machine[S, D, E]) drainUntil(limit context.Context) bool {
+	if limit.Err() != nil {
+		return false
+	}
+	m.drain()
+	return m.awaitStop(limit.Done())
 }
 
 // awaitStop waits until the machine has stopped or giveUp, which may be nil, is
