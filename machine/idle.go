@@ -132,11 +132,11 @@ func (m *Machine[S, D, E]) canBorrow() bool {
 func (m *Machine[S, D, E]) hasWork() bool {
 	p, b := &m.p, m.box
 	switch {
-	case p.status.HasStopWork():
-		return true
 	case b != nil && b.requests.Front() != nil:
 		return true
-	case p.suspended || p.status.Phase() >= lifecycle.Stopping:
+	case p.status.Phase() >= lifecycle.Stopping:
+		return p.status.HasStopWork()
+	case p.suspended:
 		return false
 	}
 	return m.eng.Busy() || b != nil && b.hasWork()
@@ -154,7 +154,9 @@ const (
 // the sender to an Inline machine. It releases the caller's lock.
 func (m *Machine[S, D, E]) releaseAndUnlock(policy idlePolicy) {
 	p := &m.p
-	p.endLoan()
+	if p.waits.Load() != nil { // spares most events a call
+		p.endLoan()
+	}
 	if m.hasWork() {
 		m.startRunnerAndUnlock(m.needBox())
 		return

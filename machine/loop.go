@@ -198,7 +198,7 @@ func (m *Machine[S, D, E]) handleRun(b *mailbox[E]) (handled int) {
 		m.handled++
 		step := m.callbacks.OnEvent(&m.data, m.eng.OfferToLeaf(b.sender), *ev)
 		if nested {
-			step = m.callbacks.AskParents(&m.eng, &m.data, step, ev)
+			step = engine.AskParents(&m.eng, step, m.callbacks.OnEvent, &m.data, ev)
 		}
 		kept := m.eng.Kept(step)
 		extended := !kept && m.eng.Extended(step)
@@ -246,9 +246,12 @@ func (m *Machine[S, D, E]) handle(it *engine.Item[E]) {
 		}
 	}()
 	m.handled++
-	step := m.callbacks.OnEvent(&m.data, m.eng.Offer(it.Sender), it.Event)
+	var step engine.Step[S, E]
 	if m.eng.Nested() {
-		step = m.callbacks.AskParents(&m.eng, &m.data, step, &it.Event)
+		step = m.callbacks.OnEvent(&m.data, m.eng.Offer(it.Sender), it.Event)
+		step = engine.AskParents(&m.eng, step, m.callbacks.OnEvent, &m.data, &it.Event)
+	} else {
+		step = m.callbacks.OnEvent(&m.data, m.eng.OfferToLeaf(it.Sender), it.Event)
 	}
 	returned = m.eng.Kept(step) || m.eng.Extended(step)
 	if !returned {
@@ -310,7 +313,9 @@ func (m *Machine[S, D, E]) runInline(it *engine.Item[E], self observe.Mark) {
 		m.releaseAndUnlock(mayLinger)
 	}()
 	m.handle(it)
-	m.catchUpUntilAlert()
+	if m.eng.Busy() { // spares most events a call
+		m.catchUpUntilAlert()
+	}
 	runtime.KeepAlive(self)
 	returned = true
 }

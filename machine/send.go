@@ -156,7 +156,9 @@ func (m *Machine[S, D, E]) acceptAndUnlock(d *delivery, ev E) error {
 	}
 	if p.place == onSender && d.lendsGoroutine() && m.canBorrow() {
 		p.busy, p.lender = true, d.ctx
-		d.wait.Accepted()
+		if d.wait != nil { // spares most events a call
+			d.wait.Accepted()
+		}
 		p.mu.Unlock()
 		m.runInline(&engine.Item[E]{Event: ev, Origin: d.origin()}, observe.MarkOf(m))
 		return nil

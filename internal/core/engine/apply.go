@@ -101,25 +101,24 @@ func (m *Machine[S, E]) finishRearming(t *timer[E], s Step[S, E]) {
 	m.work.endStep()
 }
 
-// PassUp takes the step that OnEvent returned. If that is Unhandled and the state
-// has a parent, it performs the step's actions and returns the Turn with which to
-// ask the parent. Otherwise it does nothing. All the calls for one event are one
-// turn.
-func (m *Machine[S, E]) PassUp(s Step[S, E]) (parent Turn[S, E], ok bool) {
+// AskParents takes the step that onEvent returned for ev. For as long as that is
+// Unhandled and the state has a parent, it performs the step's actions and offers ev
+// to the parent. It returns the last step. All the calls for one event are one turn.
+func AskParents[S comparable, D, E any](m *Machine[S, E], s Step[S, E], onEvent func(*D, Turn[S, E], E) Step[S, E], data *D, ev *E) Step[S, E] {
 	n := m.nesting()
-	if s.verb() != unhandled || n == nil {
-		return parent, false
+	if n == nil {
+		return s
 	}
 	turn := m.turn.Load()
-	level := n.askedLevel(turn)
-	if level == 0 {
-		return parent, false
+	for level := n.askedLevel(turn); level > 0 && s.verb() == unhandled; level-- {
+		if s.last != nil {
+			m.performBeforeParent(s, level)
+		}
+		n.ask(level-1, turn)
+		parent := Turn[S, E]{Entry[S, E]{m, turn, n.levels[level-1].state}}
+		s = onEvent(data, parent, *ev)
 	}
-	if s.last != nil {
-		m.performBeforeParent(s, level)
-	}
-	n.ask(level-1, turn)
-	return Turn[S, E]{Entry[S, E]{m, turn, n.levels[level-1].state}}, true
+	return s
 }
 
 // performBeforeParent performs the actions of a step that passes its event up.

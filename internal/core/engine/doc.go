@@ -9,8 +9,8 @@
 //  1. Reset, run Init with Entry if there is one, and give its step to Start.
 //  2. While Entering, run OnEnter with BeginEnter, and give its step to Apply.
 //  3. Take an event: from Next if it has one, and otherwise from the mailbox or Due.
-//  4. Run OnEvent with Offer, and again while PassUp has a parent to ask. Give the
-//     last step to Apply, and go to 2.
+//  4. Run OnEvent with Offer, and then AskParents if the machine is nested. Give
+//     the last step to Apply, and go to 2.
 //  5. To stop, call LeaveAll and CloseAll, and take what was never handled from
 //     Leftover.
 //

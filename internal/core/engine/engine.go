@@ -196,7 +196,7 @@ func (m *Machine[S, E]) Offer(sender context.Context) Turn[S, E] {
 	return t
 }
 
-// OfferToLeaf is the short way of Offer, for an event that is not a timeout.
+// OfferToLeaf is the short way of Offer, for a flat machine or an event that is not a timeout.
 func (m *Machine[S, E]) OfferToLeaf(sender context.Context) Turn[S, E] {
 	if w := m.work; w != nil && w.timers != nil && w.timers.event.gen != 0 {
 		// Any event breaks the quiet that an event timeout measures.

@@ -91,11 +91,15 @@ func (e Entry[S, E]) Fail(reason error) Step[S, E] {
 func (t Turn[S, E]) Entry() Entry[S, E]     { return t.entry }
 func (t Turn[S, E]) Postpone() Step[S, E]   { return t.step(postpone) }
 func (t Turn[S, E]) Reenter() Step[S, E]    { return t.step(reenter) }
-func (t Turn[S, E]) Unhandled() Step[S, E]  { return t.step(unhandled) }
 func (t Turn[S, E]) StopIfIdle() Step[S, E] { return t.step(stopIfIdle) }
 
 func (t Turn[S, E]) PostponeInto(to S) Step[S, E] {
 	return Step[S, E]{m: t.entry.m, word: t.entry.turn<<turnShift | postponeInto, to: to}
+}
+
+// Unhandled does without step, and so is small enough to be inlined into a handler.
+func (t Turn[S, E]) Unhandled() Step[S, E] {
+	return Step[S, E]{m: t.entry.m, word: t.entry.turn<<turnShift | unhandled}
 }
 
 func (t Turn[S, E]) step(verb uint64) Step[S, E] {

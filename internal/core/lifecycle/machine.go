@@ -136,21 +136,9 @@ func (m *Machine[S, D, E]) Enter(out *engine.Outcome[E]) (kept bool) {
 // short ways before the last.
 func (m *Machine[S, D, E]) Handle(it *engine.Item[E]) (out engine.Outcome[E]) {
 	step := m.Callbacks.OnEvent(m.Data, m.Engine.Offer(it.Sender), it.Event)
-	step = m.Callbacks.AskParents(m.Engine, m.Data, step, &it.Event)
+	step = engine.AskParents(m.Engine, step, m.Callbacks.OnEvent, m.Data, &it.Event)
 	m.Apply(step, it, &out)
 	return out
-}
-
-// AskParents offers an event to one ancestor after another, for as long as the
-// step is Unhandled, and returns the last step.
-func (c *Callbacks[S, D, E]) AskParents(e *engine.Machine[S, E], data *D, step engine.Step[S, E], ev *E) engine.Step[S, E] {
-	for {
-		parent, ok := e.PassUp(step)
-		if !ok {
-			return step
-		}
-		step = c.OnEvent(data, parent, *ev)
-	}
 }
 
 // Drained is for a machine that has handled all that it accepted before it was
