@@ -43,7 +43,10 @@ func (n *node) Write(ctx context.Context, writes []*store.Write) {
 		n.bytes.Add(int64(len(w.Record)))
 	}
 	if gate := n.writeGate.Load(); gate != nil {
-		<-*gate
+		select {
+		case <-*gate:
+		case <-ctx.Done():
+		}
 	}
 	time.Sleep(time.Duration(n.latency.Load()))
 	n.Conn.Write(ctx, writes)
@@ -269,6 +272,27 @@ func TestAnAttemptThatSucceedsAsItsHostLetsGoIsNotRepeated(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAnOutcomeThatCannotBeStoredDoesNotHoldUpTheStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newCharge(func(ctx context.Context, _ string) (bankEvent, error) {
+			<-ctx.Done()
+			return note{"paid"}, nil
+		})
+		n := newNode(t, memstore.New(nil))
+		send(t, hostOn(t, n, nil, charging(a)).Ref("a"), custom{})
+		synctest.Wait()
+
+		gate := make(chan struct{})
+		n.writeGate.Store(&gate)
+		defer time.AfterFunc(time.Minute, func() { close(gate) }).Stop()
+		start := time.Now()
+		shut(t, n.scope)
+		if took := time.Since(start); took > 3*time.Second {
+			t.Errorf("the stop took %v", took)
+		}
+	})
 }
 
 func TestAStreamOfEventsDoesNotRewriteALargeRecordForEach(t *testing.T) {

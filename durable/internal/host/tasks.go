@@ -60,22 +60,28 @@ func (a *actor) cancelTasks() {
 type taskOutput struct{ partition *partition }
 
 func (o taskOutput) Post(key string, message []byte) error {
-	p := o.partition
-	return o.post(p.open, key, message, func() bool { return p.open.Err() != nil })
+	return o.postUntil(o.partition.open, key, message)
 }
 
-// PostOutcome makes at least one try, since a stopping engine waits for its tasks before
-// it closes the backend.
+// PostOutcome goes on for a moment even if the engine is stopping, since that waits for
+// its tasks before it closes the backend.
 func (o taskOutput) PostOutcome(key string, message []byte) error {
-	p, e := o.partition, o.partition.engine
-	return o.post(e.life, key, message, func() bool { return p.ctx.Err() != nil && e.hosting.Err() != nil })
+	e := o.partition.engine
+	err := o.postUntil(e.hosting, key, message)
+	if err == nil {
+		return nil
+	}
+	lastChance, cancel := context.WithTimeout(e.life, 2*graceTime)
+	defer cancel()
+	return o.postUntil(lastChance, key, message)
 }
 
-func (o taskOutput) post(ctx context.Context, key string, message []byte, givesUp func() bool) error {
+// postUntil tries to store a message until ctx ends.
+func (o taskOutput) postUntil(ctx context.Context, key string, message []byte) error {
 	p := o.partition
 	for {
 		err := p.engine.send(ctx, store.Message{Kind: p.kind.Name(), Key: key, Data: message})
-		if err == nil || givesUp() {
+		if err == nil || ctx.Err() != nil {
 			return err
 		}
 		_ = task.Sleep(ctx, retryPause) // if ctx ends, the next send fails
