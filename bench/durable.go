@@ -28,7 +28,9 @@ func init() {
 			row{group: durables, work: "Durable event, 256 senders over 10,000 keys" + setting, target: target, metric: perEvent,
 				ours: many.run(durableSends), baseline: contender{cas, many.run(kvUpdates)}},
 			row{group: durables, work: "Lone durable Call" + setting, target: 4, metric: perEvent,
-				ours: lone.run(durableCalls), baseline: contender{cas, lone.run(kvUpdates)}})
+				ours: lone.run(durableCalls), baseline: contender{cas, lone.run(kvUpdates)}},
+			row{group: durables, work: "Durable event with history" + setting, target: 1.33, metric: perEvent,
+				ours: many.run(durableSendsWithHistory), baseline: contender{"the same with none", many.run(durableSends)}})
 	}
 }
 
@@ -118,12 +120,21 @@ type (
 	}
 )
 
-// durableSends confirms with a Call, and otherwise sends.
 func durableSends(b *testing.B, s *task.Scope, nc *nats.Conn, _ int) counters {
+	return durableCounters(b, s, nc, 0)
+}
+
+func durableSendsWithHistory(b *testing.B, s *task.Scope, nc *nats.Conn, _ int) counters {
+	return durableCounters(b, s, nc, 20)
+}
+
+// durableCounters confirms with a Call, and otherwise sends. Each key keeps that many
+// steps of history.
+func durableCounters(b *testing.B, s *task.Scope, nc *nats.Conn, history int) counters {
 	e, err := durable.Connect(s, nc)
 	must(b, err)
 	f, err := durable.Host(e, durable.Kind[int, storedCount, storedAdd]{
-		Name: "counter",
+		Name: "counter", History: history,
 		Spec: func(string) machine.Spec[int, storedCount, storedAdd] {
 			return machine.New(0, storedCount{}, func(c *storedCount, m machine.Turn[int, storedAdd], ev storedAdd) machine.Step[int, storedAdd] {
 				c.N++
