@@ -26,20 +26,7 @@ func NewHierarchy[S comparable](children map[S][]S) *Hierarchy[S] {
 // It runs none of the user's code.
 func (m *Machine[S, D, E]) observedState(leaf S) any {
 	if h := m.options().Hierarchy(); h != nil {
-		return nestedState[S]{h, leaf}
+		return observe.NestedState(h, leaf)
 	}
 	return observe.State(leaf)
-}
-
-// A nestedState is an observe.Nested.
-type nestedState[S comparable] struct {
-	hierarchy *engine.Hierarchy[S]
-	leaf      S
-}
-
-func (s nestedState[S]) Path() (path []any) {
-	for _, state := range s.hierarchy.Path(s.leaf) {
-		path = append(path, observe.State(state))
-	}
-	return path
 }

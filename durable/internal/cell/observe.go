@@ -77,20 +77,7 @@ func (in *typedInstance[S, D, E]) endObservation(stepErr error) {
 
 func (in *typedInstance[S, D, E]) observedState() any {
 	if h := in.hierarchy(); h != nil {
-		return nestedState[S]{h, in.m.Engine.State()}
+		return observe.NestedState(h, in.m.Engine.State())
 	}
 	return observe.State(in.m.Engine.State())
-}
-
-// A nestedState is how an observer is shown the state of a machine with a hierarchy.
-type nestedState[S comparable] struct {
-	hierarchy *engine.Hierarchy[S]
-	leaf      S
-}
-
-func (s nestedState[S]) Path() (path []any) {
-	for _, state := range s.hierarchy.Path(s.leaf) {
-		path = append(path, observe.State(state))
-	}
-	return path
 }

@@ -34,6 +34,24 @@ type Nested interface {
 	Path() []any
 }
 
+// A hierarchy gives the ancestors of a state, the root first, and then that state.
+type hierarchy[S comparable] interface{ Path(S) []S }
+
+// NestedState returns what observers are shown of a machine whose leaf is in h.
+func NestedState[S comparable](h hierarchy[S], leaf S) Nested { return nestedState[S]{h, leaf} }
+
+type nestedState[S comparable] struct {
+	hierarchy hierarchy[S]
+	leaf      S
+}
+
+func (s nestedState[S]) Path() (path []any) {
+	for _, state := range s.hierarchy.Path(s.leaf) {
+		path = append(path, State(state))
+	}
+	return path
+}
+
 // StateName names a state, or the whole path of a Nested: "Connected/Ready".
 // It follows no pointer, since it may be called beside
 // the machine, unless the state has a String method.
