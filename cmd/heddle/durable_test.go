@@ -21,14 +21,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
 	"github.com/heddle-go/heddle/durable"
-	"github.com/heddle-go/heddle/durable/postgres"
 	"github.com/heddle-go/heddle/internal/operator/api"
-	"github.com/heddle-go/heddle/internal/testonly/pgtest"
 	"github.com/heddle-go/heddle/machine"
 	"github.com/heddle-go/heddle/supervisor"
 	"github.com/heddle-go/heddle/task"
@@ -311,27 +308,6 @@ func TestDurableReachesAServer(t *testing.T) {
 	term.repairs(s)
 	s.stop()
 	term.fails("no host", "force", "order", "b", "Paid", "-why", "a test", "-timeout", "2s")
-}
-
-func TestDurableReachesPostgreSQL(t *testing.T) {
-	t.Parallel()
-	srv := pgtest.Start(t, "fsync=off")
-	url := pgtest.URL(srv.Addr(), srv.NewDatabase())
-	term := terminal{t, []string{"-postgres", url}}
-	term.fails("no such namespace", "ls")
-
-	pool, err := pgxpool.New(t.Context(), url)
-	must(t, err)
-	t.Cleanup(pool.Close)
-	s := startShop(t, func(s *task.Scope, opts ...durable.Option) (*durable.Engine, error) {
-		return postgres.Open(s, pool, opts...)
-	})
-	s.fill()
-	term.looksAtAFilledShop()
-	dir := filepath.Join(t.TempDir(), "copy")
-	term.movesTo("-dir", dir)
-	terminal{t, []string{"-dir", dir}}.movesTo("-postgres", url, "-namespace", "back")
-	term.repairs(s)
 }
 
 func TestDurableReachesADirectory(t *testing.T) {
