@@ -32,6 +32,9 @@ type circuit struct {
 	scripts *scriptBook
 	fleet   *durable.Fleet[int, int, relayEvent]
 	ctx     context.Context
+
+	relaying    sync.WaitGroup // the steps of onward
+	anyMayClose bool           // a wait may begin after that of the machine which it is for
 }
 
 type scriptBook struct {
@@ -98,9 +101,11 @@ func (c *circuit) onward(wait relayWait, rest ...relayRef) func(machine.Reply[st
 	if len(rest) == 0 {
 		return c.request(answerAtOnce)
 	}
+	c.relaying.Add(1)
 	return c.request(func(m relayTurn, r machine.Reply[string]) relayStep {
+		defer c.relaying.Done()
 		err := wait(m.Context(), rest[0], c.onward(wait, rest[1:]...))
-		if len(rest) == 1 && !errors.Is(err, machine.ErrCallCycle) {
+		if len(rest) == 1 && !c.anyMayClose && !errors.Is(err, machine.ErrCallCycle) {
 			c.t.Errorf("the wait that closes the cycle gave %v", err)
 		}
 		r.Fail(fmt.Errorf("%w", err))
@@ -143,12 +148,13 @@ func TestCallCyclesThroughDurableSteps(t *testing.T) {
 			t.Run(name+"/"+through, func(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
 				defer cancel()
-				test(&circuit{t, scripts, fleet, ctx})
+				test(&circuit{t: t, scripts: scripts, fleet: fleet, ctx: ctx})
 			})
 		}
 	}
 	for name, wait := range relayWaits {
 		run("a ring fails where it closes/"+name, func(c *circuit) {
+			c.anyMayClose = name == "Ask" // it sends first, and waits only in Await
 			k1, k2 := c.key("1"), c.key("2")
 			l1, l2, l3 := c.live("l1", nil), c.live("l2", machine.Inline), c.live("l3", nil)
 			for _, ring := range [][]relayRef{{k1, l1, k1}, {l1, k1, l1}, {k1, l2, k1}, {k1, l1, l2, k2, l3, k1}, {l1, k1, l2, k2, l3, l1}} {
@@ -156,6 +162,7 @@ func TestCallCyclesThroughDurableSteps(t *testing.T) {
 				if text := fmt.Sprint(err); !strings.Contains(text, "call cycle") || !strings.Contains(text, `-> durable relay "`) {
 					c.t.Errorf("a ring of %d gave %v", len(ring)-1, err)
 				}
+				c.relaying.Wait()
 			}
 		})
 		run("of two at once only one fails/"+name, func(c *circuit) {
@@ -197,18 +204,26 @@ func TestCallCyclesThroughDurableSteps(t *testing.T) {
 				reply := <-seen
 				second := c.begin(key, func(ctx context.Context) error {
 					answer := machine.Ask(ctx, live, c.request(answerAtOnce))
-					impatient, cancel := context.WithCancel(ctx)
-					cancel()
-					_, err := answer.Await(impatient) // it looks for a cycle, and does not wait
+					waiting, cancel := context.WithCancel(ctx)
+					defer cancel()
+					if fate != "postponed" {
+						cancel() // so that Await looks for a cycle, and does not wait
+					}
+					_, err := answer.Await(waiting)
 					reply.Send("late")
 					return err
 				})
 				close(queued)
-				if err := c.result(second); errors.Is(err, machine.ErrCallCycle) != (fate == "postponed") {
-					c.t.Errorf("the later step got %v", err)
+				laterErr, firstErr := c.result(second), c.result(first)
+				if name == "Ask" && fate == "postponed" && laterErr == nil {
+					is(c.t, firstErr, machine.ErrCallCycle) // its Await came last
+					return
 				}
-				if err := c.result(first); (err != nil) != (fate == "unhandled") {
-					c.t.Errorf("the first call got %v", err)
+				if errors.Is(laterErr, machine.ErrCallCycle) != (fate == "postponed") {
+					c.t.Errorf("the later step got %v", laterErr)
+				}
+				if (firstErr != nil) != (fate == "unhandled") {
+					c.t.Errorf("the first call got %v", firstErr)
 				}
 			})
 		}
