@@ -34,6 +34,7 @@ type backend struct {
 	env     store.Env
 	lock    *flock.Flock
 	server  *server.Server
+	pipes   pipes
 	nc      *nats.Conn
 	spare   *nats.Conn
 	ledger  *ledger
@@ -191,6 +192,7 @@ func (b *backend) serve() (err error) {
 	if !b.server.JetStreamEnabled() || !b.server.ReadyForConnections(time.Minute) {
 		return fmt.Errorf("durable: the embedded server did not start in %s", b.dir)
 	}
+	b.pipes.server = b.server
 	b.nc, err = b.connect()
 	if err != nil {
 		return err
@@ -200,7 +202,7 @@ func (b *backend) serve() (err error) {
 }
 
 func (b *backend) connect() (*nats.Conn, error) {
-	nc, err := nats.Connect("", nats.InProcessServer(b.server), nats.Timeout(time.Minute), nats.MaxReconnects(-1),
+	nc, err := nats.Connect("", nats.InProcessServer(&b.pipes), nats.Timeout(time.Minute), nats.MaxReconnects(-1),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { b.Warnf("%v", err) }))
 	if err != nil {
 		return nil, fmt.Errorf("durable: connecting to the embedded server: %w", err)
@@ -215,13 +217,13 @@ func (b *backend) Close() {
 		defer close(closed)
 		b.shutDown()
 	}()
-	var giveUp <-chan time.Time
+	patience := time.Minute // it may have deadlocked too recently for that to be noticed
 	if b.broken.Load() {
-		giveUp = time.After(3 * time.Second)
+		patience = 3 * time.Second
 	}
 	select {
 	case <-closed:
-	case <-giveUp:
+	case <-time.After(patience):
 		b.env.Log.Error("embedded NATS server is stuck, and keeps its directory until the process exits", "dir", b.dir)
 	}
 }
@@ -263,6 +265,7 @@ func (b *backend) Errorf(format string, args ...any) {
 func (b *backend) Fatalf(format string, args ...any) {
 	b.broken.Store(true)
 	b.env.Fail(fmt.Errorf("durable: cannot write to %s (is the disk full?): %s", b.dir, fmt.Sprintf(format, args...)))
+	b.pipes.close()
 }
 
 func (b *backend) Warnf(format string, args ...any) {

@@ -134,7 +134,7 @@ func (f *flight) publish(msgs []*nats.Msg, guarded bool) (uint64, error) {
 	last := msgs[len(msgs)-1]
 	last.Header.Set(batchCommit, "1")
 	for _, msg := range msgs[:len(msgs)-1] {
-		if err := f.nc.PublishMsg(msg); err != nil {
+		if err := f.transmit(msg); err != nil {
 			return 0, err
 		}
 	}

@@ -74,7 +74,15 @@ func (s *Store) openReaders() error {
 func (s *Store) send(p *port, msg *nats.Msg) (request uint64, err error) {
 	p.issued++
 	msg.Reply = p.prefix + strconv.FormatUint(p.issued, 10)
-	return p.issued, s.nc.PublishMsg(msg)
+	return p.issued, s.transmit(msg)
+}
+
+// transmit gives msg to the connection. That counts as waiting for the server, since one
+// that has stalled may not even read it.
+func (s *Store) transmit(msg *nats.Msg) error {
+	s.waiting.Add(1)
+	defer s.waiting.Add(-1)
+	return s.nc.PublishMsg(msg)
 }
 
 // receive gives hear the answers to the requests from first on, until it returns
