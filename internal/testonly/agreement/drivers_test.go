@@ -39,6 +39,7 @@ func (r *run) play(d driver) []string {
 	var calls []*task.Future[int]
 	for i := 0; ; i++ {
 		description, stopped := d.look()
+		r.noteHeldCloses()
 		r.note("%s", description)
 		if stopped || i == len(r.Script) {
 			break

@@ -137,6 +137,11 @@ type run struct {
 	trace    []string
 	panicked int           // the length of the trace at the first panic, or 0
 	tasks    []runningTask // only on drivers that run them
+
+	// After a callback's Exit or Kill, another goroutine closes the resources while the
+	// step goes on. Those closes are held back from the trace, so that it has one order.
+	holdsCloses bool
+	heldCloses  []int
 }
 
 type runningTask struct {
@@ -184,8 +189,34 @@ type resource struct {
 }
 
 func (c *resource) Close() error {
-	c.r.note("close %d", c.number)
+	r := c.r
+	r.mu.Lock()
+	held := r.holdsCloses
+	if held {
+		r.heldCloses = append(r.heldCloses, c.number)
+	}
+	r.mu.Unlock()
+	if !held {
+		r.note("close %d", c.number)
+	}
 	return nil
+}
+
+func (r *run) holdCloses() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.holdsCloses = true
+}
+
+// noteHeldCloses is for a moment by which the closing must be over.
+func (r *run) noteHeldCloses() {
+	r.mu.Lock()
+	numbers := r.heldCloses
+	r.holdsCloses, r.heldCloses = false, nil
+	r.mu.Unlock()
+	for _, number := range numbers {
+		r.note("close %d", number)
+	}
 }
 
 // spec returns the program's machine.
@@ -200,6 +231,7 @@ func (r *run) spec() spec {
 	}
 	s.OnDrop = func(d *data, ev event) { r.begin(d, context.Background(), nil, nil, "drop "+ev.Name) }
 	s.OnStop = func(d *data, ctx context.Context, state string, reason error) {
+		r.noteHeldCloses()
 		r.begin(d, ctx, nil, nil, "stop in "+state+" with "+classify(reason))
 	}
 	withEntry := func(d *data, m entry, what string) step {
@@ -262,8 +294,12 @@ func (r *run) begin(d *data, ctx context.Context, m *entry, ev *event, what stri
 func (r *run) signal(how string) {
 	switch how {
 	case "Exit":
+		if !r.TrapExits {
+			r.holdCloses()
+		}
 		r.process.Exit(errExit)
 	case "Kill":
+		r.holdCloses()
 		r.process.Kill()
 	default:
 		ended, cancel := context.WithCancel(context.Background())
