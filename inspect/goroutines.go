@@ -236,7 +236,10 @@ func isStandard(function, file string) bool {
 
 // stacks returns those of the item with that id, as they are now.
 func (in *inspector) stacks(ctx context.Context, id string) (result stacks, found bool) {
-	it := in.find(ctx, id)
+	it := newSnapshot(in.config, in.readTree(func(*item) {})).find(id)
+	if it == nil { // only a fleet is worth a wait for storage
+		it = in.find(ctx, id)
+	}
 	if it == nil {
 		return result, false
 	}

@@ -141,7 +141,8 @@ func (in *inspector) readTree(visit func(*item)) *item {
 	return read(in.root)
 }
 
-// find returns the item with that id, or nil. It looks for no trouble, and so is quick.
+// find returns the item with that id, or nil. It looks for no trouble, but waits for
+// storage to list the fleets.
 func (in *inspector) find(ctx context.Context, id string) *item {
 	var engines []*item
 	root := in.readTree(func(it *item) {

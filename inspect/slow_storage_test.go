@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle-go/heddle/internal/hook/admin"
 	"github.com/heddle-go/heddle/internal/hook/observe"
+	"github.com/heddle-go/heddle/internal/hook/owner"
 	"github.com/heddle-go/heddle/task"
 )
 
@@ -20,6 +21,8 @@ type slowEngine struct {
 	delay  atomic.Int64
 	counts atomic.Int32
 }
+
+func (e *slowEngine) Namespace() string { return "default" }
 
 func (e *slowEngine) Kinds(context.Context) ([]string, error) { return []string{"orders"}, nil }
 
@@ -70,5 +73,33 @@ func TestSlowStorageHoldsUpNoRequestAndIsStillRead(t *testing.T) {
 		time.Sleep(storageSilence)
 		engine.delay.Store(0)
 		want("when it is back", 6, false)
+	})
+}
+
+// An engineNode puts an engine in the tree.
+type engineNode struct{ engine admin.Engine }
+
+func (n engineNode) Describe() observe.Node {
+	return observe.Node{Durable: &observe.Durable{Engine: n.engine}}
+}
+
+func TestTheStackOfWhatIsLiveAsksNothingOfStorage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		engine := new(slowEngine)
+		err := task.Run(t.Context(), func(s *task.Scope) error {
+			var branch owner.Branch
+			branch.Attach(s.Context(), engineNode{engine})
+			defer branch.Detach()
+			in := newInspector("Handler", s, nil)
+			root := newSnapshot(in.config, in.readTree(func(*item) {})).root
+			_, found := in.stacks(t.Context(), formatID(root.id()))
+			if counts := engine.counts.Load(); !found || counts != 0 {
+				t.Errorf("found is %v, after %d counts", found, counts)
+			}
+			return nil
+		})
+		if err != nil {
+			t.Error(err)
+		}
 	})
 }
