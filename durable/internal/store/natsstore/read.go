@@ -66,7 +66,7 @@ func (s *Store) get(ctx context.Context, request getRequest) (result getResult, 
 	}
 	var failure error
 	var last uint64
-	msg := &nats.Msg{Subject: jetstream.DefaultAPIPrefix + "DIRECT.GET." + s.names.stream, Data: body}
+	msg := &nats.Msg{Subject: s.directGetSubject(), Data: body}
 	err = s.ask(ctx, msg, func(answer *nats.Msg) (done bool) {
 		h := answer.Header
 		switch status, text := h.Get("Status"), h.Get("Description"); {
@@ -377,4 +377,8 @@ func (s *Store) readSubjects(ctx context.Context, reads []*store.Read, subjects 
 	}
 	found, _, err := s.last(ctx, v, subjects...)
 	return found, err
+}
+
+func (s *Store) directGetSubject() string {
+	return jetstream.DefaultAPIPrefix + "DIRECT.GET." + s.names.stream
 }

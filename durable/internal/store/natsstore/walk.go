@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
-
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 // A pageFilter says whether to read a page whose entries are from first up to limit.
@@ -104,6 +102,6 @@ func (s *Store) readAhead(subjects []string) {
 	if s.spare == nil || len(subjects) == 0 {
 		return
 	}
-	body, _ := json.Marshal(getRequest{LastOf: subjects, From: math.MaxInt64})                                    // it has no field that can fail
-	_ = s.spare.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+s.names.stream, s.spare.NewInbox(), body) // nothing depends on it
+	body, _ := json.Marshal(getRequest{LastOf: subjects, From: math.MaxInt64}) // it has no field that can fail
+	_ = s.spare.PublishRequest(s.directGetSubject(), s.spare.NewInbox(), body) // nothing depends on it
 }
