@@ -154,8 +154,8 @@ const (
 // the sender to an Inline machine. It releases the caller's lock.
 func (m *Machine[S, D, E]) releaseAndUnlock(policy idlePolicy) {
 	p := &m.p
-	if p.waits.Load() != nil { // spares most events a call
-		p.endLoan()
+	if state := p.waits.Load(); state != nil {
+		state.endLoan()
 	}
 	if m.hasWork() {
 		m.startRunnerAndUnlock(m.needBox())

@@ -123,9 +123,7 @@ func (c *callbackContext) WillWait() {
 
 // endLoan undoes WillWait, as the lender gets its goroutine back. The caller
 // holds the lock.
-func (p *proc) endLoan() {
-	if state := p.waits.Load(); state != nil && state.loan != nil {
-		state.loan.End()
-		state.loan = nil
-	}
+func (s *waitState) endLoan() {
+	s.loan.End() // which does nothing if there is none
+	s.loan = nil
 }
