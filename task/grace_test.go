@@ -157,7 +157,7 @@ func TestInnerScopesShareTheDeadline(t *testing.T) {
 						defer cancel()
 						inner := task.Open(ctx, c.inner)
 						addDrainer(inner, &log, "m", time.Hour)
-						<-ctx.Done()
+						<-inner.Context().Done() // ctx ends a moment before the contexts derived from it
 						return inner.Close()
 					})
 				})
